@@ -16,6 +16,7 @@ if __name__ == "__mp_main__":
     from metarl.startup import loading
 
     with loading():
+        import metarl.sampling.collector  # noqa: F401
         from metarl.sampling.rollout import _Tape
 
     plain_record = _Tape.record_endings

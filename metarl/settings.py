@@ -26,6 +26,17 @@ def setting(
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    def __init_subclass__(cls, defaults: Mapping[str, Any] | None = None) -> None:
+        """`defaults` gives inherited settings other defaults, and keeps their help and limits."""
+        inherited = {
+            field.name: field for base in cls.__bases__ for field in dataclasses.fields(base)
+        }
+        for name, default in (defaults or {}).items():
+            cls.__annotations__[name] = inherited[name].type
+            setattr(
+                cls, name, dataclasses.field(default=default, metadata=inherited[name].metadata)
+            )
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))

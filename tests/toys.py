@@ -4,7 +4,17 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from metarl import Benchmark, EnvSpec, EvaluationProtocol, RL2Config, SetTaskSampler
+from metarl import (
+    Benchmark,
+    ConstructEnvsSampler,
+    EnvSpec,
+    EvaluationProtocol,
+    LocalSampler,
+    MetaEvaluator,
+    RL2Config,
+    SetTaskSampler,
+)
+from metarl.experiment.recipes import ALGORITHMS
 
 
 class Counter(gymnasium.Env):
@@ -72,3 +82,64 @@ def hidden_side_benchmark(discrete=False, horizon=1):
 def tiny_config(**overrides):
     sizes = {"encoder_sizes": (16,), "core_size": 16, "head_sizes": (16,), "critic_sizes": (16,)}
     return RL2Config(**sizes | {"trials": 8, "passes": 2, "minibatches": 2} | overrides)
+
+
+class Target(gymnasium.Env):
+    """Pays for an action near its hidden target, which only the reward gives away."""
+
+    observation_space = Box(0, 1, (1,))
+    action_space = Box(-2, 2, (1,))
+
+    def __init__(self, target=None, scale=1):
+        self.target, self.scale = target, scale
+
+    def sample_tasks(self, count):
+        return np.random.uniform(-1.5, 1.5, count).tolist()
+
+    def set_task(self, target):
+        self.target = target
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        miss = abs(float(action[0]) - self.target)
+        info = {"success": miss < 0.3}
+        return self.np_random.random(1, np.float32), -self.scale * miss, False, False, info
+
+
+class Constant(Counter):
+    def step(self, action):
+        _, _, terminated, truncated, info = super().step(action)
+        return np.zeros(1, np.float32), 1.0, terminated, truncated, info
+
+
+def families_of(horizon, **constructors):
+    """A multi-task benchmark with one task in each named family."""
+    env = next(iter(constructors.values()))()
+    return Benchmark(
+        name="toys",
+        spec=EnvSpec(env.observation_space, env.action_space, horizon),
+        train=ConstructEnvsSampler(list(constructors.values()), families=list(constructors)),
+        protocol=EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=5),
+    )
+
+
+def train(algorithm, epochs):
+    sampler = LocalSampler(shards=1)
+    return [algorithm.train_epoch(sampler, epoch / epochs) for epoch in range(epochs)]
+
+
+def score(algorithm, **protocol):
+    protocol = EvaluationProtocol(**protocol) if protocol else None
+    evaluator = MetaEvaluator(algorithm.benchmark, protocol=protocol)
+    return evaluator.evaluate(algorithm.agent, LocalSampler(shards=1)).to_dict()
+
+
+def smoke(name, benchmark, seed=0, **overrides):
+    """An algorithm with its smoke preset."""
+    entry = ALGORITHMS[name]
+    values = entry.preset(benchmark, "toy", "smoke")
+    values = {key: values[key] for key in values if key in entry.config.names()}
+    return entry.build(benchmark, entry.config(**values | overrides), seed)

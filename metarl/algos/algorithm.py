@@ -1,35 +1,81 @@
-"""What the trainer asks of an algorithm."""
+"""What the trainer asks of an algorithm, and what all of them do alike."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+import torch
+
+from metarl.cores import torch_threads
+from metarl.errors import InputError
 from metarl.evaluation.outcomes import Outcomes
 from metarl.sampling.agent import Agent
 from metarl.sampling.sampler import Sampler
+from metarl.seeding import draw_seed, generator
 from metarl.settings import Settings
 from metarl.tasks.benchmark import Benchmark
+
+Config = TypeVar("Config", bound=Settings)
 
 
 class EpochResult(NamedTuple):
     steps: int
-    outcomes: Outcomes
+    outcomes: Outcomes | None  # None if no episode ended
     statistics: dict[str, float]  # logged under Learner/
 
 
-class Algorithm(ABC):
+class _Saveable(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class Algorithm(ABC, Generic[Config]):
     name: ClassVar[str]  # as `metarl train` and config.json spell it
-    benchmark: Benchmark
-    config: Settings
-    seed: int
+    _config_type: ClassVar[type[Any]]
     agent: Agent
+    _learner: _Saveable
+
+    def __init__(
+        self, benchmark: Benchmark, config: Config | None = None, *, seed: int = 0
+    ) -> None:
+        self.benchmark, self.seed = benchmark, seed
+        self.config: Config = self._config_type() if config is None else config
+        if not isinstance(self.config, self._config_type):
+            raise InputError(
+                f"{type(self).__name__} takes a {self._config_type.__name__}, "
+                f"got {type(config).__name__}"
+            )
+        self._rng = generator(seed, self.name)
+        with torch.random.fork_rng(devices=[]), torch_threads(1):
+            torch.default_generator.manual_seed(draw_seed(self._rng))
+            self._build()
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Refuse what the algorithm can't do, then make `agent` and `_learner`."""
 
     @abstractmethod
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Collect and learn once. `progress` is the share of the run's steps already taken."""
 
-    @abstractmethod
     def state_dict(self) -> dict[str, Any]:
-        """Everything that changes in training, as tensors and plain Python values."""
+        """What a snapshot keeps, as tensors and plain Python values."""
+        return {
+            "agent": self.agent.state_dict(),
+            "learner": self._learner.state_dict(),
+            "tasks": self.benchmark.train.state_dict(),
+            "rng": self._rng.bit_generator.state,
+        }
 
-    @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.agent.load_state_dict(state["agent"])
+        self._learner.load_state_dict(state["learner"])
+        self.benchmark.train.load_state_dict(state["tasks"])
+        self._rng.bit_generator.state = state["rng"]
+
+
+def adaptation_statistics(before: Outcomes, after: Outcomes) -> dict[str, float]:
+    return {
+        "PreAdaptationReturn": before.average(whole_trial=False).average_return,
+        "PostAdaptationReturn": after.average(whole_trial=False).average_return,
+    }

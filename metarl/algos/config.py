@@ -1,21 +1,136 @@
-"""The algorithms' hyperparameters. Quick to import: no PyTorch."""
+"""The algorithms' hyperparameters. Quick to import: no PyTorch.
+
+Each config's defaults are its recipe for ML10 or MT10.
+"""
 
 from dataclasses import dataclass
 
-from metarl.learners.config import PPOConfig
-from metarl.nets.config import PolicyConfig
-from metarl.settings import setting
+from metarl.learners.config import (
+    CriticSettings,
+    PolicyGradientSettings,
+    PPOSettings,
+    SACSettings,
+    TRPOSettings,
+)
+from metarl.nets.config import FeedForwardGaussianSettings, FeedForwardSettings, PolicyConfig
+from metarl.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Config(PPOConfig, PolicyConfig):
-    """The defaults are the recipe for ML10."""
+class _Trials(Settings):
+    trials: int = setting(40, "tasks played in each epoch", low=1, high=100_000)
 
-    trials: int = setting(40, "trials in each epoch's batch", low=1, high=100_000)
+
+@dataclass(frozen=True, kw_only=True)
+class RL2Settings(CriticSettings, PolicyConfig, _Trials):
     episodes_per_trial: int = setting(2, "episodes that share one memory", low=1, high=10_000)
     credit_across_episodes: bool = setting(
         False, "let returns run on to the end of the trial, not of the episode"
     )
-    frame_differences: bool = setting(
-        True, "replace an observation's previous frame with the change since then"
+    previous_observation: bool = setting(
+        False, "show the policy the observation that its last action was chosen on"
     )
+    chunk_length: int = setting(25, "time steps that a recurrent gradient flows back", low=1)
+    critic: str = setting(
+        "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")
+    )
+    critic_sees_memory: bool = setting(False, "give the neural critic the policy's recurrent state")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RL2Config(RL2Settings, PPOSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class RL2TRPOConfig(RL2Settings, TRPOSettings, defaults={"max_kl": 0.02, "fisher_share": 0.1}):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAMLSettings(PolicyGradientSettings, FeedForwardGaussianSettings, _Trials):
+    episodes_per_step: int = setting(
+        4, "episodes of each task before an inner step, and after the last", low=1, high=10_000
+    )
+    inner_steps: int = setting(1, "gradient steps of adaptation", low=1, high=1000)
+    inner_learning_rate: float = setting(0.02, "their size", low=0)
+    first_order: bool = setting(False, "leave second derivatives out of the meta-gradient")
+
+
+_MAML = {"trials": 10, "activation": "tanh", "entropy_bonus": 0.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAMLConfig(MAMLSettings, TRPOSettings, defaults=_MAML | {"max_kl": 0.02}):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAMLPPOConfig(MAMLSettings, PPOSettings, defaults=_MAML | {"minibatches": 2}):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PEARLConfig(
+    SACSettings, FeedForwardSettings, _Trials, defaults={"trials": 10, "batch_size": 512}
+):
+    tasks: int = setting(
+        100, "training tasks, drawn once, each with its own buffers", low=1, high=100_000
+    )
+    prior_episodes: int = setting(
+        1, "episodes of a trial with z from the prior", low=1, high=10_000
+    )
+    posterior_episodes: int = setting(
+        1, "then episodes with z from the posterior so far", low=0, high=10_000
+    )
+    updates: int = setting(1000, "gradient steps after each collection", low=1)
+    meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
+    latent_size: int = setting(5, "dimensions of z", low=1, high=1024)
+    encoder_sizes: tuple[int, ...] = setting(
+        (64, 64), "the context encoder's layers", low=1, high=8192
+    )
+    context_size: int = setting(
+        64, "transitions that give a task's z in an update", low=1, high=100_000
+    )
+    context_episodes: int = setting(
+        4, "a task's context buffer, in full-length episodes", low=1, high=10_000
+    )
+    posterior_context: bool = setting(True, "let posterior episodes into the context buffer too")
+    next_observation_in_context: bool = setting(False, "for tasks that differ in their dynamics")
+    kl_weight: float = setting(1e-3, "weight of the posterior's divergence from the prior", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiTaskSettings(FeedForwardSettings):
+    slots_per_family: int = setting(4, "environments of each family", low=1, high=10_000)
+    slot_steps: int = setting(500, "steps that each takes in a collection", low=1)
+    task_input: str = setting(
+        "one-hot", "how the policy is told its family", choices=("one-hot", "embedding", "none")
+    )
+    embedding_size: int = setting(16, "dimensions of a family's embedding", low=1, high=1024)
+    task_heads: bool = setting(False, "give each family a last layer of its own")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicyMultiTaskSettings(CriticSettings, FeedForwardGaussianSettings, MultiTaskSettings):
+    pass
+
+
+_WIDE = {"policy_sizes": (192, 192)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOConfig(OnPolicyMultiTaskSettings, PPOSettings, defaults=_WIDE):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TRPOConfig(OnPolicyMultiTaskSettings, TRPOSettings, defaults=_WIDE | {"max_kl": 0.02}):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACConfig(SACSettings, MultiTaskSettings, defaults={"slots_per_family": 1, "slot_steps": 10}):
+    updates: int = setting(20, "gradient steps after each collection", low=1)
+    collections: int = setting(200, "collections in an epoch", low=1)
+    warmup_steps: int = setting(5000, "steps before the first update", low=0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from metarl.errors import require_choice
 from metarl.experiment.config import SeedConfig
 from metarl.experiment.run_directory import package_versions, read_config
 from metarl.sampling.config import SamplerConfig, make_sampler
-from metarl.tasks.catalog import MetaWorldOptions
+from metarl.tasks.options import MetaWorldOptions
 from metarl.tasks.protocol import EvaluationProtocol
 
 
-def add_arguments(parser: Parser) -> None:
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.usage = "metarl evaluate RUN [flags]"
     parser.add_argument("run", metavar="RUN", help="a run directory")
     parser.add_argument(
@@ -34,7 +35,7 @@ def add_arguments(parser: Parser) -> None:
         parser,
         "protocol (default: the benchmark's)",
         EvaluationProtocol,
-        only=("goals", "adaptation_episodes", "episodes"),
+        only=("goals", "adaptation_episodes", "adaptation_steps", "episodes"),
         show_defaults=False,
     )
     add_settings(
@@ -67,12 +68,15 @@ def run(arguments: dict[str, Any]) -> None:
     saved = open_run(directory, trust_code=arguments["trust_code"], **options)
     algorithm, benchmark = saved.algorithm, saved.algorithm.benchmark
     seed = algorithm.seed if arguments["seed"] is None else arguments["seed"]
-    protocol = dataclasses.replace(benchmark.protocol, **overrides)
+    usual = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
+    protocol = dataclasses.replace(usual, **overrides)
     evaluator = MetaEvaluator(benchmark, split=arguments["split"], protocol=protocol, seed=seed)
     # The run's shard count, so that its logged evaluations come out the same on any machine.
     with (
         make_sampler(dataclasses.replace(sampling, shards=saved.shards)) as sampler,
-        tqdm(total=evaluator.n_episodes, unit="episode", disable=None, leave=False) as bar,
+        tqdm(
+            total=evaluator.n_episodes(algorithm.agent), unit="episode", disable=None, leave=False
+        ) as bar,
     ):
         result = evaluator.evaluate(algorithm.agent, sampler, on_episodes=bar.update).to_dict()
 
@@ -106,10 +110,13 @@ def _report(algorithm: str, result: dict[str, Any]) -> str:
         if protocol["whole_trial"]
         else f"{protocol['episodes']} scored episodes"
     )
+    rounds = (
+        "" if protocol["adaptation_steps"] == 1 else f"{protocol['adaptation_steps']} rounds of "
+    )
     heading = (
         f"{algorithm} on {protocol['benchmark']}, {protocol['split']} tasks, after "
         f"{protocol['steps']:,} steps\n{protocol['goals']} tasks a family; "
-        f"{protocol['adaptation_episodes']} adaptation episodes, then {scoring}"
+        f"{rounds}{protocol['adaptation_episodes']} adaptation episodes, then {scoring}"
     )
     if "engine" in protocol:
         heading += f"\n{protocol['engine']} engine, {protocol['reward_version']} rewards"

@@ -39,15 +39,19 @@ def number(text: str) -> float:
 
 def add_settings(
     parser: argparse.ArgumentParser,
-    title: str,
+    title: str | None,
     *classes: type[Settings],
     only: Sequence[str] | None = None,
     show_defaults: bool = True,
 ) -> None:
-    """Flags that weren't typed stay out of the result, so that presets show through."""
+    """Flags that weren't typed stay out of the result, so that presets show through.
+
+    A flag that the parser has already is skipped. With no title, flags stay out of the help.
+    """
     group = parser.add_argument_group(title)
     for field in (field for settings in classes for field in dataclasses.fields(settings)):
-        if only is not None and field.name not in only:
+        taken = flag(field.name) in parser._option_string_actions
+        if taken or (only is not None and field.name not in only):
             continue
         reading: dict[str, Any] = {"type": number, "metavar": "N"}
         default = field.default
@@ -62,7 +66,7 @@ def add_settings(
         group.add_argument(
             flag(field.name),
             default=argparse.SUPPRESS,
-            help=field.metadata["help"] + shown,
+            help=field.metadata["help"] + shown if title else argparse.SUPPRESS,
             **reading,
         )
 

@@ -1,14 +1,15 @@
 """List the algorithms and benchmarks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from metarl.cli.flags import Parser
 from metarl.envs.metaworld.suites import ONE_FAMILY_SUITES
 from metarl.experiment.recipes import ALGORITHMS
-from metarl.tasks.catalog import BENCHMARKS
+from metarl.tasks.catalog import BENCHMARKS, GYMNASIUM
 
 
-def add_arguments(parser: Parser) -> None:
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument("--families", action="store_true", help="list Meta-World's families")
 
 
@@ -20,9 +21,10 @@ def run(arguments: dict[str, Any]) -> None:
         return
     print("Algorithms:")
     for name, algorithm in ALGORITHMS.items():
-        print(f"  {name:12}{algorithm.summary}")
+        print(f"  {name:14}{algorithm.summary}")
     print("\nBenchmarks:")
     for name, benchmark in BENCHMARKS.items():
         spelling = f"{name}:FAMILY" if name in ONE_FAMILY_SUITES else name
-        print(f"  {spelling:12}{benchmark.summary}")
+        print(f"  {spelling:14}{benchmark.summary}")
+    print(f"  {'GYMNASIUM-ID':14}{GYMNASIUM.summary}")
     print("\nFAMILY is a name such as reach-v3; `metarl list --families` shows all 50.")

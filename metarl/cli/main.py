@@ -33,7 +33,7 @@ def _dispatch(words: list[str]) -> None:
     name = require_choice("command", words[0], _COMMANDS)
     command = _COMMANDS[name]
     parser = Parser(prog=f"metarl {name}", description=command.__doc__)
-    command.add_arguments(parser)
+    command.add_arguments(parser, words[1:])
     command.run(parser.parse(words[1:]))
 
 

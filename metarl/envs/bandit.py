@@ -40,3 +40,9 @@ class BanditSlots(Slots):
             successes=np.full(count, np.nan),
             goals=self._chances.copy(),
         )
+
+    def save(self) -> None:
+        """No episode outlasts its step."""
+
+    def restore(self, saved: None) -> np.ndarray:
+        return np.ones(len(self._chances), bool)

@@ -22,6 +22,8 @@ class GymSimulator(Simulator):
 
 
 class GymSlots(Slots):
+    """Gymnasium can't save an environment, so an episode is restored by playing it again."""
+
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
         self._envs: list[tuple[Any, Any]] = []  # what each was built from, and the environment
@@ -44,13 +46,12 @@ class GymSlots(Slots):
                 env.close()
         self._observations = np.zeros((len(tasks), self._spec.observation_size), np.float32)
         self._steps = np.zeros(len(tasks), int)
+        self._seeds = [0] * len(tasks)
+        self._played: list[list[Any]] = [[] for _ in tasks]
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         for slot in mask.nonzero()[0].tolist():
-            with _blamed_on(self._tasks[slot]):
-                observation, _ = self._envs[slot][1].reset(seed=draw_seed(rng) % 2**32)
-                self._observations[slot] = self._spec.flatten(observation)
-        self._steps[mask] = 0
+            self._play(slot, draw_seed(rng) % 2**32, [])
         return self._observations.copy()
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
@@ -64,7 +65,8 @@ class GymSlots(Slots):
         goals = np.zeros((count, spec.goal_size), np.float32)
         for slot in active.nonzero()[0].tolist():
             with _blamed_on(self._tasks[slot]):
-                result = self._envs[slot][1].step(actions[slot])
+                self._played[slot].append(actions[slot])
+                result = self._envs[slot][1].step(actions[slot].copy())
                 observation, rewards[slot], terminated[slot], truncated[slot], info = result
                 self._observations[slot] = spec.flatten(observation)
                 successes[slot] = info.get("success", info.get("is_success", np.nan))
@@ -78,8 +80,26 @@ class GymSlots(Slots):
         truncated |= self._steps >= spec.max_episode_length
         return Step(self._observations.copy(), rewards, terminated, truncated, successes, goals)
 
+    def save(self) -> tuple[list[int], list[tuple[Any, ...]], np.ndarray]:
+        return list(self._seeds), list(map(tuple, self._played)), self._observations.copy()
+
+    def restore(self, saved: tuple[list[int], list[tuple[Any, ...]], np.ndarray]) -> np.ndarray:
+        seeds, played, observations = saved
+        for slot, (seed, actions) in enumerate(zip(seeds, played, strict=True)):
+            self._play(slot, seed, actions)
+        return (self._observations == observations).all(axis=1)
+
     def close(self) -> None:
         self.set_tasks([])
+
+    def _play(self, slot: int, seed: int, actions: Sequence[Any]) -> None:
+        env = self._envs[slot][1]
+        with _blamed_on(self._tasks[slot]):
+            observation, _ = env.reset(seed=seed)
+            for action in actions:
+                observation, *_ = env.step(action.copy())
+            self._observations[slot] = self._spec.flatten(observation)
+        self._seeds[slot], self._played[slot], self._steps[slot] = seed, list(actions), len(actions)
 
     def _build(self, task: Task) -> Any:
         assert callable(task.make_env)

@@ -54,8 +54,37 @@ class Slots(ABC):
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
         """Step the active slots, leaving `actions` as they are."""
 
+    @abstractmethod
+    def save(self) -> Any:
+        """Where every slot stands, as a picklable value that later steps leave alone."""
+
+    @abstractmethod
+    def restore(self, saved: Any) -> np.ndarray:
+        """Go back to `saved`, on the same tasks. Slots for which that failed are marked False."""
+
     def close(self) -> None:  # noqa: B027
         pass
+
+
+class ArraySlots(Slots):
+    """Slots whose whole state is a row of `states`, zero at the start, and a count of steps."""
+
+    states: np.ndarray
+    steps: np.ndarray
+
+    def restart(self, mask: np.ndarray) -> None:
+        self.states[mask], self.steps[mask] = 0, 0
+
+    def advance(self, states: np.ndarray, active: np.ndarray) -> None:
+        self.states = np.where(active, states.T, self.states.T).T
+        self.steps += active
+
+    def save(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.states.copy(), self.steps.copy()
+
+    def restore(self, saved: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        self.states, self.steps = (array.copy() for array in saved)
+        return np.ones(len(self.steps), bool)
 
 
 class Simulator(ABC):

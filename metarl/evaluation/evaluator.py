@@ -2,11 +2,9 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
@@ -16,6 +14,7 @@ from metarl.sampling.sampler import Sampler
 from metarl.seeding import generator
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
+from metarl.tasks.sampler import TaskSampler
 
 # Trials run in waves, so that memory doesn't grow with the number of goals.
 _STEPS_A_SHARD = 12_500
@@ -28,12 +27,12 @@ class Evaluation:
 
     @property
     def scored(self) -> Outcomes:
-        return self.outcomes.episodes(self.protocol.adaptation_episodes)
+        return self.outcomes.episodes(self.protocol.unscored_episodes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `metarl evaluate --json` prints it."""
         protocol = self.protocol
-        adapting = protocol.adaptation_episodes + protocol.episodes * protocol.whole_trial
+        adapting = protocol.unscored_episodes + protocol.episodes * protocol.whole_trial
         return {
             **_figures(self.scored.average(protocol.whole_trial)),
             "per_task": {
@@ -56,7 +55,8 @@ class MetaEvaluator:
     """Scores agents on a fixed set of tasks, the same number of episodes on each.
 
     It changes no weights, statistics or generators, so the same agent always gets the same score.
-    `split` defaults to "test", or to "train" on a benchmark with no held-out tasks.
+    `split` defaults to "test", or to "train" on a benchmark with no held-out tasks. `protocol`
+    defaults to the benchmark's for the kind of agent.
     """
 
     def __init__(
@@ -72,19 +72,17 @@ class MetaEvaluator:
         source = getattr(benchmark, self.split)
         if source is None:
             raise InputError(f"{benchmark.name} has no held-out tasks; use the split 'train'")
-        self.protocol = protocol or benchmark.protocol
         self._seed, self._horizon = seed, benchmark.spec.max_episode_length
-        self._tasks = source.evaluation_tasks(self.protocol.goals, seed)
-        counts = Counter(task.family for task in self._tasks)
-        if counts != dict.fromkeys(source.families, self.protocol.goals):
-            raise InputError(
-                f"evaluation needs {self.protocol.goals} tasks of each family, but "
-                f"{type(source).__name__}.evaluation_tasks gave {dict(counts)}"
-            )
+        self._protocols = {
+            by_gradient: protocol or benchmark.protocol_for(by_gradient=by_gradient)
+            for by_gradient in (False, True)
+        }
+        goal_counts = {protocol.goals for protocol in self._protocols.values()}
+        self._tasks = {goals: _even_tasks(source, goals, seed) for goals in goal_counts}
 
-    @property
-    def n_episodes(self) -> int:
-        return len(self._tasks) * (self.protocol.adaptation_episodes + self.protocol.episodes)
+    def n_episodes(self, agent: Agent) -> int:
+        protocol = self._protocols[agent.adapts_by_gradient]
+        return len(self._tasks[protocol.goals]) * (protocol.unscored_episodes + protocol.episodes)
 
     def evaluate(
         self,
@@ -94,33 +92,47 @@ class MetaEvaluator:
         on_episodes: Callable[[int], object] = lambda count: None,
     ) -> Evaluation:
         """`on_episodes` is told each time some of the `n_episodes` finish."""
+        protocol = self._protocols[agent.adapts_by_gradient]
+        tasks, rounds = self._tasks[protocol.goals], _rounds(protocol, agent)
         rng = generator(self._seed, "evaluation actions", self.split)
-        wave = sampler.shards * max(_STEPS_A_SHARD // self._horizon, 1)
-        waves = [
-            self._run_trials(agent, sampler, self._tasks[first : first + wave], rng, on_episodes)
-            for first in range(0, len(self._tasks), wave)
-        ]
-        return Evaluation(self.protocol, Outcomes.side_by_side(waves))
+        widest = max(width for width, _ in rounds)
+        wave = sampler.shards * max(_STEPS_A_SHARD // (widest * self._horizon), 1)
+        waves = []
+        for first in range(0, len(tasks), wave):
+            shards, episodes = sampler.start(agent, tasks[first : first + wave], rng), []
+            for width, adapting in rounds:
+                batch, after = sampler.collect(
+                    agent,
+                    shards,
+                    width=width,
+                    deterministic=not adapting,
+                    adapt=adapting,
+                    agent_infos=False,
+                )
+                # Each scored episode starts from the adapted memory, with fresh randomness.
+                shards = [
+                    new if adapting else dataclasses.replace(old, rng=new.rng)
+                    for old, new in zip(shards, after, strict=True)
+                ]
+                episodes.append(Outcomes.of(batch, width))
+                on_episodes(len(batch.families))
+            waves.append(Outcomes.in_sequence(episodes))
+        return Evaluation(protocol, Outcomes.side_by_side(waves))
 
-    def _run_trials(
-        self,
-        agent: Agent,
-        sampler: Sampler,
-        tasks: Sequence[Task],
-        rng: np.random.Generator,
-        on_episodes: Callable[[int], object],
-    ) -> Outcomes:
-        protocol, shards, episodes = self.protocol, sampler.start(agent, tasks, rng), []
-        for episode in range(protocol.adaptation_episodes + protocol.episodes):
-            adapting = episode < protocol.adaptation_episodes or protocol.whole_trial
-            batch, after = sampler.collect(
-                agent, shards, deterministic=not adapting, adapt=adapting, agent_infos=False
-            )
-            # Each scored episode starts from the adapted memory, with fresh randomness.
-            shards = [
-                new if adapting else dataclasses.replace(old, rng=new.rng)
-                for old, new in zip(shards, after, strict=True)
-            ]
-            episodes.append(Outcomes.of(batch))
-            on_episodes(len(tasks))
-        return Outcomes.in_sequence(episodes)
+
+def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[tuple[int, bool]]:
+    """For each collection: the episodes that a trial plays at once, and whether it adapts."""
+    width = max(protocol.adaptation_episodes, 1) if agent.adapts_by_gradient else 1
+    unscored = [(width, True)] * (protocol.unscored_episodes // width)
+    return unscored + [(1, protocol.whole_trial)] * protocol.episodes
+
+
+def _even_tasks(source: TaskSampler, goals: int, seed: int) -> list[Task]:
+    tasks = source.evaluation_tasks(goals, seed)
+    counts = Counter(task.family for task in tasks)
+    if counts != dict.fromkeys(source.families, goals):
+        raise InputError(
+            f"evaluation needs {goals} tasks of each family, but "
+            f"{type(source).__name__}.evaluation_tasks gave {dict(counts)}"
+        )
+    return tasks

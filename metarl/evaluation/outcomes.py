@@ -34,12 +34,14 @@ class Outcomes:
     successes: np.ndarray  # 1 if any step succeeded; NaN if no step said
 
     @classmethod
-    def of(cls, batch: EpisodeBatch) -> "Outcomes":
-        starts, trials = batch.episode_starts[batch.valid].nonzero()[0], len(batch.families)
+    def of(cls, batch: EpisodeBatch, width: int = 1) -> "Outcomes":
+        """`batch` holds whole episodes, in `width` slots a trial."""
+        starts, families = batch.episode_starts[batch.valid].nonzero()[0], batch.families[::width]
         returns = np.add.reduceat(batch.rewards[batch.valid], starts)
         flags = batch.env_infos["success"][batch.valid].astype(float)
         successes = np.fmax.reduceat(flags, starts)
-        return cls(batch.families, returns.reshape(trials, -1), successes.reshape(trials, -1))
+        shape = len(families), -1
+        return cls(families, returns.reshape(shape), successes.reshape(shape))
 
     @classmethod
     def in_sequence(cls, parts: Sequence["Outcomes"]) -> "Outcomes":

@@ -13,7 +13,9 @@ class SeedConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig(Settings):
-    steps: int = setting(5_000_000, "environment steps to train for; schedules span them", low=1)
+    steps: int = setting(
+        5_000_000, "environment steps to train for, which schedules span; presets set it", low=1
+    )
     minutes: float | None = setting(None, "stop at the first epoch's end after this", above=0)
     threads: int | None = setting(
         None, "the learner's threads (default: one a core)", low=1, high=1024

@@ -21,12 +21,15 @@ class Monitor:
             if benchmark.test is None
             else {"MetaTrain/": "train", "MetaTest/": "test"}
         )
-        full = benchmark.protocol
+        by_gradient = self._agent.adapts_by_gradient
+        full = benchmark.protocol_for(by_gradient=by_gradient)
+        # A gradient needs its whole batch, and one goal needs several episodes.
+        adapting = full.adaptation_episodes if by_gradient else min(full.adaptation_episodes, 1)
         self.protocol = dataclasses.replace(
             full,
             goals=min(config.evaluation_goals, full.goals) or 1,
-            adaptation_episodes=min(full.adaptation_episodes, 1),
-            episodes=full.episodes if full.whole_trial else 1,
+            adaptation_episodes=adapting,
+            episodes=full.episodes if full.whole_trial or full.goals == 1 else 1,
         )
         self._evaluators = {
             prefix: MetaEvaluator(
@@ -35,7 +38,7 @@ class Monitor:
             for prefix, split in splits.items()
             if config.evaluation_goals
         }
-        episodes = sum(evaluator.n_episodes for evaluator in self._evaluators.values())
+        episodes = sum(evaluator.n_episodes(self._agent) for evaluator in self._evaluators.values())
         cost = _TRAINING_STEPS_PER_EVALUATION_STEP * episodes * benchmark.spec.max_episode_length
         # The last one falls on the run's end, so even the shortest run has it.
         self._count = min(max(config.steps // max(cost, 1), 1), _MOST_EVALUATIONS)

@@ -24,7 +24,9 @@ def create_run(directory: Path, algorithm: Algorithm, settings: dict[str, Any]) 
         "seed": int(algorithm.seed),
         "algorithm": {"name": algorithm.name, **dataclasses.asdict(algorithm.config)},
         "benchmark": benchmark._recipe or {"name": benchmark.name, "user_code": True},
-        "protocol": dataclasses.asdict(benchmark.protocol),
+        "protocol": dataclasses.asdict(
+            benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
+        ),
         "environment": benchmark.train.describe(),
         **settings,
     }

@@ -58,6 +58,7 @@ class Trainer:
         log: RunLog,
     ) -> None:
         began, steps = time.perf_counter(), 0
+        whole_trial = algorithm.benchmark.protocol.whole_trial
         for epoch in itertools.count():
             epoch_began, sampled_before = time.perf_counter(), sampler.seconds
             result = algorithm.train_epoch(sampler, steps / config.steps)
@@ -76,7 +77,7 @@ class Trainer:
                 {
                     "Epoch": epoch,
                     "TotalEnvSteps": steps,
-                    **result.outcomes.columns("", algorithm.benchmark.protocol.whole_trial),
+                    **(result.outcomes.columns("", whole_trial) if result.outcomes else {}),
                     **{f"Learner/{name}": value for name, value in result.statistics.items()},
                     "Time/Sampling": sampling,
                     "Time/Learning": trained - epoch_began - sampling,

@@ -1,12 +1,13 @@
 """Minibatches of short runs of time steps, each with the recurrent state that it began in."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Part = dict[str, Tensor]
+from metarl.learners.surrogate import Part
 
 
 def shuffled_parts(
@@ -39,7 +40,14 @@ class Chunks:
 
     def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
         """One shuffled pass. Tensors are [time, chunk, ...]; a minibatch's "weights" sum to 1."""
-        plan = shuffled_parts(len(self._states), count, lanes, rng)
+        return self._gather(shuffled_parts(len(self._states), count, lanes, rng))
+
+    def sample(self, share: float, rng: np.random.Generator) -> Part:
+        count = len(self._states)
+        chosen = torch.from_numpy(rng.permutation(count)[: math.ceil(share * count)])
+        return next(self._gather([(chosen,)]))[0]
+
+    def _gather(self, plan: list[tuple[Tensor, ...]]) -> Iterator[list[Part]]:
         # One gather for the pass; each part is a view of it.
         rows = [self._rows[:, chunks].ravel() for shares in plan for chunks in shares]
         order, sizes = torch.cat(rows), list(map(len, rows))

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from metarl.learners.advantages import discounted_sums
 from metarl.learners.chunks import shuffled_parts
-from metarl.learners.config import PPOConfig
+from metarl.learners.config import CriticSettings
 from metarl.learners.experience import Experience, Situations
 from metarl.learners.lanes import open_lanes
+from metarl.learners.linear_baseline import linear_baseline
 from metarl.learners.optimiser import ClippedAdam, Gradients
 from metarl.nets.mlp import hidden_layers, linear
 
@@ -36,7 +37,7 @@ class Critic(ABC):
 
 
 class LinearFeatureBaseline(Critic):
-    """Duan et al. 2016 (arXiv 1604.06778), fitted afresh to each family in each batch."""
+    """Fitted afresh to each family in each batch."""
 
     def __init__(self, discount: float) -> None:
         self._discount = discount
@@ -47,19 +48,9 @@ class LinearFeatureBaseline(Critic):
         values = torch.zeros_like(returns)
         for family in situations.families.unique():
             rows = experience.valid & (situations.families == family)
-            features = self._features(situations[rows])
-            ridge = 1e-5 * torch.eye(features.shape[1])
-            weights = torch.linalg.solve(
-                features.T @ features + ridge, features.T @ returns[rows].double()
-            )
-            values[rows] = (features @ weights).float()
-        # It models returns up to the time limit, so nothing is left to come after a cut.
+            inputs, steps = situations.inputs[rows], situations.steps[rows]
+            values[rows] = linear_baseline(inputs, steps, returns[rows], experience.valid[rows])
         return values, torch.zeros(len(after_cuts.steps))
-
-    @staticmethod
-    def _features(situations: Situations) -> Tensor:
-        inputs, time = situations.inputs.double(), situations.steps[:, None].double() / 100
-        return torch.cat([inputs, inputs.square(), time ** torch.arange(4)], dim=-1)
 
 
 class PopArtHeads(nn.Module):
@@ -104,12 +95,19 @@ class PopArtHeads(nn.Module):
 
 class NeuralCritic(Critic):
     def __init__(
-        self, config: PPOConfig, *, inputs: int, states: int, goals: int, families: int, span: int
+        self,
+        config: CriticSettings,
+        *,
+        inputs: int,
+        states: int,
+        goals: int,
+        families: int,
+        span: int,
     ) -> None:
-        """`span` is the most steps that one return covers."""
+        """`states` is 0 if it isn't to see them. `span` is the most steps that a return covers."""
         self._config, self._families, self._span = config, families, span
-        size = inputs + families + 1
-        size += goals * config.critic_sees_goal + states * config.critic_sees_memory
+        self._sees_states = states > 0
+        size = inputs + families + 1 + goals * config.critic_sees_goal + states
         self.body, width = hidden_layers(size, config.critic_sizes, "relu")
         self.heads = PopArtHeads(width, families)
         self.network = nn.ModuleDict({"body": self.body, "heads": self.heads})
@@ -161,6 +159,6 @@ class NeuralCritic(Critic):
         ]
         if self._config.critic_sees_goal:
             parts.append(situations.goals)
-        if self._config.critic_sees_memory:
+        if self._sees_states:
             parts.append(situations.states)
         return torch.cat(parts, dim=-1)

@@ -1,8 +1,13 @@
 """A batch as an on-policy learner sees it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from metarl.sampling.batch import EpisodeBatch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,5 +35,28 @@ class Experience:
     rewards: Tensor
     valid: Tensor
     ends: Tensor  # no credit flows back past the end of these steps
-    cut_short: Tensor  # the ends where a time limit, not the task, stopped play
+    cut_short: Tensor  # the ends where a time limit or the batch's end, not the task, stopped play
     after_cuts: Situations  # [cut, ...], in the order of `cut_short.nonzero()`
+
+    @classmethod
+    def of(
+        cls,
+        batch: EpisodeBatch,
+        situations: Situations,
+        ends: np.ndarray,
+        after: Callable[[EpisodeBatch, np.ndarray, Situations], tuple[Tensor, Tensor]],
+    ) -> "Experience":
+        """`after(batch, cuts, before)` gives the policy's inputs and state had play gone on."""
+        cuts = ends & ~batch.terminated
+        before = situations[torch.from_numpy(cuts)]
+        inputs, states = after(batch, cuts, before)
+        return cls(
+            situations=situations,
+            actions=torch.from_numpy(batch.actions),
+            distributions=torch.from_numpy(batch.agent_infos["distribution"]),
+            rewards=torch.from_numpy(batch.rewards).float(),
+            valid=torch.from_numpy(batch.valid),
+            ends=torch.from_numpy(ends),
+            cut_short=torch.from_numpy(cuts),
+            after_cuts=replace(before, inputs=inputs, states=states, steps=before.steps + 1),
+        )

@@ -14,9 +14,9 @@ Gradients = list[Tensor]
 class ClippedAdam:
     """Fused Adam in its functional form. The class imports the compiler, over a second's wait."""
 
-    def __init__(self, module: nn.Module, max_grad_norm: float) -> None:
+    def __init__(self, module: nn.Module, max_grad_norm: float | None, eps: float = 1e-5) -> None:
         self._parameters = list(module.parameters())
-        self._max_grad_norm = max_grad_norm
+        self._max_grad_norm, self._eps = max_grad_norm, eps
         self._state = {
             "exp_avgs": [torch.zeros_like(parameter) for parameter in self._parameters],
             "exp_avg_sqs": [torch.zeros_like(parameter) for parameter in self._parameters],
@@ -31,7 +31,10 @@ class ClippedAdam:
     def step(self, parts: Sequence[Gradients], learning_rate: float) -> None:
         """Descend the sum of the parts' gradients."""
         gradients = [functools.reduce(torch.add, shares) for shares in zip(*parts, strict=True)]
-        excess = nn.utils.get_total_norm(gradients, foreach=True) / self._max_grad_norm
+        excess = None
+        if self._max_grad_norm is not None:
+            norm = nn.utils.get_total_norm(gradients, foreach=True)
+            excess = (norm / self._max_grad_norm).clamp(min=1)
         adam(
             list[Tensor](self._parameters),
             gradients,
@@ -40,13 +43,13 @@ class ClippedAdam:
             [],
             self._state["state_steps"],
             fused=True,
-            grad_scale=excess.clamp(min=1),  # gradients are divided by this
+            grad_scale=excess,  # gradients are divided by this
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
             lr=learning_rate,
             weight_decay=0,
-            eps=1e-5,
+            eps=self._eps,
             maximize=False,
         )
 

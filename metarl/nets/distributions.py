@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metarl.nets.mlp import linear
+from metarl.nets.conditioning import Readout, own_share
 
-_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # A small last layer starts every policy out near uniform, or near the zero action.
-_OUTPUT_GAIN = 0.01
+OUTPUT_GAIN = 0.01
 
 
 class ActionHead(nn.Module, ABC):
-    """Calling it turns features into the distribution's parameters."""
+    """Calling it turns features, and one-hot families, into the distribution's parameters."""
 
     @abstractmethod
     def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
@@ -28,6 +28,10 @@ class ActionHead(nn.Module, ABC):
     def entropy(self, parameters: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def divergence(self, old: Tensor, new: Tensor) -> Tensor:
+        """KL(old, new)."""
+
+    @abstractmethod
     def overshoot(self, parameters: Tensor) -> Tensor:
         """How far past the action bounds the mode lies, squared."""
 
@@ -38,18 +42,20 @@ class GaussianHead(ActionHead):
     low: Tensor
     high: Tensor
 
-    def __init__(self, features: int, low: np.ndarray, high: np.ndarray, std: float) -> None:
+    def __init__(
+        self, features: int, low: np.ndarray, high: np.ndarray, std: float, heads: int = 1
+    ) -> None:
         super().__init__()
-        self.mean = linear(features, low.size, _OUTPUT_GAIN)
-        self.log_std = nn.Parameter(torch.full((low.size,), math.log(std)))
+        self.mean = Readout(features, low.size, heads, OUTPUT_GAIN)
+        self.log_std = nn.Parameter(torch.full((heads * low.size,), math.log(std)))
         # Means a little outside the bounds are useful: they make a clipped action certain.
         slack = 0.1 * (high - low)
         for name, bound in (("low", low - slack), ("high", high + slack)):
             self.register_buffer(name, torch.tensor(bound.ravel()).float(), persistent=False)
 
-    def forward(self, features: Tensor) -> Tensor:
-        mean = self.mean(features)
-        return torch.cat([mean, self.log_std.expand_as(mean)], dim=-1)
+    def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
+        mean = self.mean(features, families)
+        return torch.cat([mean, own_share(self.log_std, families).expand_as(mean)], dim=-1)
 
     def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         size = parameters.shape[-1] // 2
@@ -61,10 +67,15 @@ class GaussianHead(ActionHead):
     def log_prob(self, parameters: Tensor, actions: Tensor) -> Tensor:
         mean, log_std = parameters.chunk(2, dim=-1)
         standardised = (actions - mean) * (-log_std).exp()
-        return -(0.5 * standardised.square() + log_std + _HALF_LOG_TWO_PI).sum(-1)
+        return -(0.5 * standardised.square() + log_std + HALF_LOG_TWO_PI).sum(-1)
 
     def entropy(self, parameters: Tensor) -> Tensor:
-        return (parameters.chunk(2, dim=-1)[1] + (0.5 + _HALF_LOG_TWO_PI)).sum(-1)
+        return (parameters.chunk(2, dim=-1)[1] + (0.5 + HALF_LOG_TWO_PI)).sum(-1)
+
+    def divergence(self, old: Tensor, new: Tensor) -> Tensor:
+        (old_mean, old_log_std), (mean, log_std) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
+        shift, shrinkage = (mean - old_mean) * (-log_std).exp(), old_log_std - log_std
+        return (0.5 * (shift.square() + (2 * shrinkage).expm1()) - shrinkage).sum(-1)
 
     def overshoot(self, parameters: Tensor) -> Tensor:
         mean = parameters.chunk(2, dim=-1)[0]
@@ -74,12 +85,12 @@ class GaussianHead(ActionHead):
 class CategoricalHead(ActionHead):
     """Parameters are log-probabilities."""
 
-    def __init__(self, features: int, choices: int) -> None:
+    def __init__(self, features: int, choices: int, heads: int = 1) -> None:
         super().__init__()
-        self.logits = linear(features, choices, _OUTPUT_GAIN)
+        self.logits = Readout(features, choices, heads, OUTPUT_GAIN)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.logits(features).log_softmax(-1)
+    def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
+        return self.logits(features, families).log_softmax(-1)
 
     def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         noise = 0 if rng is None else rng.gumbel(size=parameters.shape)
@@ -90,6 +101,9 @@ class CategoricalHead(ActionHead):
 
     def entropy(self, parameters: Tensor) -> Tensor:
         return -(parameters.exp() * parameters).sum(-1)
+
+    def divergence(self, old: Tensor, new: Tensor) -> Tensor:
+        return (old.exp() * (old - new)).sum(-1)
 
     def overshoot(self, parameters: Tensor) -> Tensor:
         return parameters.new_zeros(parameters.shape[:-1])

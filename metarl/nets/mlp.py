@@ -20,6 +20,6 @@ def hidden_layers(inputs: int, sizes: Sequence[int], activation: str) -> tuple[n
         if activation == "relu":
             layers.extend([nn.LayerNorm(size), nn.ReLU(inplace=True)])
         else:
-            layers.append(nn.Tanh())
+            layers.append(nn.Tanh() if activation == "tanh" else nn.ReLU(inplace=True))
         inputs = size
     return layers, inputs

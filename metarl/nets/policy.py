@@ -1,11 +1,13 @@
-"""The policy network."""
+"""The policy network of the on-policy learners."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from metarl.envs.spec import EnvSpec
+from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
 from metarl.nets.config import PolicyConfig
 from metarl.nets.distributions import ActionHead, CategoricalHead, GaussianHead
 from metarl.nets.mlp import hidden_layers
@@ -17,9 +19,18 @@ _CORES = {"gru": GRUCore, "lstm": LSTMCore}
 class Policy(nn.Module):
     """An encoder, a recurrent core if there is one, and a head on the two joined."""
 
-    def __init__(self, inputs: int, spec: EnvSpec, config: PolicyConfig) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        spec: EnvSpec,
+        config: PolicyConfig,
+        conditioning: Conditioning = UNCONDITIONED,
+    ) -> None:
         super().__init__()
-        self.encoder, width = hidden_layers(inputs, config.encoder_sizes, config.activation)
+        self.family_input = FamilyInput(inputs, conditioning)
+        self.encoder, width = hidden_layers(
+            self.family_input.size, config.encoder_sizes, config.activation
+        )
         self.core: Any = None
         self.state_size = 0
         if config.core in _CORES:
@@ -29,22 +40,40 @@ class Policy(nn.Module):
         self.head, width = hidden_layers(width, config.head_sizes, config.activation)
         space: Any = spec.action_space
         self.actions: ActionHead = (
-            CategoricalHead(width, spec.action_size)
+            CategoricalHead(width, spec.action_size, conditioning.heads)
             if spec.discrete
-            else GaussianHead(width, space.low, space.high, config.initial_std)
+            else GaussianHead(width, space.low, space.high, config.initial_std, conditioning.heads)
         )
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One time step: the action distribution's parameters, and the next state."""
+        inputs, families = self.family_input(inputs)
         features = self.encoder(inputs)
         if self.core is not None:
             recalled, state = self.core.step(features, state)
             features = torch.cat([features, recalled], dim=-1)
-        return self.actions(self.head(features)), state
+        return self.actions(self.head(features), families), state
 
-    def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
-        """`step` over [time, batch, input], from the state before the first of them."""
+    def forward(
+        self, inputs: Tensor, state: Tensor | None = None, *, second_order: bool = False
+    ) -> Tensor:
+        """`step` over [time, batch, input], from the state before the first of them.
+
+        With no core, inputs have any leading dimensions. `second_order` allows a second derivative.
+        """
+        inputs, families = self.family_input(inputs)
         features = self.encoder(inputs)
         if self.core is not None:
-            features = torch.cat([features, self.core(features, state)], dim=-1)
-        return self.actions(self.head(features))
+            recalled = (self._unrolled if second_order else self.core)(features, state)
+            features = torch.cat([features, recalled], dim=-1)
+        return self.actions(self.head(features), families)
+
+    def choose(self, distributions: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return self.actions.choose(distributions, rng)
+
+    def _unrolled(self, features: Tensor, state: Tensor | None) -> Tensor:
+        outputs = []
+        for step in features:
+            output, state = self.core.step(step, state)
+            outputs.append(output)
+        return torch.stack(outputs)

@@ -1,6 +1,8 @@
 """What the rollout loop asks of an agent."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from torch import nn
@@ -17,15 +19,20 @@ class Agent(nn.Module, ABC):
     Methods return a new memory and leave the one they were given as it was.
     """
 
+    # Such an agent adapts on a batch of episodes that a trial plays side by side, in consecutive
+    # slots. Its memory must change in `adapt` alone.
+    adapts_by_gradient: ClassVar[bool] = False
+
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         self.spec = spec
 
     @abstractmethod
-    def initial_state(self, trials: int) -> Memory: ...
+    def initial_state(self, families: Sequence[str]) -> Memory:
+        """One trial for each name. Only a multi-task agent may read the names."""
 
     def begin_episode(
-        self, memory: Memory, starting: np.ndarray, rng: np.random.Generator
+        self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
         return memory
 
@@ -36,8 +43,14 @@ class Agent(nn.Module, ABC):
         """Return actions, extras for the learner, and memory. No `rng` means the policy's mode."""
 
     def observe(
-        self, memory: Memory, actions: np.ndarray, rewards: np.ndarray, done: np.ndarray
+        self,
+        memory: Memory,
+        observations: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        done: np.ndarray,
     ) -> Memory:
+        """Take in what `actions`, chosen on `observations`, have earned."""
         return memory
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_TIMELESS = ("families", "task_ids", "first_steps", "last_observations", "final_observations")
+
 
 @dataclass(frozen=True, kw_only=True)
 class EpisodeBatch:
@@ -14,6 +16,8 @@ class EpisodeBatch:
 
     families: np.ndarray  # [slot]
     task_ids: np.ndarray  # [slot]
+    first_steps: np.ndarray  # [slot]: how far into an episode each one began
+    last_observations: np.ndarray  # [slot, ...]: where an episode left in the middle stands
     observations: np.ndarray
     actions: np.ndarray  # as the agent chose them, before any clipping
     rewards: np.ndarray  # 0 in the padding
@@ -31,8 +35,22 @@ class EpisodeBatch:
     @property
     def episode_starts(self) -> np.ndarray:
         starts = np.ones_like(self.valid)
-        starts[:, 1:] = self.done[:, :-1]
+        starts[:, 0], starts[:, 1:] = self.first_steps == 0, self.done[:, :-1]
         return starts & self.valid
+
+    @property
+    def episode_steps(self) -> np.ndarray:
+        """How many steps of its episode came before each one."""
+        time = np.arange(self.valid.shape[1])
+        began = np.where(self.episode_starts, time, -self.first_steps[:, None])
+        return time - np.maximum.accumulate(began, axis=1)
+
+    @property
+    def next_observations(self) -> np.ndarray:
+        """What each step led to: at an episode's end, its final observation and not the reset's."""
+        following = np.concatenate([self.observations[:, 1:], self.last_observations[:, None]], 1)
+        following[self.done] = self.final_observations
+        return following
 
     @property
     def n_steps(self) -> int:
@@ -41,12 +59,14 @@ class EpisodeBatch:
     @classmethod
     def concatenate(cls, batches: Sequence["EpisodeBatch"]) -> "EpisodeBatch":
         """Join along slots, padding all to the longest."""
+        if len(batches) == 1:
+            return batches[0]
         length = max(batch.valid.shape[1] for batch in batches)
 
         def join(name: str, parts: list[Any]) -> Any:
             if isinstance(parts[0], dict):
                 return {key: join(name, [part[key] for part in parts]) for key in parts[0]}
-            if name not in ("families", "task_ids", "final_observations"):
+            if name not in _TIMELESS:
                 parts = [_padded(part, length) for part in parts]
             return np.concatenate(parts)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.rollout import Collector
+from metarl.sampling.collector import Collector
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Request, Shard
 

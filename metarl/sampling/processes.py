@@ -1,5 +1,6 @@
 """Sampling on worker processes."""
 
+import dataclasses
 import multiprocessing
 import signal
 import time
@@ -94,8 +95,8 @@ class _Worker:
             raise self._death(shard) from None
         if isinstance(reply, Exception):
             raise reply
-        batch, memory, rng = reply
-        return batch, Shard(shard.tasks, memory, rng)
+        batch, after = reply
+        return batch, dataclasses.replace(after, tasks=shard.tasks)
 
     def _death(self, shard: Shard) -> WorkerError:
         self.process.join(_SECONDS_TO_EXIT)

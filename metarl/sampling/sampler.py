@@ -32,13 +32,15 @@ class Sampler(ABC):
         """Begin one trial on each task, with nothing in memory."""
         if not tasks:
             raise InputError("there are no tasks to start trials on")
+        shares = np.array_split(range(len(tasks)), min(self.shards, len(tasks)))
         return [
             Shard(
-                [tasks[index] for index in indices],
-                agent.initial_state(len(indices)),
+                index,
+                [tasks[trial] for trial in share],
+                agent.initial_state([tasks[trial].family for trial in share]),
                 np.random.default_rng(draw_seed(rng)),
             )
-            for indices in np.array_split(range(len(tasks)), min(self.shards, len(tasks)))
+            for index, share in enumerate(shares)
         ]
 
     def collect(
@@ -47,15 +49,30 @@ class Sampler(ABC):
         shards: Sequence[Shard],
         *,
         episodes: int = 1,
+        steps: int | None = None,
+        width: int = 1,
         deterministic: bool = False,
         adapt: bool = False,
         agent_infos: bool = True,
     ) -> tuple[EpisodeBatch, list[Shard]]:
-        """Play `episodes` more in every trial. Returns them, in task order, and the new shards."""
-        if episodes < 1:
-            raise InputError(f"episodes must be at least 1, got {episodes}")
+        """Play `episodes` more in every trial. Returns them, in task order, and the new shards.
+
+        With `steps`, play that many instead, and leave episodes where they stand. With `width`,
+        each trial of an agent that adapts by gradient plays in that many slots at once.
+        """
+        for name, count in (("episodes", episodes), ("steps", steps), ("width", width)):
+            if count is not None and count < 1:
+                raise InputError(f"{name} must be at least 1, got {count}")
         began = time.perf_counter()
-        results = self._run(agent, shards, Request(episodes, deterministic, adapt, agent_infos))
+        request = Request(
+            episodes=episodes,
+            steps=steps,
+            width=width,
+            deterministic=deterministic,
+            adapt=adapt,
+            agent_infos=agent_infos,
+        )
+        results = self._run(agent, shards, request)
         batch = EpisodeBatch.concatenate([batch for batch, _ in results])
         self.seconds += time.perf_counter() - began
         return batch, [shard for _, shard in results]

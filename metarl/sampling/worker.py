@@ -1,5 +1,6 @@
 """A sampling process, seen from inside."""
 
+import dataclasses
 import multiprocessing
 import os
 import pickle
@@ -18,7 +19,7 @@ def serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with loading():
-        from metarl.sampling.rollout import Collector
+        from metarl.sampling.collector import Collector
 
     collector = Collector()
     while True:
@@ -32,7 +33,7 @@ def serve(connection: Connection) -> None:
                 arguments = pickle.loads(agent), *pickle.loads(job)
             batch, shard = collector.collect(*arguments)
             # The parent has the tasks already, and they may hold closures.
-            reply: object = batch, shard.memory, shard.rng
+            reply: object = batch, dataclasses.replace(shard, tasks=[])
         except MetaRLError as error:
             reply = error
         except Exception:

@@ -10,13 +10,20 @@ from metarl.tasks.sampler import TaskSampler
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """`test` holds the held-out tasks. A multi-task benchmark has none."""
+    """`test` holds the held-out tasks. A multi-task benchmark has none.
+
+    `gradient_protocol`, if given, replaces `protocol` for agents that adapt by gradient steps.
+    """
 
     name: str
     spec: EnvSpec
     train: TaskSampler
     test: TaskSampler | None = None
     protocol: EvaluationProtocol = field(default_factory=EvaluationProtocol)
+    gradient_protocol: EvaluationProtocol | None = None
     # The arguments with which `make_benchmark` builds this again. `dataclasses.replace` drops
     # them, so a run on an altered benchmark is never mistaken for one on the built-in.
     _recipe: dict[str, Any] | None = field(default=None, init=False, repr=False)
+
+    def protocol_for(self, *, by_gradient: bool) -> EvaluationProtocol:
+        return (by_gradient and self.gradient_protocol) or self.protocol

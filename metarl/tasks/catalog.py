@@ -5,50 +5,80 @@ import pkgutil
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from metarl.envs.metaworld.suites import ENGINES, REWARD_VERSIONS, SUITES, parse_suite
+from metarl.envs.metaworld.suites import SUITES, parse_suite
 from metarl.errors import InputError, require_choice
-from metarl.settings import Settings, setting
+from metarl.settings import Settings
+from metarl.tasks import options
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
 
 
-@dataclass(frozen=True, kw_only=True)
-class MetaWorldOptions(Settings):
-    engine: str = setting("fast", "reference steps the official environments", choices=ENGINES)
-    reward_version: str = setting("v2", "Meta-World's reward functions", choices=REWARD_VERSIONS)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BanditOptions(Settings):
-    arms: int = setting(5, "arms of each bandit", low=2, high=1000)
-    pulls: int = setting(10, "pulls in a trial", low=1, high=10_000)
-
-
 @dataclass(frozen=True)
 class Entry:
     summary: str
+    kind: str  # benchmarks of one kind share their recipes
     options: type[Settings]
     builder: str  # called with the name, the seed and the options
 
 
 BENCHMARKS = {
     **{
-        suite: Entry(summary, MetaWorldOptions, "metarl.tasks.metaworld:build")
+        suite: Entry(summary, "metaworld", options.MetaWorldOptions, "metarl.tasks.metaworld:build")
         for suite, summary in SUITES.items()
     },
     "bandit": Entry(
         "Bernoulli bandits, a quick test of learning to explore",
-        BanditOptions,
-        "metarl.tasks.bandit:build",
+        "bandit",
+        options.BanditOptions,
+        "metarl.tasks.classic:bandit",
+    ),
+    "tabular-mdp": Entry(
+        "small random MDPs, to be explored within ten episodes",
+        "tabular-mdp",
+        options.TabularMDPOptions,
+        "metarl.tasks.classic:tabular_mdp",
+    ),
+    "navigation": Entry(
+        "a point that must reach a hidden goal in the plane",
+        "navigation",
+        options.NavigationOptions,
+        "metarl.tasks.classic:navigation",
+    ),
+    "cheetah-vel": Entry(
+        "a half-cheetah that must run at a hidden speed",
+        "locomotion",
+        options.CheetahVelOptions,
+        "metarl.tasks.locomotion:cheetah_vel",
+    ),
+    "cheetah-dir": Entry(
+        "a half-cheetah that must find out which way to run",
+        "locomotion",
+        options.LocomotionOptions,
+        "metarl.tasks.locomotion:cheetah_dir",
+    ),
+    "ant-dir": Entry(
+        "an ant that must run in a hidden direction",
+        "locomotion",
+        options.AntDirOptions,
+        "metarl.tasks.locomotion:ant_dir",
     ),
 }
+GYMNASIUM = Entry(
+    "any registered environment, such as Pendulum-v1",
+    "gymnasium",
+    options.GymnasiumOptions,
+    "metarl.tasks.gymnasium_ids:build",
+)
 
 
 def find_benchmark(name: str) -> tuple[str, Entry]:
-    """The name as metarl spells it, and its entry."""
+    """The name as metarl or Gymnasium spells it, and its entry."""
     kind, colon, family = name.strip().lower().partition(":")
-    kind = require_choice("benchmark", kind, BENCHMARKS)
+    if kind not in BENCHMARKS:
+        import gymnasium
+
+        return require_choice("benchmark", name, [*BENCHMARKS, *gymnasium.registry]), GYMNASIUM
     if kind in SUITES:
         parse_suite(kind + colon + family)
     elif colon:

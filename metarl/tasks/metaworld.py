@@ -12,7 +12,7 @@ from metarl.envs.metaworld.suites import GOALS_PER_FAMILY
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.catalog import MetaWorldOptions
+from metarl.tasks.options import MetaWorldOptions
 from metarl.tasks.protocol import EvaluationProtocol
 from metarl.tasks.sampler import ListSampler
 

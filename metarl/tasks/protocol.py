@@ -13,9 +13,16 @@ class EvaluationProtocol(Settings):
     adaptation_episodes: int = setting(
         10, "unscored episodes on each task, with sampled actions", low=0, high=10_000
     )
+    adaptation_steps: int = setting(
+        1, "rounds of adaptation episodes; MAML takes a gradient step after each", low=0, high=1000
+    )
     episodes: int = setting(3, "scored episodes on each task", low=1, high=10_000)
     whole_trial: bool = setting(
         False,
         "score the sum over one trial of sampled episodes, rather than each episode "
         "from the adapted state with the policy's mode",
     )
+
+    @property
+    def unscored_episodes(self) -> int:
+        return self.adaptation_steps * self.adaptation_episodes

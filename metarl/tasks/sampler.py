@@ -103,3 +103,8 @@ class ListSampler(TaskSampler):
                     f"goals must be at most {len(tasks)}, all that {family} has; got {per_family}"
                 )
         return super().evaluation_tasks(per_family, seed)
+
+
+def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
+    """Different tasks, unless there are too few."""
+    return source.sample(count, with_replacement=(source.n_tasks or count) < count)

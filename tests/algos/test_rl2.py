@@ -16,7 +16,16 @@ from metarl import (
 from metarl.cores import torch_threads
 from metarl.learners.chunks import Chunks
 from metarl.learners.critics import LinearFeatureBaseline
-from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
+from tests.toys import (
+    Constant,
+    Counter,
+    counter_spec,
+    hidden_side_benchmark,
+    score,
+    smoke,
+    tiny_config,
+    train,
+)
 
 
 def counters(*lengths, horizon):
@@ -25,18 +34,12 @@ def counters(*lengths, horizon):
     return Benchmark(name="counters", spec=counter_spec(horizon), train=sampler)
 
 
-def train(algorithm, epochs):
-    sampler = LocalSampler(shards=1)
-    return [algorithm.train_epoch(sampler, epoch / epochs) for epoch in range(epochs)]
-
-
 def experience_of(algorithm):
     agent, sampler = algorithm.agent, LocalSampler(shards=1)
     tasks = sorted(algorithm.benchmark.train.sample(2), key=lambda task: task.id)
     shards = sampler.start(agent, tasks, np.random.default_rng(0))
     batch, _ = sampler.collect(agent, shards, episodes=2)
-    inputs = agent.raw_inputs(batch.observations, batch.agent_infos["feedback"])
-    return algorithm._experience(batch, inputs)
+    return algorithm._experience(batch)
 
 
 @pytest.mark.parametrize("core", ["gru", "lstm", "mlp"])
@@ -81,12 +84,6 @@ def test_only_truncation_bootstraps_and_from_the_true_final_observation(across, 
     assert after.inputs[:, 0].tolist() == [3] * len(cuts)  # a reset would show 0
     assert after.inputs[:, 2].equal(experience.rewards[experience.cut_short])
     assert after.steps.tolist() == ([6] if across else [3, 3])
-
-
-class Constant(Counter):
-    def step(self, action):
-        _, _, terminated, truncated, info = super().step(action)
-        return np.zeros(1, np.float32), 1.0, terminated, truncated, info
 
 
 def test_the_critic_learns_an_endless_return_under_truncation_and_a_short_one_under_termination():
@@ -142,6 +139,43 @@ def test_rl2_learns_to_use_its_first_episode(discrete, core, critic):
     assert result["success_rate"] > 0.95
 
 
+@pytest.mark.parametrize("core", ["gru", "lstm"])
+def test_rl2_learns_that_with_trpo_too(core):
+    settings = {"trials": 128, "credit_across_episodes": True, "fisher_share": 0.5, "max_kl": 0.05}
+    algorithm = smoke(
+        "rl2-trpo", hidden_side_benchmark(discrete=True), core=core, cg_iterations=8, **settings
+    )
+    results = train(algorithm, 25)
+    assert all(result.statistics["KL"] <= 0.05 for result in results)
+    assert score(algorithm)["success_rate"] > 0.95
+
+
+def test_the_previous_observation_is_the_one_that_the_action_was_chosen_on():
+    config = tiny_config(previous_observation=True, normalise_inputs=False)
+    experience = experience_of(RL2(counters(None, None, horizon=3), config))
+    assert experience.situations.inputs[0, :, :2].T.tolist() == [[0, 1, 2] * 2, [0, 0, 1, 2, 0, 1]]
+    assert experience.after_cuts.inputs[0, :2].tolist() == [3, 2]
+
+
+def test_rl2_learns_small_tabular_mdps():
+    benchmark = make_benchmark("tabular-mdp", states=2, actions=2, horizon=5, episodes=4)
+    config = tiny_config(
+        trials=200,
+        episodes_per_trial=4,
+        previous_observation=True,
+        encoder_sizes=(32,),
+        discount=0.5,
+        gae_lambda=0,
+        learning_rate=0.01,
+        entropy_bonus=0.02,
+        minibatches=4,
+    )
+    algorithm = RL2(benchmark, config)
+    before = score(algorithm)["average_return"]
+    train(algorithm, 60)
+    assert before == pytest.approx(20, abs=1) and score(algorithm)["average_return"] > 24
+
+
 def test_rl2_learns_bandits():
     benchmark = make_benchmark("bandit")
     config = tiny_config(
@@ -173,19 +207,3 @@ def test_two_threads_learn_the_same_as_one_and_exactly_the_same_each_time():
 
     torch.testing.assert_close(learned(2), learned(2), rtol=0, atol=0)
     torch.testing.assert_close(learned(2), learned(1), rtol=0, atol=1e-3)
-
-
-def test_a_restored_state_carries_on_exactly():
-    def build(seed):
-        return RL2(counters(None, 5, 6, horizon=7), tiny_config(), seed=seed)
-
-    original, restored = build(0), build(1)
-    train(original, 2)
-    restored.load_state_dict(copy.deepcopy(original.state_dict()))
-    assert train(original, 2)[-1].statistics == train(restored, 2)[-1].statistics
-
-
-def test_building_an_algorithm_leaves_the_global_generator_alone():
-    state = torch.get_rng_state()
-    RL2(counters(None, horizon=2), tiny_config())
-    assert torch.get_rng_state().equal(state)

@@ -24,13 +24,13 @@ from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
 class Tallying(Agent):
     """Earns a tenth for each episode it remembers, and half more when acting by its mode."""
 
-    def initial_state(self, trials):
-        return {"episodes": np.zeros(trials)}
+    def initial_state(self, families):
+        return {"episodes": np.zeros(len(families))}
 
     def act(self, memory, observations, rng):
         return memory["episodes"][:, None] / 10 + 0.5 * (rng is None), {}, memory
 
-    def observe(self, memory, actions, rewards, done):
+    def observe(self, memory, observations, actions, rewards, done):
         return {"episodes": memory["episodes"] + done}
 
 

@@ -105,3 +105,39 @@ def test_an_environment_that_misbehaves_is_named():
     discrete = Task(family="odd", id="8", make_env=lambda: HiddenSide(discrete=True))
     with pytest.raises(InputError, match="odd task 8 has spaces"):
         collect([discrete], counter_spec(3))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bandit", "tabular-mdp", "navigation", "cheetah-vel", "CartPole-v1", "mt1:door-open-v3"],
+)
+@pytest.mark.parametrize("moves", [False, True], ids=["in place", "restored each time"])
+def test_collecting_in_pieces_gives_the_steps_of_one_collection(name, moves):
+    benchmark, sampler = make_benchmark(name), LocalSampler(shards=2)
+    agent, tasks = RL2Agent(benchmark.spec, tiny_config()), benchmark.train.sample(3, True)
+    shards = sampler.start(agent, tasks, np.random.default_rng(0))
+    pieces = [1, 9, 30, benchmark.spec.max_episode_length]
+    whole, _ = sampler.collect(agent, shards, steps=sum(pieces))
+    batches = []
+    for steps in pieces:
+        batch, shards = (LocalSampler() if moves else sampler).collect(agent, shards, steps=steps)
+        batches.append(batch)
+    for field in ("observations", "next_observations", "rewards", "done", "episode_steps"):
+        joined = np.concatenate([getattr(batch, field) for batch in batches], axis=1)
+        np.testing.assert_array_equal(joined, getattr(whole, field))
+    assert whole.done.any() and whole.valid.all()
+
+
+def test_an_episode_that_cannot_be_played_again_restarts():
+    class Unseeded(Counter):
+        def step(self, action):
+            _, *rest = super().step(action)
+            return np.random.default_rng().random(1), *rest
+
+    tasks = [*counter_tasks(None), Task(family="counter", id="1", make_env=Unseeded)]
+    agent, sampler = RL2Agent(counter_spec(9), tiny_config()), LocalSampler(shards=1)
+    _, shards = sampler.collect(
+        agent, sampler.start(agent, tasks, np.random.default_rng(0)), steps=3
+    )
+    assert sampler.collect(agent, shards, steps=1)[0].first_steps.tolist() == [3, 3]
+    assert LocalSampler().collect(agent, shards, steps=1)[0].first_steps.tolist() == [3, 0]

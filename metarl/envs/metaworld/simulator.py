@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metarl.envs.metaworld.engine import Engine
+from metarl.envs.metaworld.engine import Engine, SlotState
 from metarl.envs.metaworld.suites import FRAME_SIZE, HORIZON
 from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
@@ -49,3 +49,11 @@ class MetaWorldSlots(Slots):
             successes=successes,
             goals=engine.targets.astype(np.float32),
         )
+
+    def save(self) -> list[SlotState]:
+        return [self._engine.get_state(index) for index in range(len(self._engine.goals))]
+
+    def restore(self, saved: list[SlotState]) -> np.ndarray:
+        for index, state in enumerate(saved):
+            self._engine.set_state(index, state)
+        return np.ones(len(saved), bool)

@@ -1,0 +1,79 @@
+"""MAML (Finn et al. 2017), with TRPO or PPO outside."""
+
+from typing import ClassVar
+
+import torch
+
+from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
+from metarl.algos.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
+from metarl.algos.maml_agent import MAMLAgent
+from metarl.algos.requirements import require_batch_fits, require_scored_by_episode
+from metarl.evaluation.outcomes import Outcomes
+from metarl.learners.actor_critic import policy_optimiser
+from metarl.learners.meta_gradient import MetaBatch
+from metarl.learners.surrogate import Part, PolicyOptimiser
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import Sampler
+from metarl.tasks.sampler import draw_tasks
+
+
+class MAML(Algorithm[MAMLSettings]):
+    """Trains weights from which a few gradient steps solve a new task."""
+
+    name = "maml"
+    _config_type: ClassVar[type] = MAMLConfig
+    agent: MAMLAgent
+    _learner: PolicyOptimiser
+
+    def _build(self) -> None:
+        config, spec = self.config, self.benchmark.spec
+        require_scored_by_episode(self.name, self.benchmark)
+        require_batch_fits(
+            trials=config.trials,
+            episodes_per_step=config.episodes_per_step,
+            horizon=spec.max_episode_length,
+            rounds=config.inner_steps + 1,
+        )
+        self.agent = MAMLAgent(spec, config)
+        self._learner = policy_optimiser(self.agent.policy, config)
+
+    def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
+        batches = self._collect(sampler)
+        statistics = self._learner.improve(self._meta_batch(batches), progress, self._rng)
+        for batch in batches:
+            self.agent.update_normaliser(batch.observations[batch.valid])
+
+        outcomes = [Outcomes.of(batch, self.config.episodes_per_step) for batch in batches]
+        statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
+        steps = sum(batch.n_steps for batch in batches)
+        return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
+
+    def _collect(self, sampler: Sampler) -> list[EpisodeBatch]:
+        """A batch before each inner step, and one after the last."""
+        config, batches = self.config, []
+        tasks = draw_tasks(self.benchmark.train, config.trials)
+        shards = sampler.start(self.agent, tasks, self._rng)
+        for step in range(config.inner_steps + 1):
+            batch, shards = sampler.collect(
+                self.agent, shards, width=config.episodes_per_step, adapt=step < config.inner_steps
+            )
+            batches.append(batch)
+        return batches
+
+    def _meta_batch(self, batches: list[EpisodeBatch]) -> MetaBatch:
+        config, policy = self.config, self.agent.policy
+
+        def as_sampled(batch: EpisodeBatch) -> Part:
+            steps = self.agent.steps_by_task(batch, config.trials)
+            sampled = torch.from_numpy(batch.agent_infos["distribution"])
+            sampled = sampled.view(*steps["weights"].shape, -1)
+            log_probs = policy.actions.log_prob(sampled, steps["actions"])
+            return steps | {"distributions": sampled, "log_probs": log_probs}
+
+        rounds = [as_sampled(batch) for batch in batches]
+        return MetaBatch(policy, rounds, config.inner_learning_rate, first_order=config.first_order)
+
+
+class MAMLPPO(MAML):
+    name = "maml-ppo"
+    _config_type = MAMLPPOConfig

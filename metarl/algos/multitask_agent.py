@@ -1,0 +1,77 @@
+"""The agent of PPO, TRPO and SAC: a policy that may be told its family, and never adapts."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl.algos.config import MultiTaskSettings
+from metarl.algos.observing import ObservingAgent
+from metarl.errors import InputError
+from metarl.nets.conditioning import UNCONDITIONED, Conditioning
+from metarl.nets.policy import Policy
+from metarl.nets.soft import SquashedPolicy
+from metarl.sampling.agent import Memory
+from metarl.tasks.benchmark import Benchmark
+
+Network = TypeVar("Network", Policy, SquashedPolicy)
+
+
+class MultiTaskAgent(ObservingAgent, Generic[Network]):
+    """Memory is the trial's "family" as a one-hot, of no columns if the policy isn't told."""
+
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        config: MultiTaskSettings,
+        make_policy: Callable[[int, Conditioning], Network],
+    ) -> None:
+        super().__init__(benchmark.spec, config)
+        conditioning = _conditioning(benchmark, config)
+        self._known = np.array(benchmark.train.families[: conditioning.families], str)
+        self.policy_input_size = self.input_size + conditioning.families
+        self.policy: Network = make_policy(self.policy_input_size, conditioning)
+
+    def initial_state(self, families: Sequence[str]) -> Memory:
+        one_hots = np.array(families)[:, None] == self._known
+        if self._known.size and not one_hots.any(axis=1).all():
+            unknown = families[int(one_hots.any(axis=1).argmin())]
+            raise InputError(f"this policy is told its family, and wasn't trained on {unknown}")
+        return {"family": one_hots.astype(np.float32)}
+
+    def act(
+        self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
+        inputs = self.inputs(observations)
+        if self._known.size:
+            inputs = torch.cat([inputs, torch.from_numpy(memory["family"])], dim=-1)
+        distributions = self.policy(inputs).numpy()
+        return self.policy.choose(distributions, rng), {"distribution": distributions}, memory
+
+    def policy_inputs(self, observations: np.ndarray, families: Tensor) -> Tensor:
+        """`families` are indices, in a shape that broadcasts to the observations'."""
+        inputs = self.inputs(observations)
+        if not self._known.size:
+            return inputs
+        one_hots = torch.eye(self._known.size)[families].expand(*inputs.shape[:-1], -1)
+        return torch.cat([inputs, one_hots], dim=-1)
+
+
+def _conditioning(benchmark: Benchmark, config: MultiTaskSettings) -> Conditioning:
+    families = len(benchmark.train.families)
+    if config.task_heads and config.task_input == "none":
+        raise InputError("task_heads needs the policy to know its family, but task_input is none")
+    if config.task_input == "none" or families == 1:
+        return UNCONDITIONED
+    if benchmark.test is not None:
+        raise InputError(
+            f"{benchmark.name} tests on held-out tasks, so the policy may not be told its family; "
+            "set task_input to none"
+        )
+    return Conditioning(
+        families,
+        embedding_size=config.embedding_size if config.task_input == "embedding" else 0,
+        heads=families if config.task_heads else 1,
+    )

@@ -1,0 +1,95 @@
+"""PEARL (Rakelly et al. 2019, algorithm 1)."""
+
+import math
+
+import numpy as np
+import torch
+
+from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
+from metarl.algos.config import PEARLConfig
+from metarl.algos.pearl_agent import PEARLAgent
+from metarl.algos.requirements import require_batch_fits, require_bounded_actions
+from metarl.evaluation.outcomes import Outcomes
+from metarl.learners.replay import Replay
+from metarl.learners.sac import SoftActorCritic, SoftBatch
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import Sampler
+
+
+class PEARL(Algorithm[PEARLConfig]):
+    """Trains SAC beside an encoder that infers the task from a few transitions."""
+
+    name = "pearl"
+    _config_type = PEARLConfig
+    agent: PEARLAgent
+    _learner: SoftActorCritic
+
+    def _build(self) -> None:
+        config, spec, source = self.config, self.benchmark.spec, self.benchmark.train
+        require_bounded_actions(self.name, self.benchmark, instead="rl2")
+        require_batch_fits(
+            trials=config.trials,
+            episodes=config.prior_episodes + config.posterior_episodes,
+            horizon=spec.max_episode_length,
+        )
+        require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
+        self._tasks = source.sample(min(config.tasks, source.n_tasks or config.tasks))
+        self._families = np.array(source.family_indices(task.family for task in self._tasks))
+        self._trials_played = 0
+        count = len(self._tasks)
+        self._replay = Replay(spec, count, math.ceil(config.replay_size / count))
+        self._contexts = Replay(spec, count, config.context_episodes * spec.max_episode_length)
+        self.agent = PEARLAgent(spec, config)
+        self._learner = SoftActorCritic(
+            self.agent.policy,
+            config,
+            activation=config.activation,
+            families=len(source.families),
+            encoder=self.agent.encoder,
+        )
+
+    def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
+        batches = self._collect(sampler)
+        divergences = [self._update() for _ in range(self.config.updates)]
+
+        outcomes = [Outcomes.of(batch) for batch in batches]
+        statistics = self._learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
+        if self.config.posterior_episodes:
+            statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
+        steps = sum(batch.n_steps for batch in batches)
+        return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
+
+    def _collect(self, sampler: Sampler) -> list[EpisodeBatch]:
+        """A trial on each of the next few tasks: from the prior, then by posterior sampling."""
+        config, agent, batches = self.config, self.agent, list[EpisodeBatch]()
+        chosen = (self._trials_played + np.arange(config.trials)) % len(self._tasks)
+        self._trials_played += config.trials
+        shards = sampler.start(agent, [self._tasks[index] for index in chosen], self._rng)
+        for episodes in [config.prior_episodes] + [1] * config.posterior_episodes:
+            batch, shards = sampler.collect(agent, shards, episodes=episodes, adapt=True)
+            self._replay.add(chosen, batch)
+            if config.posterior_context or not batches:
+                self._contexts.add(chosen, batch)
+            batches.append(batch)
+        # Only now, so that a trial's evidence is all weighed on one scale.
+        for batch in batches:
+            agent.update_normalisers(batch)
+            self._learner.reward_scales.update(self._families[chosen], batch.rewards, batch.valid)
+        return batches
+
+    def _update(self) -> float:
+        """One gradient step on a batch of tasks. Returns their mean divergence from the prior."""
+        config, agent, rng = self.config, self.agent, self._rng
+        tasks = rng.choice(self._replay.filled_rings, config.meta_batch)
+        # Drawn apart from the context, so that z has to describe the task and not these steps.
+        steps = self._replay.sample(tasks, math.ceil(config.batch_size / len(tasks)), rng)
+        belief = agent.posterior(self._contexts.sample(tasks, config.context_size, rng))
+        z = belief.sample(agent.noise(len(tasks), rng))[:, None].expand(*steps.rewards.shape, -1)
+        inputs, next_inputs = (
+            torch.cat([agent.inputs(observations), z], dim=-1)
+            for observations in (steps.observations, steps.next_observations)
+        )
+        divergence = belief.divergence_from_prior().mean()
+        batch = SoftBatch.of(steps, inputs, next_inputs, self._families[tasks], agent.policy)
+        self._learner.update(batch, rng, penalty=config.kl_weight * divergence)
+        return divergence.item()

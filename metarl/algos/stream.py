@@ -1,0 +1,68 @@
+"""Play that goes on from one collection to the next, in mid-episode."""
+
+import numpy as np
+
+from metarl.envs.task import Task
+from metarl.evaluation.outcomes import Outcomes
+from metarl.sampling.agent import Agent
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import Sampler
+from metarl.sampling.shard import Shard
+from metarl.tasks.sampler import TaskSampler, draw_tasks
+
+
+class Stream:
+    """Where there are more tasks than slots, all slots get new ones after a horizon of steps.
+
+    That is between episodes if collections divide a fixed horizon. Otherwise the episodes under
+    way are dropped there: their steps have been learned from, and they have no outcome.
+    """
+
+    def __init__(self, source: TaskSampler, slots: int) -> None:
+        self._source, self._slots = source, slots
+        self._plays_every_task = source.n_tasks is not None and source.n_tasks <= slots
+        self._shards: list[Shard] = []
+        self._steps_on_these_tasks = 0
+        self._returns, self._successes = np.zeros(slots), np.full(slots, np.nan)
+        self._finished: list[tuple[str, float, float]] = []
+
+    def collect(
+        self, sampler: Sampler, agent: Agent, steps: int, rng: np.random.Generator
+    ) -> EpisodeBatch:
+        had_their_turn = self._steps_on_these_tasks >= agent.spec.max_episode_length
+        if not self._shards or (had_their_turn and not self._plays_every_task):
+            self._shards = sampler.start(agent, self._draw(), rng)
+            self._steps_on_these_tasks = 0
+        batch, self._shards = sampler.collect(agent, self._shards, steps=steps)
+        self._steps_on_these_tasks += steps
+        self._tally(batch)
+        return batch
+
+    def take_outcomes(self) -> Outcomes | None:
+        """The episodes that have ended since the last call, each as a trial of its own."""
+        finished, self._finished = self._finished, []
+        if not finished:
+            return None
+        families, returns, successes = map(np.array, zip(*finished, strict=True))
+        return Outcomes(families, returns[:, None], successes[:, None])
+
+    def _draw(self) -> list[Task]:
+        if not self._plays_every_task:
+            return draw_tasks(self._source, self._slots)
+        tasks = self._source.sample(self._source.n_tasks or 0)
+        return [tasks[slot % len(tasks)] for slot in range(self._slots)]
+
+    def _tally(self, batch: EpisodeBatch) -> None:
+        fresh = batch.first_steps == 0
+        self._returns[fresh], self._successes[fresh] = 0, np.nan
+        flags, counted = batch.env_infos["success"].astype(float), np.zeros(self._slots, int)
+        rewards = batch.rewards.copy()
+        for slot, time in zip(*batch.done.nonzero(), strict=True):
+            episode = slot, slice(counted[slot], time + 1)
+            total = self._returns[slot] + rewards[episode].sum()
+            success = np.fmax.reduce(flags[episode], initial=self._successes[slot])
+            self._finished.append((batch.families[slot], total, success))
+            rewards[episode], flags[episode], counted[slot] = 0, np.nan, time + 1
+            self._returns[slot], self._successes[slot] = 0, np.nan
+        self._returns += rewards.sum(axis=1)
+        self._successes = np.fmax(self._successes, np.fmax.reduce(flags, axis=1))

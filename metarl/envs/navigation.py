@@ -1,0 +1,54 @@
+"""2D navigation (Finn et al. 2017, section 5.3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from metarl.envs.spec import EnvSpec
+from metarl.envs.task import ArraySlots, Simulator, Slots, Step, Task
+
+_MAX_MOVE = 0.1
+_ARRIVED_WITHIN = 0.01
+
+
+def navigation_spec(horizon: int) -> EnvSpec:
+    return EnvSpec(
+        Box(-np.inf, np.inf, (2,)), Box(-_MAX_MOVE, _MAX_MOVE, (2,)), horizon, goal_size=2
+    )
+
+
+@dataclass(frozen=True)
+class NavigationSimulator(Simulator):
+    def open(self, spec: EnvSpec) -> Slots:
+        return NavigationSlots(spec.max_episode_length)
+
+
+class NavigationSlots(ArraySlots):
+    """A task's `params` is its goal. Every episode starts at the origin."""
+
+    def __init__(self, horizon: int) -> None:
+        self._horizon = horizon
+
+    def set_tasks(self, tasks: Sequence[Task]) -> None:
+        self._goals = np.array([task.params for task in tasks], float)
+        self.states, self.steps = np.zeros_like(self._goals), np.zeros(len(tasks), int)
+
+    def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        self.restart(mask)
+        return self.states.astype(np.float32)
+
+    def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
+        self.advance(self.states + actions.clip(-_MAX_MOVE, _MAX_MOVE), active)
+        # The paper says squared, but its figures are those of the plain distance.
+        distances = np.hypot(*(self.states - self._goals).T)
+        arrived = distances < _ARRIVED_WITHIN
+        return Step(
+            observations=self.states.astype(np.float32),
+            rewards=-distances,
+            terminated=arrived,
+            truncated=self.steps >= self._horizon,
+            successes=arrived,
+            goals=self._goals.astype(np.float32),
+        )

@@ -1,0 +1,81 @@
+"""MAML's presets."""
+
+from typing import TYPE_CHECKING
+
+from metarl.algos.config import MAMLConfig
+from metarl.experiment.presets import Preset, whole_rounds
+
+if TYPE_CHECKING:
+    from metarl.tasks.benchmark import Benchmark
+
+_TINY: Preset = {
+    "trials": 2,
+    "episodes_per_step": 2,
+    "policy_sizes": (16,),
+    "cg_iterations": 3,
+    "passes": 2,
+    "evaluation_goals": 1,
+}
+_PAPERS: Preset = {
+    "trials": 20,
+    "gae_lambda": 1.0,
+    "max_kl": 0.01,
+    "fisher_share": 1.0,
+    "initial_std": 1.0,
+    "overshoot_penalty": 0.0,
+    "normalise_inputs": False,
+    "frame_differences": False,
+    "final_learning_rate_scale": 1.0,
+}
+_FINN_ET_AL: Preset = {
+    "episodes_per_step": 20,
+    "policy_sizes": (100, 100),
+    "activation": "plain-relu",
+    "inner_learning_rate": 0.1,
+    "evaluation_goals": 10,
+}
+_NAVIGATION: Preset = {
+    "steps": 8_000_000,
+    "trials": 20,
+    "episodes_per_step": 20,
+    "policy_sizes": (64, 64),
+    "initial_std": 0.1,
+    "inner_learning_rate": 0.01,
+    "normalise_inputs": False,
+    "evaluation_goals": 10,
+}
+_LOCOMOTION: Preset = {
+    "steps": 20_000_000,
+    "episodes_per_step": 20,
+    "policy_sizes": (64, 64),
+    "inner_learning_rate": 0.1,
+    "evaluation_goals": 10,
+}
+
+
+def maml(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    families, horizon = len(benchmark.train.families), benchmark.spec.max_episode_length
+    if preset == "smoke":
+        return _TINY | {"steps": 16 * horizon}
+    if kind != "metaworld":
+        if preset == "paper":
+            return _PAPERS | _FINN_ET_AL | {"steps": 500 * 20 * 40 * horizon}
+        return _NAVIGATION if kind == "navigation" else _LOCOMOTION
+    # An evaluation plays a whole batch of episodes on each goal.
+    evaluation = {"evaluation_goals": 10 if families == 1 else 1}
+    if preset == "paper":
+        return (
+            _PAPERS
+            | evaluation
+            | {
+                "steps": 300_000_000,
+                "trials": 20 if families <= 10 else families,
+                "episodes_per_step": 10 if families <= 10 else 20,
+                "inner_learning_rate": 1e-4,
+                "entropy_bonus": 5e-5,
+            }
+        )
+    return evaluation | {
+        "trials": whole_rounds(MAMLConfig.trials, families),
+        "steps": 10_000_000 if families <= 10 else 40_000_000,
+    }

@@ -1,0 +1,114 @@
+"""RL2's presets."""
+
+from typing import TYPE_CHECKING
+
+from metarl.algos.config import RL2Config
+from metarl.experiment.presets import Preset, evaluation_goals, whole_rounds
+
+if TYPE_CHECKING:
+    from metarl.tasks.benchmark import Benchmark
+
+_TINY: Preset = {
+    "encoder_sizes": (16,),
+    "core_size": 16,
+    "head_sizes": (16,),
+    "critic_sizes": (16,),
+    "passes": 2,
+    "minibatches": 2,
+    "cg_iterations": 3,
+}
+
+
+def rl2(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    if benchmark.protocol.whole_trial:
+        return _whole_trials(benchmark, kind, preset)
+    families, horizon = len(benchmark.train.families), benchmark.spec.max_episode_length
+    spread = {"initial_std": 0.05} if kind == "navigation" else {}
+    if preset == "smoke":
+        return _TINY | {"trials": 4, "steps": 16 * horizon, "evaluation_goals": 1}
+    if preset == "paper":
+        return evaluation_goals(families) | {
+            "trials": 10 if families <= 10 else 25,
+            "episodes_per_trial": 10,
+            "steps": 300_000_000,
+            "credit_across_episodes": True,
+            "frame_differences": False,
+            "encoder_sizes": (),
+            "core_size": 256,
+            "head_sizes": (),
+            "initial_std": 0.5,
+            "critic": "linear",
+            "passes": 10,
+            "chunk_length": 250,
+            "entropy_bonus": 5e-6,
+            "overshoot_penalty": 0.0,
+            "final_learning_rate_scale": 1.0,
+            "max_kl": 0.01,
+        }
+    return (
+        evaluation_goals(families)
+        | spread
+        | {
+            "trials": whole_rounds(RL2Config.trials, families),
+            "steps": 5_000_000 if families <= 10 else 20_000_000,
+        }
+    )
+
+
+def _whole_trials(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    episodes = benchmark.protocol.episodes
+    length = episodes * benchmark.spec.max_episode_length
+    trial = {
+        "episodes_per_trial": episodes,
+        "chunk_length": length,
+        "credit_across_episodes": True,
+        "critic_sees_memory": True,
+        "normalise_inputs": False,
+        "evaluation_goals": 1000,
+    }
+    if preset == "smoke":
+        return trial | _TINY | {"trials": 32, "steps": 96 * length, "evaluation_goals": 8}
+    if preset == "paper":
+        return trial | {
+            "trials": max(250_000 // length, 1),
+            "steps": 250_000_000,
+            "core_size": 256,
+            "gae_lambda": 0.3,
+            "critic_sees_goal": False,
+            "max_kl": 0.01,
+        }
+    annealing = {
+        "trials": max(10_000 // length, 32),
+        "learning_rate": 2e-3,
+        "final_learning_rate_scale": 0.05,
+        "entropy_bonus": 0.05,
+        "final_entropy_scale": 0.0,
+        "minibatches": 4,
+        "fisher_share": 0.25,
+    }
+    return (
+        trial
+        | annealing
+        | (_BANDIT | {"steps": min(300_000 * length, 15_000_000)} if kind == "bandit" else _MDP)
+    )
+
+
+_BANDIT: Preset = {
+    "encoder_sizes": (32,),
+    "core_size": 64,
+    "head_sizes": (64,),
+    "critic_sizes": (64, 64),
+    "discount": 1.0,
+    "gae_lambda": 0.5,
+    "passes": 3,
+}
+_MDP: Preset = {
+    "steps": 25_000_000,
+    "previous_observation": True,
+    "normalise_inputs": True,
+    "head_sizes": (128,),
+    "critic_sizes": (64, 64),
+    "discount": 0.9,
+    "gae_lambda": 0.0,
+    "passes": 2,
+}

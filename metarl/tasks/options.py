@@ -1,0 +1,57 @@
+"""What can be set on each built-in benchmark. Quick to import: no simulator."""
+
+from dataclasses import dataclass
+
+from metarl.envs.metaworld.suites import ENGINES, REWARD_VERSIONS
+from metarl.settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaWorldOptions(Settings):
+    engine: str = setting("fast", "reference steps the official environments", choices=ENGINES)
+    reward_version: str = setting("v2", "Meta-World's reward functions", choices=REWARD_VERSIONS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BanditOptions(Settings):
+    arms: int = setting(5, "arms of each bandit", low=2, high=1000)
+    pulls: int = setting(10, "pulls in a bandit's trial", low=1, high=10_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Horizon(Settings):
+    horizon: int = setting(200, "most steps in an episode", low=1, high=100_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularMDPOptions(_Horizon, defaults={"horizon": 10}):
+    states: int = setting(10, "states of each tabular MDP", low=2, high=50)
+    actions: int = setting(5, "actions of each tabular MDP", low=2, high=20)
+    episodes: int = setting(10, "episodes in a tabular MDP's trial", low=1, high=10_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NavigationOptions(_Horizon, defaults={"horizon": 100}):
+    goal_range: float = setting(0.5, "how far along each axis a navigation goal may lie", above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocomotionOptions(_Horizon):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheetahVelOptions(LocomotionOptions):
+    max_speed: float = setting(3.0, "the highest goal of cheetah-vel, in m/s", above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AntDirOptions(LocomotionOptions):
+    forward_backward: bool = setting(False, "give ant-dir two directions, not the whole circle")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GymnasiumOptions(Settings):
+    horizon: int | None = setting(
+        None, "most steps in an episode (default: as registered, or 1000)", low=1, high=100_000
+    )

@@ -1,0 +1,181 @@
+"""What must hold whichever the algorithm."""
+
+import copy
+import dataclasses
+import io
+
+import numpy as np
+import pytest
+import torch
+
+import metarl
+from metarl import InputError, LocalSampler, MetaEvaluator, MultiprocessingSampler, make_benchmark
+from metarl.experiment.config import TrainConfig
+from metarl.experiment.recipes import ALGORITHMS, PRESETS
+from metarl.tasks.catalog import find_benchmark
+from tests.toys import Target, families_of, score, smoke, train
+
+every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
+
+
+def navigation():
+    return make_benchmark("navigation", horizon=10)
+
+
+def saved(state):
+    file = io.BytesIO()
+    torch.save(state, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def assert_same_state(a, b):
+    assert (a["rng"], a["tasks"]) == (b["rng"], b["tasks"])
+    for part in ("agent", "learner"):
+        torch.testing.assert_close(a[part], b[part], rtol=0, atol=0)
+
+
+def trainable(algorithm):
+    learner = algorithm._learner
+    modules = [algorithm.agent]
+    if hasattr(learner, "critic"):
+        modules.append(learner.critic.network)
+    if hasattr(learner, "critics"):
+        modules += [
+            learner.critics,
+            learner.targets,
+            torch.nn.ParameterList([learner.log_temperatures]),
+        ]
+    return dict(torch.nn.ModuleList(modules).named_parameters())
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in ALGORITHMS]
+    + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "trpo", "sac")]
+    + [("maml", {"first_order": True}), ("pearl", {"kl_weight": 0, "updates": 1})],
+)
+def test_one_epoch_changes_every_trainable_tensor(name, settings):
+    benchmark = families_of(10, left=lambda: Target(-1), right=lambda: Target(1))
+    algorithm = smoke(name, benchmark, **settings)
+    before = copy.deepcopy(trainable(algorithm))
+    train(algorithm, 1)
+    assert [key for key, tensor in trainable(algorithm).items() if tensor.equal(before[key])] == []
+
+
+@every_algorithm
+def test_a_deterministic_action_is_deterministic_and_a_sampled_one_is_not(name):
+    algorithm, sampler = smoke(name, navigation()), LocalSampler(shards=1)
+    train(algorithm, 1)
+    agent, tasks = algorithm.agent, algorithm.benchmark.test.sample(2)
+    _, [adapted] = sampler.collect(
+        agent, sampler.start(agent, tasks, np.random.default_rng(0)), adapt=True
+    )
+
+    def actions(seed, deterministic):
+        shard = dataclasses.replace(adapted, rng=np.random.default_rng(seed))
+        return sampler.collect(agent, [shard], deterministic=deterministic)[0].actions.tolist()
+
+    assert actions(0, True) == actions(1, True)
+    assert actions(0, False) != actions(1, False)
+
+
+@every_algorithm
+def test_evaluating_changes_nothing_and_a_snapshot_scores_the_same(name):
+    protocol = {"goals": 3, "adaptation_episodes": 2, "episodes": 1}
+    algorithm, other = smoke(name, navigation()), smoke(name, navigation(), seed=1)
+    train(algorithm, 2)
+    before = saved(algorithm.state_dict())
+    result = score(algorithm, **protocol)
+    assert_same_state(algorithm.state_dict(), before)
+    assert score(other, **protocol) != result
+    other.load_state_dict(before)
+    assert_same_state(other.state_dict(), before)
+    assert score(other, **protocol) == result
+
+
+@pytest.mark.parametrize("name", ["rl2", "rl2-trpo", "maml", "maml-ppo"])
+def test_a_restored_state_carries_on_exactly(name):
+    original, restored = smoke(name, navigation()), smoke(name, navigation(), seed=1)
+    train(original, 2)
+    restored.load_state_dict(saved(original.state_dict()))
+    assert train(original, 2)[-1].statistics == train(restored, 2)[-1].statistics
+
+
+@pytest.fixture(scope="module")
+def workers():
+    with MultiprocessingSampler(workers=2, shards=3) as sampler:
+        yield sampler
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("rl2-trpo", {}),
+        ("maml", {"trials": 4, "inner_steps": 2}),
+        ("pearl", {"trials": 4}),
+        ("ppo", {"slots_per_family": 4, "slot_steps": 7}),
+        ("sac", {"slots_per_family": 4, "slot_steps": 3}),
+    ],
+)
+def test_workers_and_evaluations_in_between_leave_training_as_it_is(name, settings, workers):
+    def trained(sampler, evaluate):
+        algorithm = smoke(name, make_benchmark("cheetah-vel", horizon=10), **settings)
+        protocol = metarl.EvaluationProtocol(goals=2, adaptation_episodes=1, episodes=1)
+        for _ in range(3):
+            algorithm.train_epoch(sampler, 0)
+            if evaluate:
+                MetaEvaluator(algorithm.benchmark, protocol=protocol).evaluate(
+                    algorithm.agent, sampler
+                )
+        return algorithm.state_dict()
+
+    assert_same_state(trained(workers, True), trained(LocalSampler(shards=3), False))
+
+
+@every_algorithm
+def test_training_leaves_the_global_generators_alone(name):
+    torch_state, numpy_state = torch.get_rng_state(), np.random.get_state()[1].copy()
+    train(smoke(name, navigation()), 1)
+    assert torch.get_rng_state().equal(torch_state)
+    assert (np.random.get_state()[1] == numpy_state).all()
+
+
+@pytest.mark.parametrize(
+    ("benchmark_name", "names"),
+    [
+        *[(b, "rl2 rl2-trpo maml maml-ppo pearl") for b in ("ml1:reach-v3", "ml10", "ml45")],
+        *[(b, "ppo trpo sac") for b in ("mt1:reach-v3", "mt10", "mt50", "Pendulum-v1")],
+        *[(b, " ".join(ALGORITHMS)) for b in ("navigation", "cheetah-dir")],
+        *[(b, "rl2 rl2-trpo") for b in ("bandit", "tabular-mdp")],
+    ],
+)
+def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names):
+    benchmark, kind = make_benchmark(benchmark_name), find_benchmark(benchmark_name)[1].kind
+    for entry in (ALGORITHMS[name] for name in names.split()):
+        forms = [other.config for other in ALGORITHMS.values() if other.preset is entry.preset]
+        for preset in PRESETS:
+            values = entry.preset(benchmark, kind, preset)
+            assert values.keys() <= {key for c in (*forms, TrainConfig) for key in c.names()}
+            assert values["steps"] > 0
+            own = {key: values[key] for key in values if key in entry.config.names()}
+            algorithm = entry.build(benchmark, entry.config(**own), 0)
+            assert dataclasses.asdict(algorithm.config).items() >= own.items()
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: metarl.SAC(make_benchmark("CartPole-v1")), "continuous actions.*try ppo"),
+        (lambda: metarl.PEARL(make_benchmark("bandit")), "continuous actions.*try rl2"),
+        (lambda: metarl.MAML(make_benchmark("tabular-mdp")), "maml can't do; try rl2"),
+        (lambda: metarl.PPO(make_benchmark("bandit")), "ppo can't do; try rl2"),
+        (lambda: metarl.TRPO(make_benchmark("ml10")), "may not be told its family"),
+        (lambda: metarl.MAML(navigation(), metarl.MAMLPPOConfig()), "takes a MAMLConfig"),
+        (lambda: smoke("ppo", navigation(), task_heads=True), "task_input is none"),
+        (lambda: smoke("maml", navigation(), trials=99_999, inner_steps=9), "steps a batch"),
+        (lambda: smoke("sac", navigation(), replay_size=10**10), "would take 320 GB"),
+    ],
+)
+def test_an_algorithm_refuses_what_it_cannot_do(build, message):
+    with pytest.raises(InputError, match=message):
+        build()

@@ -1,0 +1,124 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from metarl import Benchmark, EnvSpec, LocalSampler, SetTaskSampler, make_benchmark
+from metarl.evaluation.outcomes import Outcomes
+from metarl.learners.replay import Transitions
+from metarl.nets.context import Belief
+from tests.toys import Counter, Target, families_of, score, smoke, train
+
+RNG = np.random.default_rng
+SAMPLER = LocalSampler(shards=1)
+
+
+def test_a_product_of_gaussians_against_worked_numbers():
+    # N(2, 1/3) times the prior N(0, 1) is N(1.5, 1/4).
+    belief = Belief.prior(1, 1).times(Belief(torch.tensor([[3.0]]), torch.tensor([[6.0]])))
+    assert belief.sample(torch.tensor([[0.0], [2.0]])).tolist() == [[1.5], [2.5]]
+    normal = torch.distributions.Normal
+    expected = torch.distributions.kl_divergence(normal(1.5, 0.5), normal(0.0, 1.0))
+    assert belief.divergence_from_prior().item() == pytest.approx(expected.item())
+
+
+def test_every_task_starts_from_the_prior_and_adapts_on_its_own_episodes_alone():
+    benchmark = families_of(6, long=Counter, short=lambda: Counter(2))
+    algorithm = smoke("pearl", benchmark)
+    train(algorithm, 1)
+    agent, tasks = algorithm.agent, sorted(benchmark.train.sample(2), key=lambda task: task.id)
+    start = SAMPLER.start(agent, tasks, RNG(0))
+    assert (start[0].memory["precision"] == 1).all() and not start[0].memory["weighted_mean"].any()
+
+    first, middle = SAMPLER.collect(agent, start, adapt=True)
+    second, [end] = SAMPLER.collect(agent, middle, adapt=True)
+    for slot, length in enumerate([6, 2]):
+        fields = zip(Transitions.of(first), Transitions.of(second), strict=True)
+        own = [np.concatenate([a[slot, :length], b[slot, :length]])[None] for a, b in fields]
+        expected = agent.posterior(Transitions(*own))
+        for name, tensor in expected._asdict().items():
+            torch.testing.assert_close(torch.tensor(end.memory[name][slot]), tensor[0])
+
+
+def test_z_is_drawn_from_the_posterior_at_each_episodes_start():
+    agent = smoke("pearl", make_benchmark("navigation"), latent_size=1).agent
+    memory = agent.initial_state(["navigation"] * 4000)
+    memory |= {"precision": 4 * memory["precision"], "weighted_mean": 12 * memory["precision"]}
+    starting = np.arange(4000) > 0
+    z = agent.begin_episode(memory, starting, RNG(0))["z"][:, 0]
+    assert z[0] == 0 and (z[1:].mean(), z[1:].std()) == pytest.approx((3, 0.5), abs=0.03)
+    assert (agent.begin_episode(memory, starting, None)["z"][1:] == 3).all()
+
+
+@pytest.mark.parametrize("sees_next", [False, True])
+def test_the_next_observation_is_context_only_when_asked_for(sees_next):
+    agent = smoke(
+        "pearl", make_benchmark("navigation"), next_observation_in_context=sees_next
+    ).agent
+    shards = SAMPLER.start(agent, make_benchmark("navigation").train.sample(1), RNG(0))
+    steps = Transitions.of(SAMPLER.collect(agent, shards)[0])
+    moved = steps._replace(next_observations=steps.next_observations + 1)
+    assert agent.posterior(steps).mean.equal(agent.posterior(moved).mean) is not sees_next
+
+
+@pytest.mark.parametrize(("posterior_context", "kept"), [(True, 15), (False, 5)])
+def test_each_task_has_buffers_of_its_own(posterior_context, kept):
+    benchmark = families_of(5, near=lambda: Target(0), far=lambda: Target(100))
+    settings = {"posterior_episodes": 2, "posterior_context": posterior_context, "tasks": 50}
+    algorithm = smoke("pearl", benchmark, **settings)
+    train(algorithm, 1)
+    far = np.array([task.family == "far" for task in algorithm._tasks])
+    for buffer, size in ((algorithm._replay, 15), (algorithm._contexts, kept)):
+        rewards = buffer.sample(np.arange(2), 500, RNG(0)).rewards
+        assert ((rewards < -50) == far[:, None]).all()
+        assert [len(set(row)) for row in rewards.tolist()] == [size, size]
+
+
+def test_the_bottleneck_pulls_the_posterior_towards_the_prior():
+    def divergence(weight):
+        algorithm = smoke(
+            "pearl",
+            make_benchmark("navigation", horizon=10),
+            kl_weight=weight,
+            updates=100,
+            learning_rate=0.01,
+        )
+        return train(algorithm, 2)[-1].statistics["PosteriorKL"]
+
+    assert divergence(1.0) < 0.2 * divergence(0.0)
+
+
+def test_pearl_learns_to_infer_its_task_and_is_misled_by_another_ones_context():
+    benchmark = Benchmark(
+        name="targets",
+        spec=EnvSpec(Target.observation_space, Target.action_space, 10),
+        train=SetTaskSampler(Target, seed=0),
+        test=SetTaskSampler(Target, seed=1),
+    )
+    sizes = {"policy_sizes": (32, 32), "critic_sizes": (32, 32), "encoder_sizes": (32, 32)}
+    algorithm = smoke(
+        "pearl",
+        benchmark,
+        **sizes,
+        tasks=200,
+        trials=50,
+        updates=100,
+        meta_batch=16,
+        batch_size=128,
+        latent_size=2,
+        discount=0,
+        reward_scale=1,
+        learning_rate=0.003,
+        temperature=0.2,
+        target_entropy=0,
+    )
+    train(algorithm, 8)
+    adapted = score(algorithm, goals=40, adaptation_episodes=2, episodes=1)["average_return"]
+    unadapted = score(algorithm, goals=40, adaptation_episodes=0, episodes=1)["average_return"]
+
+    agent, tasks = algorithm.agent, benchmark.test.sample(40)
+    _, [shard] = SAMPLER.collect(agent, SAMPLER.start(agent, tasks, RNG(0)), episodes=2, adapt=True)
+    swapped = dataclasses.replace(shard, tasks=tasks[::-1])
+    misled = Outcomes.of(SAMPLER.collect(agent, [swapped], deterministic=True)[0]).returns.mean()
+    assert adapted > -2.5 and unadapted < -6 and misled < -7
