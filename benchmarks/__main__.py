@@ -1,16 +1,13 @@
-"""Run the benchmarks. With no section named, also write the table in docs/performance.md."""
+"""Run the benchmarks, and write each section's table into the docs."""
 
 import argparse
 import importlib
-import re
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
 
 from benchmarks.rounds import Row
+from benchmarks.tables import line, write_table
 
-SECTIONS = ("engine", "sampler", "training", "startup", "memory")
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
+SECTIONS = ("engine", "sampler", "training", "updates", "single_task", "startup", "memory")
 
 
 def main() -> None:
@@ -20,21 +17,12 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)  # the scripted experts' and Gymnasium's checks
 
-    lines = [_line(Row.HEADERS), _line(["---"] * len(Row.HEADERS))]
-    print(*lines, sep="\n")
     for section in arguments.section or SECTIONS:
+        rows = []
         for row in importlib.import_module(f"benchmarks.{section}").rows(arguments.rounds):
-            lines.append(_line(row.cells()))
-            print(lines[-1], flush=True)
-    if not arguments.section:
-        table = "\n".join(lines)
-        page = PAGE.read_text(encoding="utf-8")
-        page = re.sub(r"(?s)(<!-- table -->\n).*(<!-- end -->)", rf"\1{table}\n\2", page)
-        PAGE.write_text(page, encoding="utf-8")
-
-
-def _line(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(cells) + " |"
+            rows.append(row.cells())
+            print(line(rows[-1]), flush=True)
+        write_table(section, Row.HEADERS, rows)
 
 
 if __name__ == "__main__":

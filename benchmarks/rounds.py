@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchmarks.tables import verdict
+
 
 def interleaved(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """Each contender's figure in every round. Taking turns spreads a noisy machine's moods."""
@@ -33,8 +35,7 @@ class Row:
     HEADERS = ("What", "metarl", "Beside", "Ratio (range)", "Target", "Met")
 
     def cells(self) -> list[str]:
-        verdict = {True: "yes", False: "**no**", None: ""}[self.met]
-        return [self.what, self.ours, self.beside, self.result, self.target, verdict]
+        return [self.what, self.ours, self.beside, self.result, self.target, verdict(self.met)]
 
 
 def compare(

@@ -71,9 +71,7 @@ class MAMLPPOConfig(MAMLSettings, PPOSettings, defaults=_MAML | {"minibatches": 
 
 
 @dataclass(frozen=True, kw_only=True)
-class PEARLConfig(
-    SACSettings, FeedForwardSettings, _Trials, defaults={"trials": 10, "batch_size": 512}
-):
+class PEARLConfig(SACSettings, FeedForwardSettings, _Trials, defaults={"trials": 10}):
     tasks: int = setting(
         100, "training tasks, drawn once, each with its own buffers", low=1, high=100_000
     )
@@ -83,7 +81,7 @@ class PEARLConfig(
     posterior_episodes: int = setting(
         1, "then episodes with z from the posterior so far", low=0, high=10_000
     )
-    updates: int = setting(1000, "gradient steps after each collection", low=1)
+    updates: int = setting(500, "gradient steps after each collection", low=1)
     meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
     latent_size: int = setting(5, "dimensions of z", low=1, high=1024)
     encoder_sizes: tuple[int, ...] = setting(
@@ -93,11 +91,11 @@ class PEARLConfig(
         64, "transitions that give a task's z in an update", low=1, high=100_000
     )
     context_episodes: int = setting(
-        4, "a task's context buffer, in full-length episodes", low=1, high=10_000
+        2, "a task's context buffer, in full-length episodes", low=1, high=10_000
     )
     posterior_context: bool = setting(True, "let posterior episodes into the context buffer too")
     next_observation_in_context: bool = setting(False, "for tasks that differ in their dynamics")
-    kl_weight: float = setting(1e-3, "weight of the posterior's divergence from the prior", low=0)
+    kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -127,5 +127,5 @@ def sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
             }
         )
     if families == 1:
-        return common | {"steps": 300_000, "slots_per_family": 4, "updates": 10, "collections": 250}
+        return common | {"steps": 150_000, "slots_per_family": 4, "updates": 10, "collections": 250}
     return common | {"steps": 300_000 * families, "batch_size": max(256, 10 * families)}

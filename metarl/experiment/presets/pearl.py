@@ -34,21 +34,18 @@ _PAPERS: Preset = {
     "frame_differences": False,
     "posterior_context": False,
     "prior_episodes": 2,
-    "context_episodes": 2,
     "posterior_episodes": 3,
     "trials": 5,
     "updates": 2000,
 }
 _DEFAULTS: dict[str, Preset] = {
-    # Many tasks, each with only its last trial as context: the encoder can't learn them by heart.
+    # Enough tasks that the encoder can't learn their contexts by heart.
     "navigation": {
         "steps": 4_000_000,
         "tasks": 2000,
         "trials": 200,
-        "context_episodes": 2,
         "updates": 200,
         "meta_batch": 32,
-        "batch_size": 256,
         "context_size": 48,
         "latent_size": 3,
         "kl_weight": 3e-4,
@@ -61,7 +58,18 @@ _DEFAULTS: dict[str, Preset] = {
         "temperature": 0.1,
         "target_entropy": 0.0,
     },
-    "locomotion": {"steps": 800_000},
+    "locomotion": {
+        "steps": 2_400_000,
+        "tasks": 400,
+        "trials": 40,
+        "updates": 1000,
+        "latent_size": 3,
+        "kl_weight": 3e-4,
+        "activation": "plain-relu",
+        "discount": 0.95,
+        "reward_scale": 0.5,
+        "target_entropy": -0.5,
+    },
 }
 
 

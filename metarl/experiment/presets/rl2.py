@@ -103,12 +103,15 @@ _BANDIT: Preset = {
     "passes": 3,
 }
 _MDP: Preset = {
-    "steps": 25_000_000,
+    "steps": 30_000_000,
+    "trials": 128,
     "previous_observation": True,
-    "normalise_inputs": True,
     "head_sizes": (128,),
-    "critic_sizes": (64, 64),
-    "discount": 0.9,
+    "critic_sizes": (64,),
+    "critic_sees_memory": False,
+    # An action says little about where play goes next, so far-off rewards are mostly noise.
+    "discount": 0.5,
     "gae_lambda": 0.0,
-    "passes": 2,
+    "passes": 1,
+    "minibatches": 8,
 }

@@ -1,0 +1,139 @@
+"""Train each algorithm where the answer is known, and write the table in docs/results.md.
+
+Runs take one core each, side by side. Their configs, curves and scores go to data/baselines.
+"""
+
+import argparse
+import csv
+import dataclasses
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.tables import ROOT, line, verdict, write_table
+from metarl.cores import available_cores
+from metarl.evaluation.outcomes import Outcomes
+from metarl.experiment.saved_run import open_run
+from metarl.sampling.local import LocalSampler
+
+BASELINES = ROOT / "data/baselines"
+ONE_CORE = ["--threads", "1", "--sampler", "local", "--shards", "1"]
+HEADERS = ("Run", "Steps", "Minutes", "Measured", "Result", "Target", "Met")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    words: str  # after `metarl train`
+    minutes: int | None  # allowed
+    figure: str | None = None  # of the evaluation; None to judge by the training curve
+    target: float = 0
+    wrong_context: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.words.replace("--", "").replace(" ", "-").replace(":", "-")
+
+
+EXPERIMENTS = [
+    Experiment("pearl cheetah-vel", 45, "average_return", -80, wrong_context=True),
+    Experiment("rl2 tabular-mdp", 30, "average_return", 130),
+    Experiment("rl2 bandit --pulls 100", 30, "average_return", 76),
+    Experiment("maml navigation", 10, "average_return", -12),
+    Experiment("pearl navigation", 10, "average_return", -12, wrong_context=True),
+    Experiment("sac mt1:reach-v3", None, "success_rate", 0.9),
+    Experiment("sac mt1:door-open-v3", None, "success_rate", 0.9),
+    Experiment("maml ml10", 15),
+    Experiment("pearl ml10", 15),
+]
+
+
+def run(experiment: Experiment, scratch: Path) -> None:
+    directory, kept = scratch / experiment.name, BASELINES / experiment.name
+    limit = ["--minutes", str(experiment.minutes)] if experiment.minutes else []
+    _metarl("train", *experiment.words.split(), *limit, *ONE_CORE, "--log-dir", str(directory))
+    kept.mkdir(exist_ok=True)
+    if experiment.figure:
+        result = json.loads(_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
+        if experiment.wrong_context:
+            result["average_return_with_wrong_context"] = _wrong_context_return(directory)
+        text = json.dumps(result, indent=2) + "\n"
+        (kept / f"evaluation-{result['protocol']['split']}.json").write_text(text)
+    for name in ("config.json", "progress.csv"):
+        shutil.copy(directory / name, kept)
+    print(*map(line, rows(experiment)), sep="\n", flush=True)
+
+
+def _metarl(*words: str) -> str:
+    command = [sys.executable, "-m", "metarl", *words]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def _wrong_context_return(directory: Path) -> float:
+    """Adapt on each test task as the protocol says, then play the next task with that memory."""
+    algorithm = open_run(directory).algorithm
+    agent, benchmark = algorithm.agent, algorithm.benchmark
+    assert benchmark.test is not None
+    tasks = benchmark.test.evaluation_tasks(benchmark.protocol.goals, algorithm.seed)
+    with LocalSampler(shards=1) as sampler:
+        shards = sampler.start(agent, tasks, np.random.default_rng(algorithm.seed))
+        for _ in range(benchmark.protocol.unscored_episodes):
+            _, shards = sampler.collect(agent, shards, adapt=True)
+        swapped = [dataclasses.replace(shards[0], tasks=tasks[1:] + tasks[:1])]
+        episodes = benchmark.protocol.episodes
+        batch, _ = sampler.collect(agent, swapped, episodes=episodes, deterministic=True)
+    return float(Outcomes.of(batch).returns.mean())
+
+
+def rows(experiment: Experiment) -> list[list[str]]:
+    kept = BASELINES / experiment.name
+    with (kept / "progress.csv").open() as file:
+        epochs = list(csv.DictReader(file))
+    minutes = float(epochs[-1]["Time/Total"]) / 60
+    allowed = f" of {experiment.minutes}" if experiment.minutes else ""
+    steps = f"{int(epochs[-1]['TotalEnvSteps']) / 1e6:.3g}M"
+    heading = [f"`{experiment.words}`", steps, f"{minutes:.1f}{allowed}"]
+    if experiment.figure is None:
+        first, last = (
+            statistics.mean(float(epoch["Average/AverageReturn"]) for epoch in some)
+            for some in (epochs[:5], epochs[-5:])
+        )
+        measured = "training return, first and last 5 epochs"
+        return [[*heading, measured, f"{first:.0f} to {last:.0f}", "a rise", verdict(last > first)]]
+
+    [path] = kept.glob("evaluation-*.json")
+    result: dict[str, Any] = json.loads(path.read_text())
+    score, target = result[experiment.figure], experiment.target
+    cells = ["return on test tasks", f"{score:.1f}", f"≥ {target}"]
+    if experiment.figure == "success_rate":
+        cells = ["success on its 50 goals", f"{score:.0%}", f"≥ {target:.0%}"]
+    found = [[*heading, *cells, verdict(score >= target)]]
+    if experiment.wrong_context:
+        wrong = result["average_return_with_wrong_context"]
+        cells = ["with another task's context", f"{wrong:.1f}", "twice the cost or more"]
+        found.append(["", "", "", *cells, verdict(wrong <= 2 * score)])
+    return found
+
+
+def main() -> None:
+    by_name = {experiment.name: experiment for experiment in EXPERIMENTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="*", choices=by_name, default=by_name, help="keep the others' last results"
+    )
+    parser.add_argument("--log-dir", type=Path, default=ROOT / "data/local/results")
+    arguments = parser.parse_args()
+    with ThreadPoolExecutor(available_cores()) as pool:
+        list(pool.map(lambda name: run(by_name[name], arguments.log_dir), arguments.only))
+    write_table("results", HEADERS, [row for each in EXPERIMENTS for row in rows(each)])
+
+
+if __name__ == "__main__":
+    main()
