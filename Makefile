@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
-RUN := data/local/rl2-ml10-$(shell date +%Y%m%d-%H%M%S)
+NOW := $(shell date +%Y%m%d-%H%M%S)
+RUN := data/local/rl2-ml10-$(NOW)
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench results
 
 # About five minutes on two cores; the time limit is for slower machines.
 run: .venv/installed
@@ -21,6 +22,12 @@ lint: .venv/installed
 bench: .venv/installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m benchmarks
+
+# About an hour and a quarter on two cores.
+results: .venv/installed
+	$(INSTALL) --editable ".[bench]"
+	$(BIN)/python -m benchmarks.results --log-dir data/local/results-$(NOW)
+	$(BIN)/python -m benchmarks --section single_task
 
 .venv/installed: setup.cfg constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("metarl needs Python 3.11 to 3.13: try make PYTHON=python3.11")'

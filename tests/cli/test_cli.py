@@ -1,23 +1,15 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import metarl
 from metarl.cli.main import main
+from tests.commands import run_python
 
 ROOT = Path(__file__).parents[2]
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
-
-
-def run_python(*words, cwd=None):
-    command = [sys.executable, *map(str, words)]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
 
 
 def smoke(benchmark, run, *flags):
@@ -63,14 +55,35 @@ def test_the_reference_engine_trains_and_scores_like_the_fast_one(tmp_path, caps
 
 
 @pytest.mark.parametrize(
-    ("launcher", "held_out"), [("rl2_ml10.py", "shelf-place-v3"), ("rl2_ml45.py", "door-lock-v3")]
+    ("words", "protocol"),
+    [
+        ("rl2-trpo tabular-mdp --states 3 --episodes 2", "--goals 8"),
+        ("maml navigation --inner-steps 2", "--goals 1 --episodes 1"),
+        ("maml-ppo ml1:reach-v3 --first-order", "--goals 1 --episodes 1"),
+        ("pearl ant-dir --horizon 20", "--goals 1 --adaptation-episodes 1 --episodes 1"),
+        ("ppo cartpole-v1", ""),
+        ("trpo FrozenLake-v1", ""),
+        ("sac mt10 --task-heads", "--goals 1"),
+    ],
 )
-def test_a_launchers_run_can_be_evaluated(tmp_path, launcher, held_out):
-    flags = ["--steps", 1, "--evaluation-goals", 0, "--log-dir", "run"]
-    run_python(ROOT / "launchers" / launcher, *flags, cwd=tmp_path)
-    light = ["--goals", 1, "--adaptation-episodes", 1, "--episodes", 1]
-    table = run_python("-m", "metarl", "evaluate", "run", *light, cwd=tmp_path)
-    assert held_out in table and "Average" in table and "reach-v3" not in table
+def test_a_fresh_process_repeats_any_algorithms_logged_evaluation(
+    words, protocol, tmp_path, read_progress
+):
+    quick = ["--preset", "smoke", "--threads", "1", "--sampler", "local", "--steps", "1"]
+    assert main(["train", *words.split(), *quick, "--log-dir", str(tmp_path)]) == 0
+    command = ["evaluate", tmp_path, *protocol.split(), "--sampler", "local", "--json"]
+    result, [row] = json.loads(run_python("-m", "metarl", *command)), read_progress(tmp_path)
+    prefix = {"test": "MetaTest", "train": "Evaluation"}[result["protocol"]["split"]]
+    assert result["average_return"] == float(row[f"{prefix}/Average/AverageReturn"])
+    recorded = {"goals", "adaptation_episodes", "adaptation_steps", "episodes", "benchmark", "seed"}
+    assert recorded < result["protocol"].keys() and "mujoco" in result["versions"]
+
+
+def test_help_shows_the_named_algorithms_flags_alone(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "maml", "--help"])
+    out = capsys.readouterr().out
+    assert "--inner-steps" in out and "--max-kl" in out and "--latent-size" not in out
 
 
 @pytest.mark.parametrize("benchmark", ["bandit", "ml1:reach-v3"])
@@ -116,6 +129,12 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         ("train rl2 ml10 --learning-rate nan", "learning_rate must be a finite number"),
         ("train rl2 ml10 --trials 9999 --sampler local", "limit of 5,000,000 steps a batch"),
         ("train rl2 ml10 --arms 3", "--arms doesn't apply to ml10"),
+        ("train ppo Pendulum-v1 --engine fast", "--engine doesn't apply to Pendulum-v1"),
+        ("train maml ml10 --clip-range 0.1", "--clip-range doesn't apply to maml"),
+        ("train ppo CartPole-v9", "did you mean 'CartPole-v1'"),
+        ("train ppo LunarLander-v3", "Gymnasium can't make LunarLander-v3"),
+        ("train sac CartPole-v1", "sac needs continuous actions"),
+        ("train maml bandit --sampler local", "maml can't do; try rl2"),
         ("train rl2 ml10 --log-dir run", "already holds a run"),
         ("train rl2 ml10 --log-dir run/config.json", "is a file"),
         ("evaluate rnu", "no such folder; did you mean run?"),
@@ -154,7 +173,9 @@ def test_a_damaged_run_is_named(pattern, damage, message, tmp_path, capsys):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("command", ["--help", "list", "train --help", "evaluate --help"])
+@pytest.mark.parametrize(
+    "command", ["--help", "list", "train --help", "train pearl --help", "evaluate --help"]
+)
 def test_quick_commands_import_nothing_heavy(command):
     script = f"""
 import contextlib, sys

@@ -1,0 +1,39 @@
+"""Train PEARL on Meta-World's ML45. Copy this file and edit it.
+
+python launchers/pearl_ml45.py --seed 1
+metarl evaluate data/local/pearl_ml45
+"""
+
+import argparse
+
+import metarl
+
+
+@metarl.wrap_experiment(snapshot_mode="last")
+def pearl_ml45(
+    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int
+) -> None:
+    # Workers start here, and load their libraries while the rest is built.
+    with metarl.MultiprocessingSampler() as sampler:
+        benchmark = metarl.make_benchmark("ml45", seed=seed)
+        config = metarl.PEARLConfig(
+            trials=len(benchmark.train.families),
+            tasks=10 * len(benchmark.train.families),
+            updates=500,
+            latent_size=5,
+            kl_weight=1e-4,
+        )
+        metarl.Trainer(context).train(
+            metarl.PEARL(benchmark, config, seed=seed),
+            sampler,
+            metarl.TrainConfig(steps=steps, evaluation_goals=evaluation_goals),
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Train PEARL on ML45.")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=8_000_000)
+    parser.add_argument("--evaluation-goals", type=int, default=1, help="0 turns them off")
+    parser.add_argument("--log-dir", help="default: a new folder in data/local")
+    pearl_ml45(**vars(parser.parse_args()))

@@ -1,0 +1,38 @@
+"""Train RL2 with TRPO on Meta-World's ML10. Copy this file and edit it.
+
+python launchers/rl2_trpo_ml10.py --seed 1
+metarl evaluate data/local/rl2_trpo_ml10
+"""
+
+import argparse
+
+import metarl
+
+
+@metarl.wrap_experiment(snapshot_mode="last")
+def rl2_trpo_ml10(
+    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int
+) -> None:
+    # Workers start here, and load their libraries while the rest is built.
+    with metarl.MultiprocessingSampler() as sampler:
+        benchmark = metarl.make_benchmark("ml10", seed=seed)
+        config = metarl.RL2TRPOConfig(
+            trials=4 * len(benchmark.train.families),
+            episodes_per_trial=2,
+            core="gru",
+            max_kl=0.02,
+        )
+        metarl.Trainer(context).train(
+            metarl.RL2TRPO(benchmark, config, seed=seed),
+            sampler,
+            metarl.TrainConfig(steps=steps, evaluation_goals=evaluation_goals),
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Train RL2 with TRPO on ML10.")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=5_000_000)
+    parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
+    parser.add_argument("--log-dir", help="default: a new folder in data/local")
+    rl2_trpo_ml10(**vars(parser.parse_args()))

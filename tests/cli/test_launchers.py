@@ -1,0 +1,52 @@
+import contextlib
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import metarl
+from metarl.cli import train
+from metarl.cli.main import main
+from metarl.experiment.recipes import ALGORITHMS
+from tests.commands import run_python
+
+LAUNCHERS = Path(__file__).parents[2] / "launchers"
+RECIPES = [
+    (name, suite)
+    for name in ALGORITHMS
+    for suite in (("mt10", "mt50") if name in ("ppo", "trpo", "sac") else ("ml10", "ml45"))
+]
+
+
+@pytest.mark.parametrize(("name", "suite"), RECIPES)
+def test_a_launcher_builds_the_commands_recipe(name, suite, tmp_path, monkeypatch):
+    recipes = []
+
+    def record(self, algorithm, sampler, config):
+        recipes.append((algorithm.name, algorithm.benchmark._recipe, algorithm.config, config))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(metarl.Trainer, "train", record)
+    monkeypatch.setattr(metarl, "MultiprocessingSampler", contextlib.nullcontext)
+    monkeypatch.setattr(train, "make_sampler", contextlib.nullcontext)
+    monkeypatch.setattr(sys, "argv", ["launcher", "--seed", "3"])
+    runpy.run_path(str(LAUNCHERS / f"{name.replace('-', '_')}_{suite}.py"), run_name="__main__")
+    assert main(["train", name, suite, "--seed", "3"]) == 0
+    assert recipes[0] == recipes[1]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "scored", "unscored"),
+    [
+        ("rl2_ml45.py", "door-lock-v3", "reach-v3"),
+        ("maml_ml10.py", "shelf-place-v3", "reach-v3"),
+        ("ppo_mt10.py", "reach-v3", "shelf-place-v3"),
+    ],
+)
+def test_a_launchers_run_can_be_evaluated(tmp_path, launcher, scored, unscored):
+    flags = ["--steps", 1, "--evaluation-goals", 0, "--log-dir", "run"]
+    run_python(LAUNCHERS / launcher, *flags, cwd=tmp_path)
+    light = ["--goals", 1, "--adaptation-episodes", 1, "--episodes", 1]
+    table = run_python("-m", "metarl", "evaluate", "run", *light, cwd=tmp_path)
+    assert scored in table and "Average" in table and unscored not in table
