@@ -112,6 +112,6 @@ _MDP: Preset = {
     # An action says little about where play goes next, so far-off rewards are mostly noise.
     "discount": 0.5,
     "gae_lambda": 0.0,
-    "passes": 1,
-    "minibatches": 8,
+    "entropy_bonus": 0.02,
+    "passes": 2,
 }
