@@ -7,7 +7,16 @@ import warnings
 from benchmarks.rounds import Row
 from benchmarks.tables import line, write_table
 
-SECTIONS = ("engine", "sampler", "training", "updates", "single_task", "startup", "memory")
+SECTIONS = (
+    "engine",
+    "sampler",
+    "training",
+    "updates",
+    "single_task",
+    "snapshots",
+    "startup",
+    "memory",
+)
 
 
 def main() -> None:

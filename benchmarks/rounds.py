@@ -47,6 +47,7 @@ def compare(
     at_least: float | None = None,
     at_most: float | None = None,
     unit: str = "{:,.0f} steps/s",
+    digits: int = 2,
 ) -> Row:
     """The ratio is the median of each round's own ratio."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
@@ -60,7 +61,7 @@ def compare(
         what,
         unit.format(statistics.median(ours)),
         f"{peer}: {unit.format(statistics.median(theirs))}",
-        f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+        f"{ratio:.{digits}f} ({min(ratios):.{digits}f} to {max(ratios):.{digits}f})",
         target,
         met,
     )

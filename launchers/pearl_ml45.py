@@ -11,7 +11,7 @@ import metarl
 
 @metarl.wrap_experiment(snapshot_mode="last")
 def pearl_ml45(
-    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int
+    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int, device: str
 ) -> None:
     # Workers start here, and load their libraries while the rest is built.
     with metarl.MultiprocessingSampler() as sampler:
@@ -24,7 +24,7 @@ def pearl_ml45(
             kl_weight=1e-4,
         )
         metarl.Trainer(context).train(
-            metarl.PEARL(benchmark, config, seed=seed),
+            metarl.PEARL(benchmark, config, seed=seed, device=device),
             sampler,
             metarl.TrainConfig(steps=steps, evaluation_goals=evaluation_goals),
         )
@@ -35,5 +35,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, default=8_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=1, help="0 turns them off")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")
     pearl_ml45(**vars(parser.parse_args()))

@@ -11,7 +11,7 @@ import metarl
 
 @metarl.wrap_experiment(snapshot_mode="last")
 def sac_mt10(
-    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int
+    context: metarl.ExperimentContext, seed: int, steps: int, evaluation_goals: int, device: str
 ) -> None:
     # SAC updates every few steps, too often to pay for a round trip to a worker.
     with metarl.LocalSampler(shards=1) as sampler:
@@ -24,7 +24,7 @@ def sac_mt10(
             task_heads=False,
         )
         metarl.Trainer(context).train(
-            metarl.SAC(benchmark, config, seed=seed),
+            metarl.SAC(benchmark, config, seed=seed, device=device),
             sampler,
             metarl.TrainConfig(steps=steps, evaluation_goals=evaluation_goals),
         )
@@ -35,5 +35,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, default=3_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")
     sac_mt10(**vars(parser.parse_args()))

@@ -30,6 +30,7 @@ from .experiment.trainer import Trainer as Trainer
 from .sampling.batch import EpisodeBatch as EpisodeBatch
 from .sampling.local import LocalSampler as LocalSampler
 from .sampling.processes import MultiprocessingSampler as MultiprocessingSampler
+from .sampling.ray_actors import RaySampler as RaySampler
 from .tasks.benchmark import Benchmark as Benchmark
 from .tasks.catalog import make_benchmark as make_benchmark
 from .tasks.env_samplers import ConstructEnvsSampler as ConstructEnvsSampler

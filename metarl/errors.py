@@ -1,7 +1,11 @@
-"""The errors that metarl raises on purpose."""
+"""The errors that metarl raises on purpose, and the notices that it gives."""
 
 import difflib
+import logging
 from collections.abc import Iterable
+
+# Trouble that a run carries on through. A trainer puts it in the run's log.
+notices = logging.getLogger("metarl")
 
 
 class MetaRLError(Exception):
@@ -17,7 +21,11 @@ class SimulationError(MetaRLError, RuntimeError):
 
 
 class WorkerError(MetaRLError, RuntimeError):
-    """A sampling process failed or died."""
+    """A collection failed, ran out of time, or kept losing its worker."""
+
+
+class DivergenceError(MetaRLError):
+    """A loss or a weight isn't finite."""
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

@@ -65,6 +65,8 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
         if not isinstance(value, bool):
             raise InputError(f"{field.name} must be true or false, got {value!r}")
         return value
+    if kind is str and field.metadata["choices"] is None:
+        return str(value).strip()
     if kind is str:
         return require_choice(field.name, value, field.metadata["choices"])
     return _number(field, value, whole=kind is int)

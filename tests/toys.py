@@ -137,9 +137,9 @@ def score(algorithm, **protocol):
     return evaluator.evaluate(algorithm.agent, LocalSampler(shards=1)).to_dict()
 
 
-def smoke(name, benchmark, seed=0, **overrides):
+def smoke(name, benchmark, seed=0, device="cpu", **overrides):
     """An algorithm with its smoke preset."""
     entry = ALGORITHMS[name]
     values = entry.preset(benchmark, "toy", "smoke")
     values = {key: values[key] for key in values if key in entry.config.names()}
-    return entry.build(benchmark, entry.config(**values | overrides), seed)
+    return entry.build(benchmark, entry.config(**values | overrides), seed, device)

@@ -5,9 +5,12 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 
+from metarl.algos.footprint import Footprint
 from metarl.cores import torch_threads
 from metarl.errors import InputError
 from metarl.evaluation.outcomes import Outcomes
+from metarl.learners.device import Mirror, choose_device
+from metarl.learners.replay import Replay
 from metarl.sampling.agent import Agent
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import draw_seed, generator
@@ -36,7 +39,12 @@ class Algorithm(ABC, Generic[Config]):
     _learner: _Saveable
 
     def __init__(
-        self, benchmark: Benchmark, config: Config | None = None, *, seed: int = 0
+        self,
+        benchmark: Benchmark,
+        config: Config | None = None,
+        *,
+        seed: int = 0,
+        device: str = "cpu",
     ) -> None:
         self.benchmark, self.seed = benchmark, seed
         self.config: Config = self._config_type() if config is None else config
@@ -45,6 +53,9 @@ class Algorithm(ABC, Generic[Config]):
                 f"{type(self).__name__} takes a {self._config_type.__name__}, "
                 f"got {type(config).__name__}"
             )
+        self.device = choose_device(device)
+        self._mirror = Mirror(self.device)
+        self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
         self._rng = generator(seed, self.name)
         with torch.random.fork_rng(devices=[]), torch_threads(1):
             torch.default_generator.manual_seed(draw_seed(self._rng))
@@ -58,8 +69,11 @@ class Algorithm(ABC, Generic[Config]):
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Collect and learn once. `progress` is the share of the run's steps already taken."""
 
+    @abstractmethod
+    def footprint(self) -> Footprint: ...
+
     def state_dict(self) -> dict[str, Any]:
-        """What a snapshot keeps, as tensors and plain Python values."""
+        """Everything but replay that changes in training, as tensors, arrays and plain values."""
         return {
             "agent": self.agent.state_dict(),
             "learner": self._learner.state_dict(),

@@ -6,10 +6,12 @@ import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
 from metarl.algos.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
+from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.maml_agent import MAMLAgent
 from metarl.algos.requirements import require_batch_fits, require_scored_by_episode
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.actor_critic import policy_optimiser
+from metarl.learners.device import moved
 from metarl.learners.meta_gradient import MetaBatch
 from metarl.learners.surrogate import Part, PolicyOptimiser
 from metarl.sampling.batch import EpisodeBatch
@@ -35,11 +37,13 @@ class MAML(Algorithm[MAMLSettings]):
             rounds=config.inner_steps + 1,
         )
         self.agent = MAMLAgent(spec, config)
-        self._learner = policy_optimiser(self.agent.policy, config)
+        self._policy = self._mirror.of(self.agent.policy)
+        self._learner = policy_optimiser(self._policy, config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         batches = self._collect(sampler)
-        statistics = self._learner.improve(self._meta_batch(batches), progress, self._rng)
+        with self._mirror.learning():
+            statistics = self._learner.improve(self._meta_batch(batches), progress, self._rng)
         for batch in batches:
             self.agent.update_normaliser(batch.observations[batch.valid])
 
@@ -47,6 +51,14 @@ class MAML(Algorithm[MAMLSettings]):
         statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
         steps = sum(batch.n_steps for batch in batches)
         return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
+
+    def footprint(self) -> Footprint:
+        config, spec, rounds = self.config, self.agent.spec, self.config.inner_steps + 1
+        slots = config.trials * config.episodes_per_step
+        steps = slots * spec.max_episode_length
+        rows = 2 * rounds * rows_at_once(config, steps)  # an inner step keeps its backward pass
+        update = update_bytes(self.agent, rows, copies=config.trials)
+        return Footprint(slots, batch_bytes(spec, rounds * steps), update)
 
     def _collect(self, sampler: Sampler) -> list[EpisodeBatch]:
         """A batch before each inner step, and one after the last."""
@@ -61,14 +73,14 @@ class MAML(Algorithm[MAMLSettings]):
         return batches
 
     def _meta_batch(self, batches: list[EpisodeBatch]) -> MetaBatch:
-        config, policy = self.config, self.agent.policy
+        config, policy = self.config, self._policy
 
         def as_sampled(batch: EpisodeBatch) -> Part:
             steps = self.agent.steps_by_task(batch, config.trials)
             sampled = torch.from_numpy(batch.agent_infos["distribution"])
             sampled = sampled.view(*steps["weights"].shape, -1)
             log_probs = policy.actions.log_prob(sampled, steps["actions"])
-            return steps | {"distributions": sampled, "log_probs": log_probs}
+            return moved(steps | {"distributions": sampled, "log_probs": log_probs}, self.device)
 
         rounds = [as_sampled(batch) for batch in batches]
         return MetaBatch(policy, rounds, config.inner_learning_rate, first_order=config.first_order)

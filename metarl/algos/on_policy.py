@@ -1,10 +1,13 @@
 """PPO and TRPO, on one task or on many."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult
 from metarl.algos.config import OnPolicyMultiTaskSettings, PPOConfig, TRPOConfig
+from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.multitask_agent import MultiTaskAgent
 from metarl.algos.requirements import require_batch_fits, require_scored_by_episode
 from metarl.algos.stream import Stream
@@ -42,14 +45,31 @@ class _OnPolicy(Algorithm[OnPolicyMultiTaskSettings]):
             goals=spec.goal_size,
             families=families,
             span=spec.max_episode_length,
+            device=self.device,
         )
-        self._learner = ActorCritic(self.agent.policy, critic, config)
+        self._learner = ActorCritic(self._mirror.of(self.agent.policy), critic, config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self._rng)
-        statistics = self._learner.update(self._experience(batch), progress, self._rng)
+        with self._mirror.learning():
+            statistics = self._learner.update(self._experience(batch), progress, self._rng)
         self.agent.update_normaliser(batch.observations[batch.valid])
         return EpochResult(batch.n_steps, self._stream.take_outcomes(), statistics)
+
+    def footprint(self) -> Footprint:
+        config, agent = self.config, self.agent
+        families = len(self.benchmark.train.families)
+        slots = families * config.slots_per_family
+        steps = slots * config.slot_steps
+        update = update_bytes(agent, rows_at_once(config, steps))
+        return Footprint(slots, batch_bytes(agent.spec, steps, families), update)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"stream": self._stream.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._stream.load_state_dict(state["stream"])
 
     def _experience(self, batch: EpisodeBatch) -> Experience:
         ends = batch.done

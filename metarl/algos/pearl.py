@@ -1,12 +1,15 @@
 """PEARL (Rakelly et al. 2019, algorithm 1)."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
 from metarl.algos.config import PEARLConfig
+from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.pearl_agent import PEARLAgent
 from metarl.algos.requirements import require_batch_fits, require_bounded_actions
 from metarl.evaluation.outcomes import Outcomes
@@ -14,6 +17,7 @@ from metarl.learners.replay import Replay
 from metarl.learners.sac import SoftActorCritic, SoftBatch
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
+from metarl.tasks.sampler import Drawn
 
 
 class PEARL(Algorithm[PEARLConfig]):
@@ -33,24 +37,29 @@ class PEARL(Algorithm[PEARLConfig]):
             horizon=spec.max_episode_length,
         )
         require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
-        self._tasks = source.sample(min(config.tasks, source.n_tasks or config.tasks))
-        self._families = np.array(source.family_indices(task.family for task in self._tasks))
-        self._trials_played = 0
-        count = len(self._tasks)
+        count = min(config.tasks, source.n_tasks or config.tasks)
+        self._pool = Drawn(source, functools.partial(source.sample, count))
+        self._families, self._trials_played = self._pool_families(), 0
         self._replay = Replay(spec, count, math.ceil(config.replay_size / count))
         self._contexts = Replay(spec, count, config.context_episodes * spec.max_episode_length)
+        self.replays = {"replay": self._replay, "contexts": self._contexts}
         self.agent = PEARLAgent(spec, config)
+        self._encoder = self._mirror.of(self.agent.encoder)
         self._learner = SoftActorCritic(
-            self.agent.policy,
+            self._mirror.of(self.agent.policy),
             config,
             activation=config.activation,
             families=len(source.families),
-            encoder=self.agent.encoder,
+            encoder=self._encoder,
         )
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
+        if not self._pool.tasks:  # not before, or building it again would move the sampler on
+            self._pool.draw()
+            self._families = self._pool_families()
         batches = self._collect(sampler)
-        divergences = [self._update() for _ in range(self.config.updates)]
+        with self._mirror.learning():
+            divergences = [self._update() for _ in range(self.config.updates)]
 
         outcomes = [Outcomes.of(batch) for batch in batches]
         statistics = self._learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
@@ -59,12 +68,33 @@ class PEARL(Algorithm[PEARLConfig]):
         steps = sum(batch.n_steps for batch in batches)
         return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
 
+    def footprint(self) -> Footprint:
+        config, spec = self.config, self.agent.spec
+        episodes = config.trials * (config.prior_episodes + config.posterior_episodes)
+        networks = torch.nn.ModuleList([self.agent.policy, self._learner.critics])
+        update = update_bytes(networks, config.batch_size)
+        update += update_bytes(self._encoder, config.meta_batch * config.context_size)
+        return Footprint(
+            config.trials, batch_bytes(spec, episodes * spec.max_episode_length), update
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"pool": self._pool.origin, "trials": self._trials_played}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._pool.draw_again(state["pool"])
+        self._families, self._trials_played = self._pool_families(), state["trials"]
+
+    def _pool_families(self) -> np.ndarray:
+        return np.array(self.benchmark.train.family_indices(t.family for t in self._pool.tasks))
+
     def _collect(self, sampler: Sampler) -> list[EpisodeBatch]:
         """A trial on each of the next few tasks: from the prior, then by posterior sampling."""
         config, agent, batches = self.config, self.agent, list[EpisodeBatch]()
-        chosen = (self._trials_played + np.arange(config.trials)) % len(self._tasks)
+        chosen = (self._trials_played + np.arange(config.trials)) % len(self._pool.tasks)
         self._trials_played += config.trials
-        shards = sampler.start(agent, [self._tasks[index] for index in chosen], self._rng)
+        shards = sampler.start(agent, [self._pool.tasks[index] for index in chosen], self._rng)
         for episodes in [config.prior_episodes] + [1] * config.posterior_episodes:
             batch, shards = sampler.collect(agent, shards, episodes=episodes, adapt=True)
             self._replay.add(chosen, batch)
@@ -83,10 +113,12 @@ class PEARL(Algorithm[PEARLConfig]):
         tasks = rng.choice(self._replay.filled_rings, config.meta_batch)
         # Drawn apart from the context, so that z has to describe the task and not these steps.
         steps = self._replay.sample(tasks, math.ceil(config.batch_size / len(tasks)), rng)
-        belief = agent.posterior(self._contexts.sample(tasks, config.context_size, rng))
-        z = belief.sample(agent.noise(len(tasks), rng))[:, None].expand(*steps.rewards.shape, -1)
+        context = agent.context(self._contexts.sample(tasks, config.context_size, rng))
+        belief = self._encoder(context.to(self.device)).times_prior()
+        z = belief.sample(agent.noise(len(tasks), rng).to(self.device))
+        z = z[:, None].expand(*steps.rewards.shape, -1)
         inputs, next_inputs = (
-            torch.cat([agent.inputs(observations), z], dim=-1)
+            torch.cat([agent.inputs(observations).to(self.device), z], dim=-1)
             for observations in (steps.observations, steps.next_observations)
         )
         divergence = belief.divergence_from_prior().mean()

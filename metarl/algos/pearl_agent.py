@@ -11,6 +11,7 @@ from metarl.algos.observing import ObservingAgent
 from metarl.envs.spec import EnvSpec
 from metarl.learners.replay import Transitions
 from metarl.nets.context import Belief, ContextEncoder
+from metarl.nets.normaliser import RunningNormaliser
 from metarl.nets.soft import SquashedPolicy
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
@@ -23,12 +24,10 @@ class PEARLAgent(ObservingAgent):
         super().__init__(spec, config)
         self._latent_size, self._sees_next = config.latent_size, config.next_observation_in_context
         self.policy = SquashedPolicy(self.input_size + config.latent_size, spec, config)
+        size = spec.observation_size * (1 + self._sees_next) + spec.action_size + 1
+        self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None
         self.encoder = ContextEncoder(
-            spec.observation_size * (1 + self._sees_next) + spec.action_size + 1,
-            config.encoder_sizes,
-            config.latent_size,
-            config.activation,
-            config.normalise_inputs,
+            size, config.encoder_sizes, config.latent_size, config.activation
         )
 
     def initial_state(self, families: Sequence[str]) -> Memory:
@@ -53,12 +52,11 @@ class PEARLAgent(ObservingAgent):
         evidence = self.encoder(self.context(Transitions.of(batch)), torch.from_numpy(batch.valid))
         return memory | _as_memory(_as_belief(memory).times(evidence))
 
-    def posterior(self, transitions: Transitions) -> Belief:
-        """From [task, transition, ...]."""
-        prior = Belief.prior(len(transitions.rewards), self._latent_size)
-        return prior.times(self.encoder(self.context(transitions)))
-
     def context(self, transitions: Transitions) -> Tensor:
+        raw = self._raw_context(transitions)
+        return raw if self.context_normaliser is None else self.context_normaliser(raw)
+
+    def _raw_context(self, transitions: Transitions) -> Tensor:
         """Rewards are raw: scaling them by family would tell the policy which one it is in."""
         parts = [
             self.raw_inputs(transitions.observations),
@@ -74,8 +72,8 @@ class PEARLAgent(ObservingAgent):
 
     def update_normalisers(self, batch: EpisodeBatch) -> None:
         self.update_normaliser(batch.observations[batch.valid])
-        if self.encoder.normaliser is not None:
-            self.encoder.normaliser.update(self.context(Transitions.of(batch))[batch.valid])
+        if self.context_normaliser is not None:
+            self.context_normaliser.update(self._raw_context(Transitions.of(batch))[batch.valid])
 
 
 def _as_memory(belief: Belief) -> Memory:

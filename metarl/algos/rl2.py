@@ -7,6 +7,7 @@ import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult
 from metarl.algos.config import RL2Config, RL2Settings, RL2TRPOConfig
+from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.requirements import require_batch_fits
 from metarl.algos.rl2_agent import RL2Agent
 from metarl.evaluation.outcomes import Outcomes
@@ -34,17 +35,26 @@ class RL2(Algorithm[RL2Settings]):
             horizon=spec.max_episode_length,
         )
         self.agent = RL2Agent(spec, config)
-        self._learner = ActorCritic(self.agent.policy, self._critic(), config, config.chunk_length)
+        policy = self._mirror.of(self.agent.policy)
+        self._learner = ActorCritic(policy, self._critic(), config, config.chunk_length)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         agent, tasks = self.agent, draw_tasks(self.benchmark.train, self.config.trials)
         shards = sampler.start(agent, tasks, self._rng)
         batch, _ = sampler.collect(agent, shards, episodes=self.config.episodes_per_trial)
 
-        statistics = self._learner.update(self._experience(batch), progress, self._rng)
+        with self._mirror.learning():
+            statistics = self._learner.update(self._experience(batch), progress, self._rng)
         feedback = batch.agent_infos["feedback"]
         agent.update_normaliser(batch.observations[batch.valid], feedback[batch.valid])
         return EpochResult(batch.n_steps, Outcomes.of(batch), statistics)
+
+    def footprint(self) -> Footprint:
+        config, agent = self.config, self.agent
+        steps = config.trials * config.episodes_per_trial * agent.spec.max_episode_length
+        stored = agent.policy.state_size + agent.input_size - agent.spec.observation_size
+        update = update_bytes(agent, rows_at_once(config, steps))
+        return Footprint(config.trials, batch_bytes(agent.spec, steps, stored), update)
 
     def _critic(self) -> Critic:
         config, spec = self.config, self.benchmark.spec
@@ -58,6 +68,7 @@ class RL2(Algorithm[RL2Settings]):
             goals=spec.goal_size,
             families=len(self.benchmark.train.families),
             span=episodes * spec.max_episode_length,
+            device=self.device,
         )
 
     def _experience(self, batch: EpisodeBatch) -> Experience:

@@ -1,12 +1,14 @@
 """SAC, on one task or on many."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult
 from metarl.algos.config import SACConfig
+from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.multitask_agent import MultiTaskAgent
 from metarl.algos.requirements import (
     require_batch_fits,
@@ -40,12 +42,15 @@ class SAC(Algorithm[SACConfig]):
         )
         self._stream = Stream(benchmark.train, families * config.slots_per_family)
         self._replay = Replay(spec, families, math.ceil(config.replay_size / families))
-        self._steps = 0
+        self.replays["replay"], self._steps = self._replay, 0
         self.agent = MultiTaskAgent(
             benchmark, config, lambda inputs, told: SquashedPolicy(inputs, spec, config, told)
         )
         self._learner = SoftActorCritic(
-            self.agent.policy, config, activation=config.activation, families=families
+            self._mirror.of(self.agent.policy),
+            config,
+            activation=config.activation,
+            families=families,
         )
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
@@ -53,10 +58,26 @@ class SAC(Algorithm[SACConfig]):
         for _ in range(self.config.collections):
             self._collect(sampler)
             if self._steps > self.config.warmup_steps:
-                for _ in range(self.config.updates):
-                    self._update()
+                with self._mirror.learning():
+                    for _ in range(self.config.updates):
+                        self._update()
         statistics = self._learner.take_statistics()
         return EpochResult(self._steps - steps_before, self._stream.take_outcomes(), statistics)
+
+    def footprint(self) -> Footprint:
+        config = self.config
+        slots = len(self.benchmark.train.families) * config.slots_per_family
+        networks = torch.nn.ModuleList([self.agent, self._learner.critics])
+        batch = batch_bytes(self.agent.spec, slots * config.slot_steps)
+        return Footprint(slots, batch, update_bytes(networks, config.batch_size))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"stream": self._stream.state_dict(), "steps": self._steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._stream.load_state_dict(state["stream"])
+        self._steps = state["steps"]
 
     def _collect(self, sampler: Sampler) -> None:
         batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self._rng)

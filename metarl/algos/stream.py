@@ -1,14 +1,17 @@
 """Play that goes on from one collection to the next, in mid-episode."""
 
+from typing import Any
+
 import numpy as np
 
 from metarl.envs.task import Task
+from metarl.errors import notices
 from metarl.evaluation.outcomes import Outcomes
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
-from metarl.sampling.shard import Shard
-from metarl.tasks.sampler import TaskSampler, draw_tasks
+from metarl.sampling.shard import Shard, shards_from
+from metarl.tasks.sampler import Drawn, TaskSampler, draw_tasks
 
 
 class Stream:
@@ -21,6 +24,7 @@ class Stream:
     def __init__(self, source: TaskSampler, slots: int) -> None:
         self._source, self._slots = source, slots
         self._plays_every_task = source.n_tasks is not None and source.n_tasks <= slots
+        self._drawn = Drawn(source, self._draw)
         self._shards: list[Shard] = []
         self._steps_on_these_tasks = 0
         self._returns, self._successes = np.zeros(slots), np.full(slots, np.nan)
@@ -31,9 +35,12 @@ class Stream:
     ) -> EpisodeBatch:
         had_their_turn = self._steps_on_these_tasks >= agent.spec.max_episode_length
         if not self._shards or (had_their_turn and not self._plays_every_task):
-            self._shards = sampler.start(agent, self._draw(), rng)
+            self._drawn.draw()
+            self._shards = sampler.start(agent, self._drawn.tasks, rng)
             self._steps_on_these_tasks = 0
-        batch, self._shards = sampler.collect(agent, self._shards, steps=steps)
+        before = self._shards
+        batch, self._shards = sampler.collect(agent, before, steps=steps)
+        _report_restarts(before, batch)
         self._steps_on_these_tasks += steps
         self._tally(batch)
         return batch
@@ -45,6 +52,22 @@ class Stream:
             return None
         families, returns, successes = map(np.array, zip(*finished, strict=True))
         return Outcomes(families, returns[:, None], successes[:, None])
+
+    def state_dict(self) -> dict[str, Any]:
+        """Between epochs, when there are no outcomes left to take."""
+        return {
+            "tasks": self._drawn.origin,
+            "shards": [shard.state_dict() for shard in self._shards],
+            "steps_on_these_tasks": self._steps_on_these_tasks,
+            "returns": self._returns.copy(),
+            "successes": self._successes.copy(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._drawn.draw_again(state["tasks"])
+        self._shards = shards_from(state["shards"], self._drawn.tasks)
+        self._steps_on_these_tasks = state["steps_on_these_tasks"]
+        self._returns, self._successes = state["returns"].copy(), state["successes"].copy()
 
     def _draw(self) -> list[Task]:
         if not self._plays_every_task:
@@ -66,3 +89,16 @@ class Stream:
             self._returns[slot], self._successes[slot] = 0, np.nan
         self._returns += rewards.sum(axis=1)
         self._successes = np.fmax(self._successes, np.fmax.reduce(flags, axis=1))
+
+
+def _report_restarts(before: list[Shard], batch: EpisodeBatch) -> None:
+    if not (expected := [shard.underway.steps for shard in before if shard.underway]):
+        return
+    restarted = batch.families[np.concatenate(expected) != batch.first_steps]
+    if len(restarted):
+        notices.warning(
+            "%d episodes of %s restart, because the environment doesn't repeat itself from its "
+            "seed and actions. From here, the run differs from an unbroken one",
+            len(restarted),
+            ", ".join(np.unique(restarted)),
+        )

@@ -1,4 +1,4 @@
-"""Score a run's last snapshot under its benchmark's protocol."""
+"""Score a run's snapshot under its benchmark's protocol."""
 
 import dataclasses
 import json
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.cli.flags import Parser, add_settings, fields_of, number
+from metarl.cli.flags import Parser, add_run, add_settings, fields_of, number
 from metarl.errors import require_choice
-from metarl.experiment.config import SeedConfig
+from metarl.experiment.config import SeedConfig, parse_epoch
 from metarl.experiment.run_directory import package_versions, read_config
 from metarl.sampling.config import SamplerConfig, make_sampler
 from metarl.tasks.options import MetaWorldOptions
@@ -17,7 +17,7 @@ from metarl.tasks.protocol import EvaluationProtocol
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.usage = "metarl evaluate RUN [flags]"
-    parser.add_argument("run", metavar="RUN", help="a run directory")
+    add_run(parser, epochs="first|last|best|N")
     parser.add_argument(
         "--split", metavar="test|train", help="which tasks (default: test, if there are any)"
     )
@@ -28,9 +28,6 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         help="picks among the run's goals and seeds the actions (default: the run's seed)",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object, not a table")
-    parser.add_argument(
-        "--trust-code", action="store_true", help="open a run that stores Python code, and run it"
-    )
     add_settings(
         parser,
         "protocol (default: the benchmark's)",
@@ -43,7 +40,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         "simulation",
         MetaWorldOptions,
         SamplerConfig,
-        only=("engine", "sampler", "workers"),
+        only=("engine", "sampler", "workers", "timeout", "ray_address"),
         show_defaults=False,
     )
 
@@ -57,7 +54,9 @@ def run(arguments: dict[str, Any]) -> None:
     MetaWorldOptions(**options)
     SeedConfig(seed=arguments["seed"] or 0)
     require_choice("split", arguments["split"] or "test", ("test", "train"))
-    sampling = SamplerConfig(**fields_of(SamplerConfig, arguments))
+    sampling = fields_of(SamplerConfig, arguments)
+    SamplerConfig(**sampling)
+    parse_epoch(arguments["from_epoch"], "best")
     read_config(directory)
 
     from tqdm import tqdm
@@ -65,7 +64,9 @@ def run(arguments: dict[str, Any]) -> None:
     from metarl.evaluation.evaluator import MetaEvaluator
     from metarl.experiment.saved_run import open_run
 
-    saved = open_run(directory, trust_code=arguments["trust_code"], **options)
+    saved = open_run(
+        directory, from_epoch=arguments["from_epoch"], trust_code=arguments["trust_code"], **options
+    )
     algorithm, benchmark = saved.algorithm, saved.algorithm.benchmark
     seed = algorithm.seed if arguments["seed"] is None else arguments["seed"]
     usual = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
@@ -73,7 +74,7 @@ def run(arguments: dict[str, Any]) -> None:
     evaluator = MetaEvaluator(benchmark, split=arguments["split"], protocol=protocol, seed=seed)
     # The run's shard count, so that its logged evaluations come out the same on any machine.
     with (
-        make_sampler(dataclasses.replace(sampling, shards=saved.shards)) as sampler,
+        make_sampler(SamplerConfig.for_shards(saved.shards, **sampling)) as sampler,
         tqdm(
             total=evaluator.n_episodes(algorithm.agent), unit="episode", disable=None, leave=False
         ) as bar,

@@ -59,6 +59,8 @@ def add_settings(
             reading = {"action": argparse.BooleanOptionalAction}
         elif field.type is str:
             reading = {"metavar": "|".join(field.metadata["choices"])}
+        elif field.type == str | None:
+            reading = {"metavar": field.name.rpartition("_")[2].upper()}
         elif typing.get_origin(field.type) is tuple:
             reading["nargs"] = "*"
             default = " ".join(map(str, typing.cast(tuple, default)))
@@ -69,6 +71,16 @@ def add_settings(
             help=field.metadata["help"] + shown if title else argparse.SUPPRESS,
             **reading,
         )
+
+
+def add_run(parser: argparse.ArgumentParser, epochs: str) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run directory")
+    parser.add_argument(
+        "--from-epoch", default="last", metavar=epochs, help="which snapshot (default: last)"
+    )
+    parser.add_argument(
+        "--trust-code", action="store_true", help="open a run that stores Python code, and run it"
+    )
 
 
 def fields_of(settings: type[Settings], values: dict[str, Any]) -> dict[str, Any]:

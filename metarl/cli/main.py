@@ -5,17 +5,19 @@ import sys
 from collections.abc import Sequence
 
 import metarl
-from metarl.cli import evaluate, listing, train
+from metarl.cli import evaluate, listing, resume, train
 from metarl.cli.flags import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
 
-_COMMANDS = {"list": listing, "train": train, "evaluate": evaluate}
+_COMMANDS = {"list": listing, "train": train, "resume": resume, "evaluate": evaluate}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except (MetaRLError, OSError) as error:
+        if hasattr(error, "__notes__") and not isinstance(error, MetaRLError):
+            raise  # from a user's environment, so the traceback and the note on its task matter
         print(f"metarl: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

@@ -7,7 +7,7 @@ from typing import Any
 
 from metarl.cli.flags import Parser, add_settings, fields_of, flag
 from metarl.errors import InputError, require_choice
-from metarl.experiment.config import SeedConfig, SnapshotConfig, TrainConfig
+from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
 from metarl.experiment.launch import ExperimentContext, new_log_dir
 from metarl.experiment.recipes import ALGORITHMS, PRESETS
 from metarl.sampling.config import SamplerConfig, make_sampler
@@ -15,7 +15,7 @@ from metarl.settings import Settings
 from metarl.startup import loading
 from metarl.tasks.catalog import BENCHMARKS, GYMNASIUM, find_benchmark, make_benchmark
 
-_RUN_SETTINGS = (SeedConfig, TrainConfig, SamplerConfig, SnapshotConfig)
+_RUN_SETTINGS = (SeedConfig, TrainConfig, DeviceConfig, SamplerConfig, SnapshotConfig)
 _BENCHMARK_OPTIONS = [entry.options for entry in (*BENCHMARKS.values(), GYMNASIUM)]
 _ALGORITHM_CONFIGS = [entry.config for entry in ALGORITHMS.values()]
 
@@ -58,21 +58,28 @@ def run(arguments: dict[str, Any]) -> None:
     snapshots = fields_of(SnapshotConfig, arguments)
     context = arguments["log_dir"] and ExperimentContext(arguments["log_dir"], **snapshots)
     sampling = fields_of(SamplerConfig, arguments)
-    if (entry.samples_in_process or benchmark_entry is GYMNASIUM) and "workers" not in sampling:
+    in_process = entry.samples_in_process or benchmark_entry is GYMNASIUM
+    if in_process and "workers" not in sampling:
         sampling = {"sampler": "local", "shards": 1} | sampling
 
     # Workers come first, so that they load their libraries while this process does.
     with make_sampler(SamplerConfig(**sampling)) as sampler:
         with loading():
+            from metarl.experiment.memory import require_memory
             from metarl.experiment.trainer import Trainer
 
             options = fields_of(benchmark_entry.options, arguments)
             benchmark = make_benchmark(benchmark_name, seed=seed, **options)
         values = entry.preset(benchmark, benchmark_entry.kind, preset) | arguments
-        algorithm = entry.build(benchmark, entry.config(**fields_of(entry.config, values)), seed)
-        name = re.sub("[:/]", "-", f"{algorithm_name}-{benchmark_name}-seed{seed}")
-        context = context or ExperimentContext(new_log_dir(name), **snapshots)
-        Trainer(context).train(algorithm, sampler, TrainConfig(**fields_of(TrainConfig, values)))
+        config = entry.config(**fields_of(entry.config, values))
+        device = DeviceConfig(**fields_of(DeviceConfig, arguments)).device
+        algorithm = entry.build(benchmark, config, seed, device)
+        train = TrainConfig(**fields_of(TrainConfig, values))
+        if not context:
+            require_memory(algorithm, sampler, train.steps, train.memory_gb)  # or leave no folder
+            name = re.sub("[:/]", "-", f"{algorithm_name}-{benchmark_name}-seed{seed}")
+            context = ExperimentContext(new_log_dir(name), **snapshots)
+        Trainer(context).train(algorithm, sampler, train)
     if SnapshotConfig(**snapshots).snapshot_mode != "none":
         print(f"Score it with: metarl evaluate {shlex.quote(str(context.log_dir))}")
 

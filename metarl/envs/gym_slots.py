@@ -47,11 +47,13 @@ class GymSlots(Slots):
         self._observations = np.zeros((len(tasks), self._spec.observation_size), np.float32)
         self._steps = np.zeros(len(tasks), int)
         self._seeds = [0] * len(tasks)
-        self._played: list[list[Any]] = [[] for _ in tasks]
+        space: Any = self._spec.action_space
+        self._played = np.zeros((len(tasks), 1, *space.shape), space.dtype)  # [slot, time, ...]
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         for slot in mask.nonzero()[0].tolist():
-            self._play(slot, draw_seed(rng) % 2**32, [])
+            self._start(slot, draw_seed(rng) % 2**32)
+        self._require_finite("an observation", self._observations)
         return self._observations.copy()
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
@@ -60,46 +62,63 @@ class GymSlots(Slots):
         if not spec.discrete:
             actions = actions.reshape(count, *space.shape).clip(space.low, space.high)
         actions = actions.astype(space.dtype)
+        if self._steps.max() >= self._played.shape[1]:
+            self._played = np.concatenate([self._played, np.zeros_like(self._played)], axis=1)
+        self._played[np.arange(count), self._steps] = actions
         rewards, successes = np.zeros(count), np.full(count, np.nan)
         terminated, truncated = np.zeros((2, count), bool)
         goals = np.zeros((count, spec.goal_size), np.float32)
         for slot in active.nonzero()[0].tolist():
             with _blamed_on(self._tasks[slot]):
-                self._played[slot].append(actions[slot])
-                result = self._envs[slot][1].step(actions[slot].copy())
+                result = self._envs[slot][1].step(actions[slot])
                 observation, rewards[slot], terminated[slot], truncated[slot], info = result
                 self._observations[slot] = spec.flatten(observation)
                 successes[slot] = info.get("success", info.get("is_success", np.nan))
                 if spec.goal_size:
                     goals[slot] = info["goal"]
-        finite = np.isfinite(rewards) & np.isfinite(self._observations).all(axis=1)
-        if not finite.all():
-            task = self._tasks[int(finite.argmin())]
-            raise SimulationError(f"{task}: an observation or a reward isn't finite")
         self._steps += active
+        self._require_finite("an observation", self._observations)
+        self._require_finite("a reward", rewards)
         truncated |= self._steps >= spec.max_episode_length
         return Step(self._observations.copy(), rewards, terminated, truncated, successes, goals)
 
-    def save(self) -> tuple[list[int], list[tuple[Any, ...]], np.ndarray]:
-        return list(self._seeds), list(map(tuple, self._played)), self._observations.copy()
+    def save(self) -> dict[str, Any]:
+        return {
+            "seeds": list(self._seeds),
+            "steps": self._steps.copy(),
+            "actions": self._played[:, : self._steps.max() + 1].copy(),
+            "observations": self._observations.copy(),
+        }
 
-    def restore(self, saved: tuple[list[int], list[tuple[Any, ...]], np.ndarray]) -> np.ndarray:
-        seeds, played, observations = saved
-        for slot, (seed, actions) in enumerate(zip(seeds, played, strict=True)):
-            self._play(slot, seed, actions)
-        return (self._observations == observations).all(axis=1)
+    def restore(self, saved: dict[str, Any]) -> np.ndarray:
+        self._played = saved["actions"].copy()
+        for slot, (seed, steps) in enumerate(zip(saved["seeds"], saved["steps"], strict=True)):
+            self._start(slot, seed)
+            with _blamed_on(self._tasks[slot]):
+                for action in self._played[slot, :steps].copy():
+                    observation, _, terminated, truncated, _ = self._envs[slot][1].step(action)
+                    self._observations[slot] = self._spec.flatten(observation)
+                    self._steps[slot] += 1
+                    if terminated or truncated:
+                        break
+        same = (self._observations == saved["observations"]).all(axis=1)
+        return same & (self._steps == saved["steps"])
 
     def close(self) -> None:
         self.set_tasks([])
 
-    def _play(self, slot: int, seed: int, actions: Sequence[Any]) -> None:
-        env = self._envs[slot][1]
+    def _start(self, slot: int, seed: int) -> None:
         with _blamed_on(self._tasks[slot]):
-            observation, _ = env.reset(seed=seed)
-            for action in actions:
-                observation, *_ = env.step(action.copy())
+            observation, _ = self._envs[slot][1].reset(seed=seed)
             self._observations[slot] = self._spec.flatten(observation)
-        self._seeds[slot], self._played[slot], self._steps[slot] = seed, list(actions), len(actions)
+        self._seeds[slot], self._steps[slot] = seed, 0
+
+    def _require_finite(self, what: str, values: np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            slot = int(np.nonzero(~np.isfinite(values))[0][0])
+            raise SimulationError(
+                f"{self._tasks[slot]}: {what} isn't finite, at step {self._steps[slot]}"
+            )
 
     def _build(self, task: Task) -> Any:
         assert callable(task.make_env)

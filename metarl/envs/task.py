@@ -56,7 +56,7 @@ class Slots(ABC):
 
     @abstractmethod
     def save(self) -> Any:
-        """Where every slot stands, as a picklable value that later steps leave alone."""
+        """Where every slot stands, as arrays and plain values that later steps leave alone."""
 
     @abstractmethod
     def restore(self, saved: Any) -> np.ndarray:
@@ -92,3 +92,7 @@ class Simulator(ABC):
 
     @abstractmethod
     def open(self, spec: EnvSpec) -> Slots: ...
+
+    def bytes_needed(self, slots: int, families: int) -> int:
+        """Roughly, in one process."""
+        return 0

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from metarl.envs.metaworld.suites import MAX_SEED
+from metarl.errors import InputError
+from metarl.learners.config import DEVICES
 from metarl.settings import Settings, setting
 
 
@@ -23,6 +25,14 @@ class TrainConfig(Settings):
     evaluation_goals: int = setting(
         4, "tasks of each family in evaluations during training; 0 for none", low=0, high=1_000_000
     )
+    memory_gb: float | None = setting(
+        None, "refuse settings that need more memory than this (default: the machine's)", above=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Settings):
+    device: str = setting("auto", "where the learner runs; auto takes a GPU", choices=DEVICES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +41,10 @@ class SnapshotConfig(Settings):
         "last", "which epochs to keep", choices=("last", "all", "gap", "gap_and_last", "none")
     )
     snapshot_gap: int = setting(10, "epochs between kept snapshots in the gap modes", low=1)
+
+
+def parse_epoch(epoch: str | int, *other_words: str) -> str | int:
+    text, words = str(epoch).strip().lower(), ("first", "last", *other_words)
+    if text not in words and not text.isdecimal():
+        raise InputError(f"from_epoch must be {', '.join(words)} or an epoch, got {epoch!r}")
+    return text if text in words else int(text)

@@ -53,3 +53,10 @@ class Monitor:
             scored = evaluator.evaluate(self._agent, sampler).scored
             columns |= scored.columns(prefix, self.protocol.whole_trial)
         return columns
+
+    def training_score(self, row: dict[str, float]) -> list[float] | None:
+        """Success, then return, on training tasks: the evaluator's, or else the rollouts'."""
+        prefix = next((p for p, each in self._evaluators.items() if each.split == "train"), "")
+        if f"{prefix}Average/AverageReturn" not in row:
+            return None
+        return [row.get(f"{prefix}Average/SuccessRate", 0.0), row[f"{prefix}Average/AverageReturn"]]

@@ -1,45 +1,26 @@
 """A run's dowel outputs."""
 
-import csv
+import contextlib
+import tempfile
 from pathlib import Path
-from typing import Any
 
 import dowel
 
-from metarl.experiment.run_directory import DEBUG_LOG, PROGRESS, replacing
+from metarl.experiment.events import EventFile
+from metarl.experiment.progress import ProgressWriter
+from metarl.experiment.run_directory import DEBUG_LOG
 from metarl.experiment.terminal import Terminal
 
 
-class ProgressCsv(dowel.LogOutput):
-    """Unlike dowel's CsvOutput: columns keep their order, and a value not given is blank."""
-
+class _ProgressCsv(dowel.LogOutput):
     types_accepted = (dowel.TabularInput,)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._columns: list[str] = []
+    def __init__(self, directory: Path) -> None:
+        self._writer = ProgressWriter(directory)
 
     def record(self, data: dowel.TabularInput, prefix: str = "") -> None:
-        row = data.as_primitive_dict
-        if new_columns := [column for column in row if column not in self._columns]:
-            self._widen(new_columns)
-        with self._path.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerow(_as_text(row.get(column, "")) for column in self._columns)
+        self._writer.append(data.as_primitive_dict)
         data.mark_str()
-
-    def _widen(self, new_columns: list[str]) -> None:
-        rows = []
-        if self._columns:
-            with self._path.open(newline="", encoding="utf-8") as file:
-                rows = [row + [""] * len(new_columns) for row in csv.reader(file)][1:]
-        self._columns += new_columns
-        with replacing(self._path) as new, new.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([map(_as_text, self._columns), *rows])
-
-
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from reading a user's name for something as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
 
 
 class _TerminalOutput(dowel.LogOutput):
@@ -61,7 +42,11 @@ class _DebugLog(dowel.TextOutput):
 
 
 class _TensorBoard(dowel.TensorBoardOutput):
-    pass
+    def __init__(self, directory: Path) -> None:
+        with tempfile.TemporaryDirectory() as unused:
+            super().__init__(unused)
+            self._writer.file_writer.event_writer.close()
+        self._writer.file_writer.event_writer = EventFile(directory)
 
 
 class DowelOutputs:
@@ -73,8 +58,8 @@ class DowelOutputs:
         self._outputs: list[dowel.LogOutput] = [
             _TerminalOutput(terminal),
             debug_log,
-            ProgressCsv(directory / PROGRESS),
-            _TensorBoard(str(directory)),
+            _ProgressCsv(directory),
+            _TensorBoard(directory),
         ]
         for output in self._outputs:
             dowel.logger.add_output(output)
@@ -94,6 +79,7 @@ class DowelOutputs:
         dowel.tabular.clear()
 
     def close(self) -> None:
-        for output in self._outputs:
-            dowel.logger.remove_output_type(type(output))
-            output.close()
+        with contextlib.ExitStack() as closing:  # all of them, even if the disk is full
+            for output in self._outputs:
+                dowel.logger.remove_output_type(type(output))
+                closing.callback(output.close)

@@ -28,8 +28,10 @@ class Entry:
     path: str
     samples_in_process: bool = False  # its collections are too short to pay for a round trip
 
-    def build(self, benchmark: "Benchmark", config: Settings, seed: int) -> "Algorithm":
-        return pkgutil.resolve_name(self.path)(benchmark, config, seed=seed)
+    def build(
+        self, benchmark: "Benchmark", config: Settings, seed: int, device: str = "cpu"
+    ) -> "Algorithm":
+        return pkgutil.resolve_name(self.path)(benchmark, config, seed=seed, device=device)
 
 
 ALGORITHMS = {

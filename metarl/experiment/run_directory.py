@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -18,7 +19,10 @@ CONFIG = "config.json"
 PROGRESS = "progress.csv"
 DEBUG_LOG = "debug.log"
 SNAPSHOTS = "snapshots"
+EVENTS = "events.out.tfevents.*"
 USER_BENCHMARK = "benchmark.pkl"
+SUPERSEDED = "superseded"
+_LOCK = ".lock"
 
 _PACKAGES = ("torch", "numpy", "gymnasium", "metaworld", "mujoco")
 
@@ -28,20 +32,46 @@ def require_unused(directory: Path) -> None:
         raise InputError(f"{directory} is a file, not a folder")
     # Not only config.json: a garage run has the others.
     if any((directory / name).exists() for name in (CONFIG, PROGRESS, DEBUG_LOG, SNAPSHOTS)):
-        raise _taken(directory)
+        raise InputError(
+            f"{directory} already holds a run; choose another log directory, or use metarl resume"
+        )
 
 
-def claim(directory: Path, config: dict[str, Any]) -> None:
-    """Make `directory` a run. Of two trainers that try at once, one is refused."""
-    require_unused(directory)
-    provenance = {"versions": package_versions(), "git_commit": _git_commit()}
-    text = json.dumps({"format_version": FORMAT_VERSION, **config, **provenance}, indent=2)
-    directory.mkdir(parents=True, exist_ok=True)
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """The right to write a run. The system takes it back when its process ends, however it does."""
+    import filelock
+
     try:
-        with (directory / CONFIG).open("x", encoding="utf-8") as file:
-            file.write(text + "\n")
-    except FileExistsError:
-        raise _taken(directory) from None
+        held = filelock.FileLock(directory / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another trainer is writing {directory}") from None
+    with held:
+        yield
+
+
+def claim(directory: Path, config: dict[str, Any], user_benchmark: bytes | None) -> None:
+    """Make a locked `directory` a run. config.json comes last, so any run that has one is whole."""
+    require_unused(directory)
+    if user_benchmark:
+        with replacing(directory / USER_BENCHMARK) as partial:
+            partial.write_bytes(user_benchmark)
+    provenance = {"versions": package_versions(), "git_commit": _git_commit()}
+    write_config(directory, {"format_version": FORMAT_VERSION, **config, **provenance})
+
+
+def write_config(directory: Path, config: dict[str, Any]) -> None:
+    with replacing(directory / CONFIG) as partial:
+        partial.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+def copy_run(source: Path, target: Path) -> Path:
+    """The files that metarl wrote, and no others."""
+    target.mkdir(parents=True, exist_ok=True)
+    for pattern in (SNAPSHOTS, PROGRESS, DEBUG_LOG, EVENTS, USER_BENCHMARK, CONFIG):
+        for path in source.glob(pattern):
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, target / path.name)
+    return target
 
 
 def read_config(directory: Path) -> dict[str, Any]:
@@ -55,12 +85,35 @@ def read_config(directory: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {error}") from None
     if not isinstance(config, dict) or not isinstance(config.get("format_version"), int):
         raise InputError(f"{directory} is not a run: its {CONFIG} has no format_version")
-    if config["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{directory} has format {config['format_version']}, but metarl "
-            f"{metarl.__version__} reads up to format {FORMAT_VERSION}; upgrade metarl"
-        )
+    require_readable_format(directory, config["format_version"])
     return config
+
+
+@contextlib.contextmanager
+def reading_config(directory: Path) -> Iterator[None]:
+    """Blames config.json for an entry that is missing or of the wrong kind."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{directory / CONFIG} is incomplete or damaged: {error}") from None
+
+
+def require_readable_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, but metarl {metarl.__version__} reads up to format "
+            f"{FORMAT_VERSION}; upgrade metarl"
+        )
+
+
+def require_trust(directory: Path, config: dict[str, Any], trusted: bool) -> None:
+    with reading_config(directory):
+        has_code = config["benchmark"].get("user_code")
+    if has_code and not trusted:
+        raise InputError(
+            f"{directory} stores its benchmark as Python code, which opening it would run; "
+            "pass --trust-code if you trust its author"
+        )
 
 
 @contextlib.contextmanager
@@ -72,16 +125,15 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 def package_versions() -> dict[str, str]:
     return {"metarl": metarl.__version__, **{name: version(name) for name in _PACKAGES}}
-
-
-def _taken(directory: Path) -> InputError:
-    return InputError(f"{directory} already holds a run; choose another log directory")
 
 
 def _run_nearby(path: Path) -> str:

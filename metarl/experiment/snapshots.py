@@ -1,44 +1,126 @@
-"""Snapshots: a run's state at the end of an epoch, as tensors and plain values."""
+"""Snapshots: a run's state at the end of an epoch.
 
+Replay is too large to write every time. Each snapshot adds a file of the transitions that are new
+since the one before, and lists the files that together make up its replay.
+"""
+
+import contextlib
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from metarl.errors import InputError
+from metarl.experiment import storage
 from metarl.experiment.config import SnapshotConfig
-from metarl.experiment.run_directory import FORMAT_VERSION, SNAPSHOTS, replacing
+from metarl.experiment.run_directory import FORMAT_VERSION, SNAPSHOTS, require_readable_format
+from metarl.experiment.storage import DamagedFile
+from metarl.learners.replay import Replay
 
 
-def save_snapshot(
-    run: Path, config: SnapshotConfig, epoch: int, state: dict[str, Any], *, final: bool
-) -> None:
-    """Write this epoch if the mode wants it, then drop the one that it supersedes."""
-    mode = config.snapshot_mode
+class Snapshots:
+    def __init__(self, run: Path, config: SnapshotConfig | None = None) -> None:
+        self._run, self._config = run, config or SnapshotConfig()
+        # For each replay file in use, by epoch: how far it takes each ring that it adds to.
+        self._journal: dict[int, dict[str, np.ndarray]] = {}
+        self._written: dict[str, np.ndarray] = {}
 
-    def kept(epoch: int) -> bool:
-        return mode == "all" or (mode.startswith("gap") and epoch % config.snapshot_gap == 0)
+    def epochs(self, kind: str = "epoch") -> list[int]:
+        names = (path.name for path in (self._run / SNAPSHOTS).glob("*.pt"))
+        return sorted(
+            int(m[1]) for name in names if (m := re.fullmatch(kind + r"-(\d+)\.pt", name))
+        )
 
-    if mode == "none" or (mode == "gap" and not (kept(epoch) or final)):
-        return
-    (run / SNAPSHOTS).mkdir(exist_ok=True)
-    with replacing(_path(run, epoch)) as partial:
-        torch.save({"format_version": FORMAT_VERSION, "epoch": epoch, **state}, partial)
-    if not kept(epoch - 1):
-        _path(run, epoch - 1).unlink(missing_ok=True)
+    def save(
+        self, epoch: int, state: dict[str, Any], replays: Mapping[str, Replay], *, final: bool
+    ) -> None:
+        """Write this epoch if the mode wants it, and only then drop what it supersedes."""
+        mode = self._config.snapshot_mode
+        if mode == "none" or (mode == "gap" and not (self._is_kept(epoch) or final)):
+            return
+        (self._run / SNAPSHOTS).mkdir(exist_ok=True)
+        if replays:
+            news = {name: r.news(self._written.get(name)) for name, r in replays.items()}
+            storage.write(self._path("replay", epoch), news)
+            self._note(epoch, news, replays)
+        header = {"format_version": FORMAT_VERSION, "epoch": epoch, "replay": list(self._journal)}
+        storage.write(self._path("epoch", epoch), header | state)
 
+        if mode != "all":
+            for old in self.epochs():
+                if old < epoch and not self._is_kept(old):
+                    self._path("epoch", old).unlink()
+        if mode == "last":
+            for old in set(self.epochs("replay")) - self._journal.keys():
+                self._path("replay", old).unlink()
 
-def load_last_snapshot(run: Path) -> dict[str, Any]:
-    paths = (run / SNAPSHOTS).glob("epoch-*[0-9].pt")
-    # By length first, for runs that outgrow the zero padding.
-    path = max(paths, key=lambda path: (len(path.name), path.name), default=None)
-    if path is None:
-        raise InputError(f"{run} has no snapshot: no epoch finished, or its mode was 'none'")
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception:  # which one depends on where the bytes stop making sense
-        raise InputError(f"{path} is damaged, or is not a metarl snapshot") from None
+    def load(self, which: str | int, replays: Mapping[str, Replay] | None = None) -> dict[str, Any]:
+        """`which` is "first", "last" or an epoch. `replays`, if given, are filled."""
+        epochs = self.epochs()
+        if not epochs:
+            raise InputError(
+                f"{self._run} has no snapshot: no epoch finished, or its mode was 'none'"
+            )
+        epoch = which if isinstance(which, int) else {"first": epochs[0], "last": epochs[-1]}[which]
+        if epoch not in epochs:
+            listed = ", ".join(
+                map(str, epochs if len(epochs) < 8 else [*epochs[:3], "...", *epochs[-3:]])
+            )
+            raise InputError(f"{self._run} has no snapshot of epoch {epoch}; it has {listed}")
+        try:
+            state = self._read(epoch)
+            for part in state.get("replay", []) if replays else []:
+                news = storage.read(self._path("replay", part))
+                for name, replay in (replays or {}).items():
+                    replay.take_in(news[name])
+                self._note(part, news, replays or {})
+        except DamagedFile as error:
+            raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
+        return state
 
+    def discard_after(self, epoch: int) -> None:
+        """Newest first, so that whatever a kill leaves is whole."""
+        for kind in ("epoch", "replay"):
+            for later in reversed(self.epochs(kind)):
+                if later > epoch:
+                    self._path(kind, later).unlink()
 
-def _path(run: Path, epoch: int) -> Path:
-    return run / SNAPSHOTS / f"epoch-{epoch:06d}.pt"
+    def _is_kept(self, epoch: int) -> bool:
+        return (
+            self._config.snapshot_mode.startswith("gap") and not epoch % self._config.snapshot_gap
+        )
+
+    def _note(self, epoch: int, news: dict[str, Any], replays: Mapping[str, Replay]) -> None:
+        """Add a replay file to the journal, and drop the oldest once they are overwritten."""
+        self._written = {name: news[name]["added"] for name in replays}
+        self._journal[epoch] = {
+            name: news[name]["added"] * (news[name]["counts"] > 0) for name in replays
+        }
+        for old, reached in list(self._journal.items())[:-1]:
+            if any(replays[name].still_holds(reached[name]) for name in replays):
+                break
+            del self._journal[old]
+
+    def _read(self, epoch: int) -> dict[str, Any]:
+        path = self._path("epoch", epoch)
+        state = storage.read(path)
+        if not {"format_version", "epoch", "steps", "algorithm"} <= state.keys():
+            raise DamagedFile(f"{path} is not a metarl snapshot")
+        require_readable_format(path, state["format_version"])
+        return state
+
+    def _offer(self, epochs: list[int], with_replay: bool) -> str:
+        whole_parts: set[int] = set()
+        for epoch in reversed(epochs):
+            with contextlib.suppress(DamagedFile):
+                parts = self._read(epoch).get("replay", [])
+                for part in set(parts if with_replay else []) - whole_parts:
+                    storage.read(self._path("replay", part))
+                    whole_parts.add(part)
+                return f"the newest whole snapshot is of epoch {epoch}: pass --from-epoch {epoch}"
+        return "the run has no whole snapshot"
+
+    def _path(self, kind: str, epoch: int) -> Path:
+        return self._run / SNAPSHOTS / f"{kind}-{epoch:06d}.pt"

@@ -17,8 +17,9 @@ _KEY_FIGURES = {
 class Terminal:
     """A progress bar with a few key figures; when redirected, one plain line an epoch."""
 
-    def __init__(self, total_steps: int) -> None:
+    def __init__(self, steps: int, total_steps: int) -> None:
         self._bar = tqdm(
+            initial=steps,
             total=total_steps,
             unit="step",
             unit_scale=True,

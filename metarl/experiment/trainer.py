@@ -1,103 +1,167 @@
-"""The epoch loop."""
+"""Starting a run, and carrying one on."""
 
 import contextlib
 import dataclasses
-import itertools
-import math
-import time
+import shlex
+from pathlib import Path
+from typing import Any
 
 from metarl.algos.algorithm import Algorithm
 from metarl.cores import available_cores, torch_threads
-from metarl.errors import MetaRLError
-from metarl.experiment.config import TrainConfig
+from metarl.errors import InputError
+from metarl.experiment import run_directory
+from metarl.experiment.config import SnapshotConfig, TrainConfig, parse_epoch
+from metarl.experiment.epochs import EpochLoop, Position
 from metarl.experiment.launch import ExperimentContext
+from metarl.experiment.memory import require_memory
 from metarl.experiment.monitor import Monitor
+from metarl.experiment.progress import read_rows
+from metarl.experiment.rewind import rewind
+from metarl.experiment.run_directory import locked, read_config, reading_config
 from metarl.experiment.run_log import RunLog
-from metarl.experiment.saved_run import create_run
-from metarl.experiment.snapshots import save_snapshot
+from metarl.experiment.saved_run import build_algorithm, create_run, load_state
+from metarl.experiment.snapshots import Snapshots
+from metarl.sampling.config import SamplerConfig, make_sampler
 from metarl.sampling.sampler import Sampler
 
 
 class Trainer:
-    """Trains an algorithm, and writes its logs and snapshots to the context's run directory."""
+    """Trains an algorithm, and writes its logs and snapshots to a run directory.
 
-    def __init__(self, context: ExperimentContext) -> None:
-        self._directory, self._snapshots = context.log_dir, context._snapshots
+    `train` needs a context. With one, `restore` carries on in a copy of the run there.
+    """
+
+    def __init__(self, context: ExperimentContext | None = None) -> None:
+        self._context = context
+        self._restored: tuple[Path, EpochLoop] | None = None
 
     def train(
         self, algorithm: Algorithm, sampler: Sampler, config: TrainConfig | None = None
     ) -> None:
+        if self._context is None:
+            raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
+        directory, snapshots = self._context.log_dir, self._context._snapshots
         config = config or TrainConfig()
-        threads = config.threads or available_cores()
+        config = dataclasses.replace(config, threads=config.threads or available_cores())
         monitor = Monitor(algorithm, config)
+        require_memory(algorithm, sampler, config.steps, config.memory_gb)
         settings = {
-            "train": dataclasses.asdict(config) | {"threads": threads},
+            "train": dataclasses.asdict(config),
             "sampler": {"shards": sampler.shards},
-            "snapshots": dataclasses.asdict(self._snapshots),
+            "snapshots": dataclasses.asdict(snapshots),
         }
-        create_run(self._directory, algorithm, settings)
-
-        log = RunLog(self._directory, config.steps, self._heading(algorithm))
-        with contextlib.closing(log), torch_threads(threads):
-            self._run_epochs(algorithm, sampler, config, monitor, log)
-
-    def _heading(self, algorithm: Algorithm) -> str:
-        benchmark = algorithm.benchmark
-        facts = benchmark.train.describe().items()
-        lines = [f"  {name.replace('_', ' ')}: {value}" for name, value in facts]
-        return "\n".join(
-            [f"Training {algorithm.name} on {benchmark.name} in {self._directory}", *lines]
+        loop = EpochLoop(
+            algorithm, monitor, Snapshots(directory, snapshots), Position(), config.steps
         )
+        directory.mkdir(parents=True, exist_ok=True)
+        with locked(directory):
+            create_run(directory, algorithm, settings)
+            _run(directory, loop, sampler, config, ["Training"])
 
-    def _run_epochs(
+    def restore(
         self,
-        algorithm: Algorithm,
-        sampler: Sampler,
-        config: TrainConfig,
-        monitor: Monitor,
-        log: RunLog,
+        run: str | Path,
+        *,
+        from_epoch: str | int = "last",
+        trust_code: bool = False,
+        device: str | None = None,
+        algorithm: Algorithm | None = None,
+    ) -> Algorithm:
+        """Load a snapshot for `resume`, into `algorithm` or into one built from config.json."""
+        directory, which = Path(run).expanduser(), parse_epoch(from_epoch)
+        config = read_config(directory)
+        with reading_config(directory):
+            train = TrainConfig.from_dict(config["train"])
+            keeping = SnapshotConfig.from_dict(config["snapshots"])
+        if algorithm is None:
+            if subclass := config.get("algorithm_subclass"):
+                raise InputError(
+                    f"{directory} was trained by a class of its own; resume it from Python with "
+                    f"Trainer().restore(run, algorithm={subclass}(...))"
+                )
+            device = device or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
+            algorithm = build_algorithm(directory, trust_code=trust_code, device=device)
+        # Before the state is loaded, as at the first launch: it picks its tasks now.
+        monitor = Monitor(algorithm, train)
+        if self._context is not None:
+            run_directory.require_unused(self._context.log_dir)
+            directory = run_directory.copy_run(directory, self._context.log_dir)
+
+        snapshots, position = Snapshots(directory, keeping), Position()
+        with locked(directory):
+            # A run that was killed in its first epoch has nothing to load.
+            if snapshots.epochs() or len(read_rows(directory)[1]) > 1 or isinstance(which, int):
+                state = snapshots.load(which, algorithm.replays)
+                load_state(directory, algorithm, state["algorithm"])
+                position = Position.of(state)
+        self._restored = directory, EpochLoop(algorithm, monitor, snapshots, position, train.steps)
+        return algorithm
+
+    def resume(
+        self,
+        sampler: Sampler | None = None,
+        *,
+        steps: int | None = None,
+        minutes: float | None = None,
+        memory_gb: float | None = None,
     ) -> None:
-        began, steps = time.perf_counter(), 0
-        whole_trial = algorithm.benchmark.protocol.whole_trial
-        for epoch in itertools.count():
-            epoch_began, sampled_before = time.perf_counter(), sampler.seconds
-            result = algorithm.train_epoch(sampler, steps / config.steps)
-            trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
-            _require_finite(result.statistics, epoch)
-            steps += result.steps
-
-            evaluated = (
-                monitor.evaluate(sampler) if monitor.is_due(steps - result.steps, steps) else {}
+        """Train on to the run's total of steps, or to a new total. `minutes` count from now."""
+        if self._restored is None:
+            raise InputError("there is nothing to resume: call restore(run) first")
+        (directory, loop), recorded = self._restored, read_config(self._restored[0])
+        with reading_config(directory):
+            shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
+        total = recorded.get("total_steps", first.steps)
+        config = dataclasses.replace(
+            first, steps=total if steps is None else steps, minutes=minutes, memory_gb=memory_gb
+        )
+        if loop.position.steps >= config.steps:
+            print(
+                f"{directory} has {loop.position.steps:,} steps already; --steps sets a new total"
             )
-            now = time.perf_counter()
-            finished = steps >= config.steps
-            stopping = finished or now - began >= 60 * (config.minutes or math.inf)
-
-            log.outputs.row(
-                {
-                    "Epoch": epoch,
-                    "TotalEnvSteps": steps,
-                    **(result.outcomes.columns("", whole_trial) if result.outcomes else {}),
-                    **{f"Learner/{name}": value for name, value in result.statistics.items()},
-                    "Time/Sampling": sampling,
-                    "Time/Learning": trained - epoch_began - sampling,
-                    "Time/Evaluation": now - trained,
-                    "Time/Total": now - began,
-                    **evaluated,
-                }
-            )
-            state = {"steps": steps, "algorithm": algorithm.state_dict()}
-            save_snapshot(self._directory, self._snapshots, epoch, state, final=stopping)
-            if stopping:
-                verb = "Finished" if finished else "Reached the time limit after"
-                log.outputs.text(f"{verb} {steps:,} steps in {(now - began) / 60:.1f} minutes")
-                return
+            return
+        with contextlib.ExitStack() as stack:
+            sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
+            if sampler.shards != shards:
+                raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
+            require_memory(loop.algorithm, sampler, config.steps, memory_gb)
+            stack.enter_context(locked(directory))
+            self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
+            notes = rewind(directory, loop.snapshots, loop.position)
+            if config.steps != total:
+                run_directory.write_config(directory, recorded | {"total_steps": config.steps})
+            notes += _changes(recorded, loop.algorithm)
+            _run(directory, loop, sampler, config, ["Resuming", *notes])
 
 
-def _require_finite(statistics: dict[str, float], epoch: int) -> None:
-    for name, value in statistics.items():
-        if not math.isfinite(value):
-            raise MetaRLError(
-                f"training diverged in epoch {epoch}: Learner/{name} is {value}; "
-                "earlier snapshots are kept"
-            )
+def _run(
+    directory: Path, loop: EpochLoop, sampler: Sampler, config: TrainConfig, opening: list[str]
+) -> None:
+    """`opening` is the heading's verb, then its notes."""
+    algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
+    facts = benchmark.train.describe() | {"device": algorithm.device.type}
+    notes = [*(f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()), *opening[1:]]
+    title = f"{opening[0]} {algorithm.name} on {benchmark.name} in {directory}"
+    log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *notes]))
+    with contextlib.closing(log), torch_threads(config.threads or available_cores()):
+        try:
+            loop.run(sampler, log, config.steps, config.minutes)
+        finally:
+            saved = loop.snapshots.epochs()
+            finished = loop.position.steps >= config.steps and saved[-1:] == [loop.position.epoch]
+            if not finished and (saved or loop.position.epoch < 0):
+                trust = [] if benchmark._recipe else ["--trust-code"]
+                command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
+                kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
+                log.last_words(f"{kept}Carry on with: {command}")
+
+
+def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
+    """What may make the rest of the run differ from an unbroken one."""
+    then = recorded.get("versions", {}) | {"device": recorded.get("device", "cpu")}
+    now = run_directory.package_versions() | {"device": algorithm.device.type}
+    return [
+        f"{name} was {then[name]} at the first launch and is {value} now, so results may differ"
+        for name, value in now.items()
+        if then.get(name, value) != value
+    ]

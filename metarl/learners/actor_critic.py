@@ -11,6 +11,7 @@ from metarl.learners.advantages import generalised_advantages, standardised_by_g
 from metarl.learners.chunks import Chunks
 from metarl.learners.config import CriticSettings, PolicyGradientSettings, PPOSettings, TRPOSettings
 from metarl.learners.critics import Critic
+from metarl.learners.device import device_of
 from metarl.learners.experience import Experience
 from metarl.learners.ppo import PPOOptimiser
 from metarl.learners.surrogate import Part, PolicyBatch, PolicyOptimiser
@@ -64,6 +65,7 @@ class ActorCritic:
         self, experience: Experience, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         """Learn from one batch. `progress` runs from 0 to 1 and drives the schedules."""
+        experience = experience.to(device_of(self.policy))
         config, valid = self._config, experience.valid
         values, after_cuts = self.critic.values(experience)
         end_values = torch.zeros_like(values).masked_scatter_(experience.cut_short, after_cuts)

@@ -7,11 +7,11 @@ from torch import Tensor
 def discounted_sums(terms: Tensor, ends: Tensor, factor: float) -> Tensor:
     """Each step's term, plus `factor` times the next step's sum unless the step is an end."""
     # NumPy, time-major: a thousand tiny operations cost a tenth of what they do in PyTorch.
-    sums = terms.numpy().T.copy()
-    carried = (factor * ~ends).numpy().T.copy()
+    sums = terms.cpu().numpy().T.copy()
+    carried = (factor * ~ends).cpu().numpy().T.copy()
     for time in range(len(sums) - 2, -1, -1):
         sums[time] += carried[time] * sums[time + 1]
-    return torch.from_numpy(sums.T.copy())
+    return torch.from_numpy(sums.T.copy()).to(terms.device)
 
 
 def generalised_advantages(

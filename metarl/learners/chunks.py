@@ -11,10 +11,10 @@ from metarl.learners.surrogate import Part
 
 
 def shuffled_parts(
-    size: int, minibatches: int, lanes: int, rng: np.random.Generator
+    size: int, minibatches: int, lanes: int, rng: np.random.Generator, device: torch.device
 ) -> list[tuple[Tensor, ...]]:
     """One pass over `size` indices: for each minibatch, each lane's share. None is empty."""
-    order = torch.from_numpy(rng.permutation(size))
+    order = torch.from_numpy(rng.permutation(size)).to(device)
     return [
         minibatch.tensor_split(min(lanes, len(minibatch)))
         for minibatch in order.tensor_split(min(minibatches, size))
@@ -26,7 +26,7 @@ class Chunks:
 
     def __init__(self, valid: Tensor, states: Tensor, length: int, **tensors: Tensor) -> None:
         slots, time = valid.shape
-        offsets = torch.arange(min(length, time))[:, None]
+        offsets = torch.arange(min(length, time), device=valid.device)[:, None]
         slot, first = valid[:, :: len(offsets)].nonzero().T
         first = first * len(offsets)
         # [time, chunk]. A chunk that runs off the end repeats the last step, with no weight.
@@ -40,12 +40,12 @@ class Chunks:
 
     def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
         """One shuffled pass. Tensors are [time, chunk, ...]; a minibatch's "weights" sum to 1."""
-        return self._gather(shuffled_parts(len(self._states), count, lanes, rng))
+        return self._gather(shuffled_parts(len(self._states), count, lanes, rng, self._rows.device))
 
     def sample(self, share: float, rng: np.random.Generator) -> Part:
         count = len(self._states)
         chosen = torch.from_numpy(rng.permutation(count)[: math.ceil(share * count)])
-        return next(self._gather([(chosen,)]))[0]
+        return next(self._gather([(chosen.to(self._rows.device),)]))[0]
 
     def _gather(self, plan: list[tuple[Tensor, ...]]) -> Iterator[list[Part]]:
         # One gather for the pass; each part is a view of it.

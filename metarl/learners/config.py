@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from metarl.learners.schedules import annealed
 from metarl.settings import Settings, setting
 
+DEVICES = ("auto", "cpu", "cuda")
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Discounted(Settings):

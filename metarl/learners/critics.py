@@ -50,7 +50,7 @@ class LinearFeatureBaseline(Critic):
             rows = experience.valid & (situations.families == family)
             inputs, steps = situations.inputs[rows], situations.steps[rows]
             values[rows] = linear_baseline(inputs, steps, returns[rows], experience.valid[rows])
-        return values, torch.zeros(len(after_cuts.steps))
+        return values, values.new_zeros(len(after_cuts.steps))
 
 
 class PopArtHeads(nn.Module):
@@ -103,6 +103,7 @@ class NeuralCritic(Critic):
         goals: int,
         families: int,
         span: int,
+        device: torch.device,
     ) -> None:
         """`states` is 0 if it isn't to see them. `span` is the most steps that a return covers."""
         self._config, self._families, self._span = config, families, span
@@ -110,8 +111,9 @@ class NeuralCritic(Critic):
         size = inputs + families + 1 + goals * config.critic_sees_goal + states
         self.body, width = hidden_layers(size, config.critic_sizes, "relu")
         self.heads = PopArtHeads(width, families)
-        self.network = nn.ModuleDict({"body": self.body, "heads": self.heads})
-        self._optimiser = ClippedAdam(self.network, config.max_grad_norm)
+        self.network = nn.ModuleDict({"body": self.body, "heads": self.heads}).to(device)
+        self._device = device
+        self._optimiser = ClippedAdam(self.network, "the critic's loss", config.max_grad_norm)
 
     def values(self, experience: Experience) -> tuple[Tensor, Tensor]:
         return self._predict(experience.situations), self._predict(experience.after_cuts)
@@ -131,9 +133,11 @@ class NeuralCritic(Critic):
             loss = nn.functional.mse_loss(predicted, targets[rows], reduction="sum") / typical_size
             return self._optimiser.gradients(loss)
 
-        with open_lanes() as lanes:
+        with open_lanes(self._device) as lanes:
             for _ in range(config.passes):
-                for parts in shuffled_parts(len(targets), config.minibatches, lanes.count, rng):
+                for parts in shuffled_parts(
+                    len(targets), config.minibatches, lanes.count, rng, self._device
+                ):
                     self._optimiser.step(lanes.map(gradients, parts), rate)
 
     def state_dict(self) -> dict[str, Any]:
@@ -154,7 +158,7 @@ class NeuralCritic(Critic):
     def _features(self, situations: Situations) -> Tensor:
         parts = [
             situations.inputs,
-            torch.eye(self._families)[situations.families],
+            torch.eye(self._families, device=self._device)[situations.families],
             situations.steps[..., None] / self._span,
         ]
         if self._config.critic_sees_goal:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metarl.learners.device import moved
 from metarl.sampling.batch import EpisodeBatch
 
 
@@ -23,6 +24,9 @@ class Situations:
 
     def __getitem__(self, index: Tensor) -> "Situations":
         return Situations(**{name: tensor[index] for name, tensor in vars(self).items()})
+
+    def to(self, device: torch.device) -> "Situations":
+        return Situations(**moved(vars(self), device))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,3 +64,6 @@ class Experience:
             cut_short=torch.from_numpy(cuts),
             after_cuts=replace(before, inputs=inputs, states=states, steps=before.steps + 1),
         )
+
+    def to(self, device: torch.device) -> "Experience":
+        return Experience(**moved(vars(self), device))

@@ -32,10 +32,10 @@ class Lanes:
 
 
 @contextlib.contextmanager
-def open_lanes() -> Iterator[Lanes]:
+def open_lanes(device: torch.device) -> Iterator[Lanes]:
     """Divide PyTorch's threads between two lanes. More would queue for the interpreter lock."""
     each = torch.get_num_threads() // 2
-    if not each:
+    if not each or device.type != "cpu":
         yield Lanes()
         return
     with (

@@ -12,7 +12,9 @@ def linear_baseline(inputs: Tensor, steps: Tensor, returns: Tensor, valid: Tenso
     It models returns up to the time limit, so nothing is left to bootstrap from there.
     """
     inputs, time = inputs.double(), steps[..., None].double() / 100
-    features = torch.cat([inputs, inputs.square(), time ** torch.arange(4)], dim=-1)
+    features = torch.cat(
+        [inputs, inputs.square(), time ** torch.arange(4, device=time.device)], dim=-1
+    )
     features *= valid[..., None]
     gram = features.mT @ features
     # A ridge that grows with the entries: raw inputs can be large enough to round a fixed one away.

@@ -87,7 +87,7 @@ class MetaBatch(PolicyBatch):
     def __init__(
         self, policy: Policy, rounds: Sequence[Part], rate: float, *, first_order: bool
     ) -> None:
-        self._policy, self._rounds = policy, rounds
+        self._policy, self._rounds, self._device = policy, rounds, rounds[0]["weights"].device
         self._rate, self._first_order = rate, first_order
         self._tasks, self.steps = len(rounds[-1]["weights"]), rounds[-1]["weights"].numel()
 
@@ -102,7 +102,7 @@ class MetaBatch(PolicyBatch):
 
     def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
         """Each holds whole tasks."""
-        for shares in shuffled_parts(self._tasks, count, lanes, rng):
+        for shares in shuffled_parts(self._tasks, count, lanes, rng, self._device):
             total = sum(map(len, shares))
             yield [
                 _joined([{k: v[tasks] for k, v in steps.items()} for steps in self._rounds], total)
@@ -114,7 +114,9 @@ class MetaBatch(PolicyBatch):
         rounds = []
         for steps in self._rounds:
             size = steps["weights"].shape[1]
-            rows = torch.from_numpy(rng.permutation(size)[: math.ceil(share * size)])
+            rows = torch.from_numpy(rng.permutation(size)[: math.ceil(share * size)]).to(
+                self._device
+            )
             some = {name: tensor[:, rows] for name, tensor in steps.items()}
             rounds.append(some | {"weights": _summing_to_one(some["weights"])})
         return _joined(rounds, self._tasks)

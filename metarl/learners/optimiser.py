@@ -1,6 +1,7 @@
 """A gradient step."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,23 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from metarl.errors import DivergenceError
+
 Gradients = list[Tensor]
+
+
+def require_finite(name: str, value: float) -> None:
+    if not math.isfinite(value):
+        raise DivergenceError(f"{name} is {value}")
 
 
 class ClippedAdam:
     """Fused Adam in its functional form. The class imports the compiler, over a second's wait."""
 
-    def __init__(self, module: nn.Module, max_grad_norm: float | None, eps: float = 1e-5) -> None:
-        self._parameters = list(module.parameters())
+    def __init__(
+        self, module: nn.Module, loss_name: str, max_grad_norm: float | None, eps: float = 1e-5
+    ) -> None:
+        self._parameters, self._loss_name = list(module.parameters()), loss_name
         self._max_grad_norm, self._eps = max_grad_norm, eps
         self._state = {
             "exp_avgs": [torch.zeros_like(parameter) for parameter in self._parameters],
@@ -25,6 +35,7 @@ class ClippedAdam:
 
     def gradients(self, loss: Tensor) -> Gradients:
         """Safe to call from several threads at once."""
+        require_finite(self._loss_name, loss.item())
         return [g.contiguous() for g in torch.autograd.grad(loss, self._parameters)]
 
     @torch.no_grad()
@@ -33,7 +44,7 @@ class ClippedAdam:
         gradients = [functools.reduce(torch.add, shares) for shares in zip(*parts, strict=True)]
         excess = None
         if self._max_grad_norm is not None:
-            norm = nn.utils.get_total_norm(gradients, foreach=True)
+            norm = nn.utils.get_total_norm(gradients)
             excess = (norm / self._max_grad_norm).clamp(min=1)
         adam(
             list[Tensor](self._parameters),

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from metarl.learners.config import PPOSettings
+from metarl.learners.device import device_of
 from metarl.learners.lanes import open_lanes
 from metarl.learners.optimiser import ClippedAdam, Gradients
 from metarl.learners.surrogate import Part, PolicyBatch, PolicyOptimiser, log_ratios_of
@@ -23,7 +24,8 @@ def clipped_surrogate_loss(log_ratios: Tensor, advantages: Tensor, clip_range: f
 class PPOOptimiser(PolicyOptimiser):
     def __init__(self, policy: Policy, config: PPOSettings) -> None:
         self._head, self._config = policy.actions, config
-        self._adam = ClippedAdam(policy, config.max_grad_norm)
+        self._adam = ClippedAdam(policy, "the policy's loss", config.max_grad_norm)
+        self._device = device_of(policy)
 
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
@@ -43,7 +45,7 @@ class PPOOptimiser(PolicyOptimiser):
             record = torch.stack([log_ratios.detach(), entropies.detach(), weights]).flatten(1)
             return self._adam.gradients((losses * weights).sum()), record
 
-        with open_lanes() as lanes:
+        with open_lanes(self._device) as lanes:
             for _ in range(config.passes):
                 last_pass: list[Tensor] = []
                 for parts in batch.minibatches(config.minibatches, lanes.count, rng):

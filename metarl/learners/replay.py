@@ -1,14 +1,12 @@
 """Preallocated replay, with a ring for each task or family."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from metarl.envs.spec import EnvSpec
-from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
-
-_MAX_BYTES = 16 * 10**9
 
 
 class Transitions(NamedTuple):
@@ -31,15 +29,18 @@ class Replay:
         sizes = [spec.observation_size, spec.action_size, 1, spec.observation_size, 1]
         edges = np.cumsum([0, *sizes]).tolist()
         self._columns = [slice(*edges[0:2]), slice(*edges[1:3]), edges[2], slice(*edges[3:5]), -1]
-        needed = 4 * rings * capacity * edges[-1]
-        if needed > _MAX_BYTES:
-            raise InputError(
-                f"a replay of {rings * capacity:,} transitions would take {needed / 1e9:.0f} GB, "
-                f"and the limit is {_MAX_BYTES / 1e9:.0f}; keep fewer"
-            )
-        # One row a transition, so that a sample is one gather. Pages cost nothing until written.
-        self._rows = np.empty((rings, capacity, edges[-1]), np.float32)
+        self._shape = rings, capacity, edges[-1]
         self._added = np.zeros(rings, int)
+
+    @functools.cached_property
+    def _rows(self) -> np.ndarray:
+        """Allocated whole at its first use. One row a transition, so a sample is one gather."""
+        return np.empty(self._shape, np.float32)
+
+    def bytes_after(self, steps: int) -> int:
+        """Pages cost nothing until they are written."""
+        rings, capacity, width = self._shape
+        return 4 * width * min(rings * capacity, steps)
 
     @property
     def filled_rings(self) -> np.ndarray:
@@ -61,3 +62,25 @@ class Replay:
         sizes = np.minimum(self._added[rings], self._rows.shape[1])
         rows = self._rows[rings[:, None], rng.integers(sizes[:, None], size=(len(rings), count))]
         return Transitions(*(rows[..., columns] for columns in self._columns))
+
+    def news(self, added_before: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The transitions that have come, and not gone again, since an earlier news's "added"."""
+        fresh = self._added - (0 if added_before is None else added_before)
+        counts = np.minimum(fresh, self._shape[1])
+        return {
+            "added": self._added.copy(),
+            "counts": counts,
+            "rows": self._rows[self._newest(counts)],
+        }
+
+    def take_in(self, news: dict[str, np.ndarray]) -> None:
+        self._added = news["added"].copy()
+        self._rows[self._newest(news["counts"])] = news["rows"]
+
+    def still_holds(self, added_then: np.ndarray) -> bool:
+        """Whether any ring has any of its first `added_then` transitions left."""
+        return bool((added_then > np.maximum(self._added - self._shape[1], 0)).any())
+
+    def _newest(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = (self._added - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
+        return np.arange(len(counts)).repeat(counts), places % self._shape[1]

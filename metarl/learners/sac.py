@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from metarl.learners.config import SACSettings
+from metarl.learners.device import device_of, moved
 from metarl.learners.optimiser import ClippedAdam
 from metarl.learners.replay import Transitions
 from metarl.nets.soft import SquashedPolicy, TwinCritics
@@ -85,17 +86,19 @@ class SoftActorCritic:
         encoder: nn.Module | None = None,
     ) -> None:
         """An `encoder` that makes part of the inputs is trained with the critics."""
-        self._policy, self._config = policy, config
-        self.critics = TwinCritics(policy, config.critic_sizes, activation)
+        self._policy, self._config, self._device = policy, config, device_of(policy)
+        self.critics = TwinCritics(policy, config.critic_sizes, activation).to(self._device)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self._followed = [list[Tensor](net.parameters()) for net in (self.targets, self.critics)]
-        self.reward_scales = RewardScales(families)
-        self.log_temperatures = nn.Parameter(torch.full((families,), math.log(config.temperature)))
+        self.reward_scales = RewardScales(families)  # on the CPU, where rewards arrive
+        self.log_temperatures = nn.Parameter(
+            torch.full((families,), math.log(config.temperature)).to(self._device)
+        )
         temperatures = nn.ParameterList([self.log_temperatures])
         critic_side = nn.ModuleList([self.critics, *([encoder] if encoder else [])])
         actor_side = nn.ModuleList([policy, *([temperatures] if config.learn_temperature else [])])
-        self._critic_adam = ClippedAdam(critic_side, None, eps=1e-8)
-        self._actor_adam = ClippedAdam(actor_side, None, eps=1e-8)
+        self._critic_adam = ClippedAdam(critic_side, "the critics' loss", None, eps=1e-8)
+        self._actor_adam = ClippedAdam(actor_side, "the policy's loss", None, eps=1e-8)
         self._own = nn.ModuleDict(
             {
                 "critics": self.critics,
@@ -111,15 +114,21 @@ class SoftActorCritic:
     ) -> None:
         """One step of everything. `penalty` is added to the critics' loss."""
         config, policy = self._config, self._policy
+        rewards = config.reward_scale * batch.rewards
+        if config.normalise_rewards:
+            rewards /= self.reward_scales(batch.families)
+        batch = SoftBatch(**moved(batch._asdict() | {"rewards": rewards}, self._device))
         log_temperatures = self.log_temperatures[batch.families]
         with torch.no_grad():
-            temperatures, rewards = log_temperatures.exp(), config.reward_scale * batch.rewards
-            if config.normalise_rewards:
-                rewards /= self.reward_scales(batch.families)
+            temperatures = log_temperatures.exp()
             actions, log_probs = policy.sample(batch.next_inputs, rng)
             next_values = self.targets(batch.next_inputs, actions)
             targets = soft_targets(
-                rewards, batch.terminated, next_values, temperatures * log_probs, config.discount
+                batch.rewards,
+                batch.terminated,
+                next_values,
+                temperatures * log_probs,
+                config.discount,
             )
         critic_loss = (self.critics(batch.inputs, batch.actions) - targets).square().mean()
         self._descend(self._critic_adam, critic_loss + penalty)

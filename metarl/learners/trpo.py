@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from metarl.learners.config import TRPOSettings
+from metarl.learners.optimiser import require_finite
 from metarl.learners.surrogate import Part, PolicyBatch, PolicyOptimiser, log_ratios_of
 from metarl.nets.policy import Policy
 
-_STEPS_AT_ONCE = 10_000  # keeps activations small, and memory level for any batch size
+STEPS_AT_ONCE = 10_000  # keeps activations small, and memory level for any batch size
 
 
 def conjugate_gradient(
@@ -46,7 +47,7 @@ class TRPOOptimiser(PolicyOptimiser):
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         config, entropy_bonus = self._config, self._config.entropy_bonus_at(progress)
-        count = math.ceil(batch.steps / _STEPS_AT_ONCE)
+        count = math.ceil(batch.steps / STEPS_AT_ONCE)
         parts = [part for [part] in batch.minibatches(count, 1, rng)]
 
         slopes, figures = [], []
@@ -55,7 +56,9 @@ class TRPOOptimiser(PolicyOptimiser):
             slopes.append(flat_gradient(measured[0], self._parameters))
             figures.append(measured.detach())
         loss, _, entropy = torch.stack(figures).mean(0).tolist()
+        require_finite("the policy's loss", loss)
         full_step = self._natural_step(batch, torch.stack(slopes).mean(0), rng)
+        require_finite("the policy's natural gradient", full_step.sum().item())
 
         statistics = {"Entropy": entropy, "KL": 0.0, "Improvement": 0.0, "StepFraction": 0.0}
         start = torch.nn.utils.parameters_to_vector(self._parameters).detach()
@@ -68,8 +71,7 @@ class TRPOOptimiser(PolicyOptimiser):
                     gains = {"KL": kl, "Improvement": loss - new_loss}
                     return statistics | gains | {"StepFraction": float(fraction)}
             self._move_to(start)
-        # A loss that isn't finite fails every try, and must still stop the run.
-        return statistics | {"Improvement": loss - loss}
+        return statistics
 
     def _measure(self, batch: PolicyBatch, part: Part, entropy_bonus: float) -> Tensor:
         """The loss, the divergence from the policy that sampled, and the entropy."""

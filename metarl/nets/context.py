@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from metarl.nets.mlp import hidden_layers, linear
-from metarl.nets.normaliser import RunningNormaliser
 
 _MIN_VARIANCE = 1e-4  # of one factor
 
@@ -29,6 +28,9 @@ class Belief(NamedTuple):
     def times(self, other: "Belief") -> "Belief":
         return Belief(self.precision + other.precision, self.weighted_mean + other.weighted_mean)
 
+    def times_prior(self) -> "Belief":
+        return Belief(1 + self.precision, self.weighted_mean)
+
     def sample(self, noise: Tensor) -> Tensor:
         return self.mean + noise * self.precision.rsqrt()
 
@@ -41,17 +43,14 @@ class ContextEncoder(nn.Module):
     """Each transition gives one Gaussian factor (Rakelly et al. 2019, equation 2)."""
 
     def __init__(
-        self, inputs: int, sizes: Sequence[int], latent_size: int, activation: str, normalise: bool
+        self, inputs: int, sizes: Sequence[int], latent_size: int, activation: str
     ) -> None:
         super().__init__()
-        self.normaliser = RunningNormaliser(inputs) if normalise else None
         self.body, width = hidden_layers(inputs, sizes, activation)
         self.factors = linear(width, 2 * latent_size, gain=1.0)
 
     def forward(self, context: Tensor, valid: Tensor | None = None) -> Belief:
         """The product of each task's factors, from [task, transition, input]."""
-        if self.normaliser is not None:
-            context = self.normaliser(context)
         means, spreads = self.factors(self.body(context)).chunk(2, dim=-1)
         precisions = 1 / (nn.functional.softplus(spreads) + _MIN_VARIANCE)
         if valid is not None:

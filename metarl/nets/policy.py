@@ -73,7 +73,8 @@ class Policy(nn.Module):
 
     def _unrolled(self, features: Tensor, state: Tensor | None) -> Tensor:
         outputs = []
-        for step in features:
-            output, state = self.core.step(step, state)
-            outputs.append(output)
+        with torch.backends.cudnn.flags(enabled=False):  # cuDNN has no second derivatives
+            for step in features:
+                output, state = self.core.step(step, state)
+                outputs.append(output)
         return torch.stack(outputs)

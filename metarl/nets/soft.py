@@ -68,7 +68,7 @@ class SquashedPolicy(nn.Module):
         """Reparameterised unit actions and their log-densities (Haarnoja et al. 2018, eq. 26)."""
         mean, log_std = self(inputs).chunk(2, dim=-1)
         log_std = log_std.clamp(*_LOG_STD_RANGE)
-        noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
+        noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(mean.device)
         raw = torch.addcmul(mean, log_std.exp(), noise)
         # log(1 - tanh(x)^2) = log 4 - 2x - 2 softplus(-2x), which stays finite for any x.
         known = -0.5 * noise.square() - (HALF_LOG_TWO_PI + math.log(4))

@@ -18,6 +18,7 @@ from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.rollout import roll_out
 from metarl.sampling.shard import Request, Shard, Underway
+from metarl.sampling.time_limit import time_limit
 
 
 @dataclass
@@ -36,6 +37,10 @@ class Collector:
 
     def collect(self, agent: Agent, shard: Shard, request: Request) -> tuple[EpisodeBatch, Shard]:
         """The result depends on the arguments alone, and they are left as they were."""
+        with time_limit(shard, request.timeout):
+            return self._collect(agent, shard, request)
+
+    def _collect(self, agent: Agent, shard: Shard, request: Request) -> tuple[EpisodeBatch, Shard]:
         tasks = [task for task in shard.tasks for _ in range(request.width)]
         opened = self._open(shard.index if request.steps else None, tasks, agent.spec)
         first_steps, rng = self._arrange(opened, tasks, shard.underway), copy.deepcopy(shard.rng)

@@ -1,8 +1,9 @@
 """Where rollouts run."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
+from metarl.errors import InputError
 from metarl.settings import Settings, setting
 
 if TYPE_CHECKING:
@@ -12,10 +13,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class SamplerConfig(Settings):
     sampler: str = setting(
-        "multiprocessing", "where rollouts run", choices=("multiprocessing", "local")
+        "multiprocessing", "where rollouts run", choices=("multiprocessing", "local", "ray")
     )
     workers: int | None = setting(
-        None, "worker processes (default: one a core); they never change results", low=1, high=256
+        None, "worker processes (default: one a core); they never change results", low=1, high=4096
     )
     shards: int | None = setting(
         None,
@@ -24,13 +25,40 @@ class SamplerConfig(Settings):
         low=1,
         high=4096,
     )
+    timeout: float = setting(
+        1800, "seconds that one shard's collection may take", low=0.01, high=1e8
+    )
+    ray_address: str | None = setting(
+        None, "HOST:PORT of a running Ray cluster's head, or auto (default: $RAY_ADDRESS)"
+    )
+
+    @classmethod
+    def for_shards(cls, shards: int, **given: Any) -> Self:
+        """For a saved run, whose results depend on its shard count. One shard needs no worker."""
+        usual: dict[str, Any] = (
+            {"sampler": "local"} if shards == 1 and "workers" not in given else {}
+        )
+        return cls(**usual | given, shards=shards)
 
 
 def make_sampler(config: SamplerConfig) -> "Sampler":
+    if config.sampler == "ray":
+        from metarl.sampling.ray_actors import RaySampler
+
+        return RaySampler(
+            address=config.ray_address,
+            workers=config.workers,
+            shards=config.shards,
+            timeout=config.timeout,
+        )
+    if config.ray_address:
+        raise InputError("--ray-address needs --sampler ray")
     if config.sampler == "local":
         from metarl.sampling.local import LocalSampler
 
-        return LocalSampler(shards=config.shards)
+        return LocalSampler(shards=config.shards, timeout=config.timeout)
     from metarl.sampling.processes import MultiprocessingSampler
 
-    return MultiprocessingSampler(workers=config.workers, shards=config.shards)
+    return MultiprocessingSampler(
+        workers=config.workers, shards=config.shards, timeout=config.timeout
+    )

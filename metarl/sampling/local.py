@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.collector import Collector
+from metarl.sampling.config import SamplerConfig
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Request, Shard
 
@@ -12,8 +13,10 @@ from metarl.sampling.shard import Request, Shard
 class LocalSampler(Sampler):
     """Runs shards one after another, here, where a debugger can reach them."""
 
-    def __init__(self, *, shards: int | None = None) -> None:
-        super().__init__(shards=shards)
+    def __init__(
+        self, *, shards: int | None = None, timeout: float = SamplerConfig.timeout
+    ) -> None:
+        super().__init__(shards=shards, timeout=timeout)
         self._collector = Collector()
 
     def _run(

@@ -22,8 +22,13 @@ if TYPE_CHECKING:
 class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
-    def __init__(self, *, shards: int | None) -> None:
-        self.shards = SamplerConfig(shards=shards).shards or available_cores()
+    simulates_here = True  # on this machine
+    local_workers = 0  # processes that it adds to this machine
+    flags: Sequence[str] = ()  # that make `metarl resume` sample this way
+
+    def __init__(self, *, shards: int | None, timeout: float) -> None:
+        config = SamplerConfig(shards=shards, timeout=timeout)
+        self.shards, self._timeout = config.shards or available_cores(), config.timeout
         self.seconds = 0.0  # spent in `collect` so far
 
     def start(
@@ -71,6 +76,7 @@ class Sampler(ABC):
             deterministic=deterministic,
             adapt=adapt,
             agent_infos=agent_infos,
+            timeout=self._timeout,
         )
         results = self._run(agent, shards, request)
         batch = EpisodeBatch.concatenate([batch for batch, _ in results])

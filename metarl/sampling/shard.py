@@ -1,5 +1,6 @@
 """The unit of work that back ends hand out. Quick to import: no PyTorch."""
 
+import itertools
 import uuid
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,26 @@ class Shard:
     rng: np.random.Generator
     underway: Underway | None = None
 
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.tasks[:5])) + (", ..." if len(self.tasks) > 5 else "")
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the tasks, as arrays and plain values."""
+        underway = self.underway and {k: v for k, v in vars(self.underway).items() if k != "stamp"}
+        rng = self.rng.bit_generator.state
+        return {"trials": len(self.tasks), "memory": self.memory, "rng": rng, "underway": underway}
+
+
+def shards_from(states: list[dict[str, Any]], tasks: "list[Task]") -> list[Shard]:
+    shards, remaining = [], iter(tasks)
+    for index, state in enumerate(states):
+        rng = np.random.default_rng()
+        rng.bit_generator.state = state["rng"]
+        own = list(itertools.islice(remaining, state["trials"]))
+        underway = state["underway"] and Underway(**state["underway"])
+        shards.append(Shard(index, own, state["memory"], rng, underway))
+    return shards
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -41,3 +62,4 @@ class Request:
     deterministic: bool
     adapt: bool  # end with `Agent.adapt` on the new episodes
     agent_infos: bool  # keep them; only a learner needs them
+    timeout: float  # seconds

@@ -1,5 +1,6 @@
-"""A sampling process, seen from inside."""
+"""A worker, seen from inside."""
 
+import contextlib
 import dataclasses
 import multiprocessing
 import os
@@ -13,32 +14,41 @@ from metarl.errors import MetaRLError, WorkerError
 from metarl.startup import loading
 
 
-def serve(connection: Connection) -> None:
-    """Answer each (agent, shard, request) with a result or an error, until the pipe closes."""
-    # Ctrl-C reaches the whole process group, and it is the parent's to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with loading():
-        from metarl.sampling.collector import Collector
+class Service:
+    def __init__(self) -> None:
+        with loading():
+            from metarl.sampling.collector import Collector
 
-    collector = Collector()
-    while True:
-        try:
-            agent, job = connection.recv_bytes(), connection.recv_bytes()
-        except EOFError:
-            collector.close()
-            return
+        self._collector = Collector()
+
+    def answer(self, agent: bytes, job: bytes) -> bytes:
+        """From a pickled agent and (shard, request), a pickled result or error."""
+        if not job:
+            return b""
         try:
             with loading():  # the first job imports its simulator
                 arguments = pickle.loads(agent), *pickle.loads(job)
-            batch, shard = collector.collect(*arguments)
-            # The parent has the tasks already, and they may hold closures.
+            batch, shard = self._collector.collect(*arguments)
+            # The trainer has the tasks already, and they may hold closures.
             reply: object = batch, dataclasses.replace(shard, tasks=[])
         except MetaRLError as error:
             reply = error
         except Exception:
             reply = WorkerError(f"a worker failed:\n{traceback.format_exc().rstrip()}")
-        connection.send_bytes(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
+        return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+
+    def close(self) -> None:
+        self._collector.close()
+
+
+def serve(connection: Connection) -> None:
+    """A worker process: answer jobs until the pipe closes."""
+    # Ctrl-C reaches the whole process group, and it is the parent's to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with contextlib.closing(Service()) as service, contextlib.suppress(EOFError, OSError):
+        while True:
+            connection.send_bytes(service.answer(connection.recv_bytes(), connection.recv_bytes()))
 
 
 def _exit_with_parent() -> None:

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from metarl.envs.task import Task
@@ -56,7 +56,7 @@ class TaskSampler(ABC):
         return {}
 
     def state_dict(self) -> dict[str, Any]:
-        """What a snapshot keeps: numbers, strings, and lists and dicts of them."""
+        """What a snapshot keeps: numbers, strings, arrays, and lists and dicts of them."""
         return {"rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -108,3 +108,26 @@ class ListSampler(TaskSampler):
 def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
     """Different tasks, unless there are too few."""
     return source.sample(count, with_replacement=(source.n_tasks or count) < count)
+
+
+class Drawn:
+    """Tasks that outlast an epoch. A snapshot keeps the state that they were drawn from."""
+
+    def __init__(self, source: TaskSampler, draw: Callable[[], list[Task]]) -> None:
+        self._source, self._draw = source, draw
+        self.origin: dict[str, Any] | None = None
+        self.tasks: list[Task] = []
+
+    def draw(self) -> None:
+        self.origin = copy.deepcopy(self._source.state_dict())
+        self.tasks = self._draw()
+
+    def draw_again(self, origin: dict[str, Any] | None) -> None:
+        """The sampler is left as it was."""
+        if origin is None:
+            self.origin, self.tasks = None, []
+            return
+        now = copy.deepcopy(self._source.state_dict())
+        self._source.load_state_dict(copy.deepcopy(origin))
+        self.draw()
+        self._source.load_state_dict(now)

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import io
 
 import numpy as np
 import pytest
@@ -20,12 +19,6 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 def navigation():
     return make_benchmark("navigation", horizon=10)
-
-
-def saved(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def assert_same_state(a, b):
@@ -84,21 +77,13 @@ def test_evaluating_changes_nothing_and_a_snapshot_scores_the_same(name):
     protocol = {"goals": 3, "adaptation_episodes": 2, "episodes": 1}
     algorithm, other = smoke(name, navigation()), smoke(name, navigation(), seed=1)
     train(algorithm, 2)
-    before = saved(algorithm.state_dict())
+    before = copy.deepcopy(algorithm.state_dict())
     result = score(algorithm, **protocol)
     assert_same_state(algorithm.state_dict(), before)
     assert score(other, **protocol) != result
     other.load_state_dict(before)
     assert_same_state(other.state_dict(), before)
     assert score(other, **protocol) == result
-
-
-@pytest.mark.parametrize("name", ["rl2", "rl2-trpo", "maml", "maml-ppo"])
-def test_a_restored_state_carries_on_exactly(name):
-    original, restored = smoke(name, navigation()), smoke(name, navigation(), seed=1)
-    train(original, 2)
-    restored.load_state_dict(saved(original.state_dict()))
-    assert train(original, 2)[-1].statistics == train(restored, 2)[-1].statistics
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +158,6 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         (lambda: metarl.MAML(navigation(), metarl.MAMLPPOConfig()), "takes a MAMLConfig"),
         (lambda: smoke("ppo", navigation(), task_heads=True), "task_input is none"),
         (lambda: smoke("maml", navigation(), trials=99_999, inner_steps=9), "steps a batch"),
-        (lambda: smoke("sac", navigation(), replay_size=10**10), "would take 320 GB"),
     ],
 )
 def test_an_algorithm_refuses_what_it_cannot_do(build, message):

@@ -14,6 +14,10 @@ RNG = np.random.default_rng
 SAMPLER = LocalSampler(shards=1)
 
 
+def posterior(agent, transitions):
+    return agent.encoder(agent.context(transitions)).times_prior()
+
+
 def test_a_product_of_gaussians_against_worked_numbers():
     # N(2, 1/3) times the prior N(0, 1) is N(1.5, 1/4).
     belief = Belief.prior(1, 1).times(Belief(torch.tensor([[3.0]]), torch.tensor([[6.0]])))
@@ -36,7 +40,7 @@ def test_every_task_starts_from_the_prior_and_adapts_on_its_own_episodes_alone()
     for slot, length in enumerate([6, 2]):
         fields = zip(Transitions.of(first), Transitions.of(second), strict=True)
         own = [np.concatenate([a[slot, :length], b[slot, :length]])[None] for a, b in fields]
-        expected = agent.posterior(Transitions(*own))
+        expected = posterior(agent, Transitions(*own))
         for name, tensor in expected._asdict().items():
             torch.testing.assert_close(torch.tensor(end.memory[name][slot]), tensor[0])
 
@@ -59,7 +63,7 @@ def test_the_next_observation_is_context_only_when_asked_for(sees_next):
     shards = SAMPLER.start(agent, make_benchmark("navigation").train.sample(1), RNG(0))
     steps = Transitions.of(SAMPLER.collect(agent, shards)[0])
     moved = steps._replace(next_observations=steps.next_observations + 1)
-    assert agent.posterior(steps).mean.equal(agent.posterior(moved).mean) is not sees_next
+    assert posterior(agent, steps).mean.equal(posterior(agent, moved).mean) is not sees_next
 
 
 @pytest.mark.parametrize(("posterior_context", "kept"), [(True, 15), (False, 5)])
@@ -68,7 +72,7 @@ def test_each_task_has_buffers_of_its_own(posterior_context, kept):
     settings = {"posterior_episodes": 2, "posterior_context": posterior_context, "tasks": 50}
     algorithm = smoke("pearl", benchmark, **settings)
     train(algorithm, 1)
-    far = np.array([task.family == "far" for task in algorithm._tasks])
+    far = np.array([task.family == "far" for task in algorithm._pool.tasks])
     for buffer, size in ((algorithm._replay, 15), (algorithm._contexts, kept)):
         rewards = buffer.sample(np.arange(2), 500, RNG(0)).rewards
         assert ((rewards < -50) == far[:, None]).all()

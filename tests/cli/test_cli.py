@@ -137,6 +137,18 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         ("train maml bandit --sampler local", "maml can't do; try rl2"),
         ("train rl2 ml10 --log-dir run", "already holds a run"),
         ("train rl2 ml10 --log-dir run/config.json", "is a file"),
+        ("train rl2 ml10 --device gpu", "unknown device 'gpu'"),
+        ("train rl2 ml10 --ray-address auto", "--ray-address needs --sampler ray"),
+        (
+            "train sac mt1:reach-v3 --replay-size 1e12 --steps 1e12",
+            "336,000.3 GB of memory (replay",
+        ),
+        ("train rl2 ml10 --trials 4000 --memory-gb 8 --sampler local", "and there is 8.0"),
+        ("resume rnu", "no such folder; did you mean run?"),
+        ("resume run --from-epoch best", "must be first, last or an epoch"),
+        ("resume run --from-epoch 3 --sampler local", "no snapshot of epoch 3; it has 39"),
+        ("resume run --steps 0", "steps must be at least 1"),
+        ("resume run --shards 3", "unknown flag --shards"),
         ("evaluate rnu", "no such folder; did you mean run?"),
         ("evaluate .", "has no config.json; did you mean run?"),
         ("evaluate run --split tset", "did you mean 'test'"),
@@ -162,6 +174,7 @@ def test_bad_input_gets_one_line(command, message, tmp_path, monkeypatch, capsys
         ("config.json", lambda data: b'{"format_version": 99}', "upgrade metarl"),
         ("config.json", lambda data: data.replace(b'"gru"', b'"lstm"'), "doesn't fit"),
         ("snapshots/*", lambda data: data[:999], ".pt is damaged"),
+        ("snapshots/*", lambda data: data[:9000] + b"\xff\x01" + data[9002:], ".pt is damaged"),
         ("snapshots/*", lambda data: b"", ".pt is damaged"),
         ("snapshots/*", lambda data: b"hello\n", ".pt is damaged"),
     ],
@@ -174,7 +187,8 @@ def test_a_damaged_run_is_named(pattern, damage, message, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "command", ["--help", "list", "train --help", "train pearl --help", "evaluate --help"]
+    "command",
+    ["--help", "list", "train --help", "train pearl --help", "resume --help", "evaluate --help"],
 )
 def test_quick_commands_import_nothing_heavy(command):
     script = f"""

@@ -29,7 +29,7 @@ def test_a_launcher_builds_the_commands_recipe(name, suite, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(metarl.Trainer, "train", record)
     monkeypatch.setattr(metarl, "MultiprocessingSampler", contextlib.nullcontext)
-    monkeypatch.setattr(train, "make_sampler", contextlib.nullcontext)
+    monkeypatch.setattr(train, "make_sampler", lambda config: metarl.LocalSampler())
     monkeypatch.setattr(sys, "argv", ["launcher", "--seed", "3"])
     runpy.run_path(str(LAUNCHERS / f"{name.replace('-', '_')}_{suite}.py"), run_name="__main__")
     assert main(["train", name, suite, "--seed", "3"]) == 0

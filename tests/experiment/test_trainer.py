@@ -18,7 +18,6 @@ from metarl import (
     make_benchmark,
     wrap_experiment,
 )
-from metarl.experiment import snapshots
 from metarl.experiment.monitor import Monitor
 from metarl.experiment.saved_run import open_run
 from tests.toys import hidden_side_benchmark, tiny_config
@@ -100,21 +99,6 @@ def test_snapshot_modes(tmp_path, mode, kept):
     assert saved_epochs(tmp_path) == kept
 
 
-def test_a_failed_save_leaves_the_previous_snapshot(tmp_path, monkeypatch):
-    save = torch.save
-
-    def fill_the_disk(state, path):
-        if state["epoch"] == 2:
-            Path(path).write_bytes(b"half")
-            raise OSError("No space left on device")
-        save(state, path)
-
-    monkeypatch.setattr(snapshots.torch, "save", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
-        train(tmp_path)
-    assert saved_epochs(tmp_path) == [1] and open_run(tmp_path).epoch == 1
-
-
 def test_a_diverged_run_stops_and_keeps_its_last_good_snapshot(tmp_path):
     class Diverging(RL2):
         def train_epoch(self, sampler, progress):
@@ -122,7 +106,7 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_snapshot(tmp_path):
                 self._learner.critic.heads.output.bias.data.fill_(math.nan)
             return super().train_epoch(sampler, progress)
 
-    with pytest.raises(MetaRLError, match="diverged in epoch 2"):
+    with pytest.raises(MetaRLError, match="diverged in epoch 2: the critic's loss is nan"):
         train(tmp_path, algorithm=Diverging(make_benchmark("bandit"), tiny_config()))
     assert saved_epochs(tmp_path) == [1]
 

@@ -66,7 +66,7 @@ def test_the_optimiser_is_adam_after_clipping(max_norm):
     ours = torch.nn.Linear(3, 2)
     theirs = copy.deepcopy(ours)
     optimiser, oracle = (
-        ClippedAdam(ours, max_norm),
+        ClippedAdam(ours, "the loss", max_norm),
         torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5),
     )
     for scale in (1, 5, 0.1, 3):

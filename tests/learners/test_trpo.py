@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from torch.nn.utils import parameters_to_vector
 
 from metarl import EnvSpec
+from metarl.errors import DivergenceError
 from metarl.learners.config import TRPOSettings
 from metarl.learners.surrogate import PolicyBatch
 from metarl.learners.trpo import TRPOOptimiser, conjugate_gradient
@@ -83,14 +84,18 @@ def test_the_line_search_shortens_a_step_that_goes_too_far():
     assert policy.actions.log_std.item() == pytest.approx(-0.64)
 
 
-@pytest.mark.parametrize(("advantage", "tries"), [(1.0, 2), (0.0, 15), (math.nan, 15)])
+@pytest.mark.parametrize(("advantage", "tries"), [(1.0, 2), (0.0, 15)])
 def test_weights_stay_as_they_were_when_no_step_is_acceptable(advantage, tries):
     policy = bare_policy(Box(-9, 9, (1,)), initial_std=1.0)
     before = parameters_to_vector(policy.parameters()).clone()
     statistics = improve(policy, [[0.0]], [advantage], max_kl=1.0, backtracks=tries)
     assert parameters_to_vector(policy.parameters()).equal(before)
     assert statistics["StepFraction"] == 0
-    assert math.isnan(statistics["Improvement"]) == math.isnan(advantage)
+
+
+def test_a_loss_that_is_not_finite_is_not_mistaken_for_a_failed_line_search():
+    with pytest.raises(DivergenceError, match="the policy's loss is nan"):
+        improve(bare_policy(Box(-9, 9, (1,))), [[0.0]], [math.nan])
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "lstm"])

@@ -1,14 +1,18 @@
 import os
+import re
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from metarl import RL2, LocalSampler, MultiprocessingSampler, Task, WorkerError, make_benchmark
 from metarl.algos.rl2_agent import RL2Agent
+from metarl.sampling import pool
 from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
 
 
@@ -30,14 +34,16 @@ def test_any_number_of_tasks_on_any_number_of_workers_gives_the_local_result(wor
             np.testing.assert_equal(vars(got), vars(expected))
 
 
-def collect_with_failure(fail):
+def collect_with_failure(fail, make_sampler=MultiprocessingSampler, **settings):
     class Failing(Counter):
         def step(self, action):
             fail()
+            return super().step(action)
 
     tasks = [Task(family="doomed", id="3", make_env=Failing)]
-    with MultiprocessingSampler(workers=1) as sampler:
-        collect(sampler, RL2Agent(counter_spec(2), tiny_config()), tasks)
+    torch.manual_seed(0)
+    with make_sampler(shards=1, **settings) as sampler:
+        return collect(sampler, RL2Agent(counter_spec(2), tiny_config()), tasks)
 
 
 def test_a_workers_exception_comes_back_with_its_task_and_traceback():
@@ -45,9 +51,51 @@ def test_a_workers_exception_comes_back_with_its_task_and_traceback():
         collect_with_failure(lambda: 1 / 0)
 
 
-def test_a_killed_worker_is_reported_with_its_signal_and_task():
-    with pytest.raises(WorkerError, match=r"killed by SIGKILL.*doomed task 3"):
+def test_a_killed_worker_is_replaced_and_its_shard_gives_the_same_result(tmp_path, caplog):
+    def die_once():
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    got, expected = collect_with_failure(die_once), collect_with_failure(die_once, LocalSampler)
+    np.testing.assert_equal(vars(got), vars(expected))
+    assert re.search("killed by SIGKILL.*doomed task 3.*again", caplog.text)
+
+
+def test_a_shard_that_kills_every_worker_is_reported_with_its_signal_and_task():
+    with pytest.raises(WorkerError, match=r"killed by SIGKILL.*doomed task 3.*3 workers in a row"):
         collect_with_failure(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+@pytest.mark.parametrize("make_sampler", [LocalSampler, MultiprocessingSampler])
+def test_a_stuck_environment_meets_the_timeout_and_says_where_it_was(make_sampler):
+    def sleep_for_ever():
+        time.sleep(1e6)
+
+    with pytest.raises(WorkerError, match=r"(?s)timeout of 1 s.*sleep_for_ever.*doomed task 3"):
+        collect_with_failure(sleep_for_ever, make_sampler, timeout=1)
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
+
+
+def test_a_frozen_worker_meets_the_timeout_too(monkeypatch):
+    monkeypatch.setattr(pool, "_SECONDS_OF_GRACE", 4)
+    children = set(psutil.Process().children())
+    with pytest.raises(WorkerError, match=r"timeout of 1 s; its shard held doomed task 3"):
+        collect_with_failure(lambda: os.kill(os.getpid(), signal.SIGSTOP), timeout=1)
+    left = set(psutil.Process().children()) - children
+    assert not [child for child in left if "spawn_main" in " ".join(child.cmdline())]
+
+
+def test_workers_that_cannot_start_end_the_run(tmp_path):
+    # With no main guard, each worker runs this again, and Python stops it.
+    (tmp_path / "unguarded.py").write_text("""
+import metarl
+with metarl.MultiprocessingSampler(workers=1) as sampler:
+    metarl.RL2(metarl.make_benchmark("bandit")).train_epoch(sampler, 0)
+""")
+    command = [sys.executable, tmp_path / "unguarded.py"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert "3 workers in a row failed to start" in result.stderr and "__main__" in result.stderr
 
 
 def test_opening_and_closing_samplers_leaks_nothing():
@@ -56,28 +104,3 @@ def test_opening_and_closing_samplers_leaks_nothing():
         return psutil.Process().num_fds(), len(psutil.Process().children())
 
     assert leftovers() == leftovers()
-
-
-@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
-def test_no_worker_outlives_the_trainer(how, tmp_path):
-    command = [sys.executable, "-m", "metarl", "train", "rl2", "bandit", "--workers", "2"]
-    with psutil.Popen(
-        [*command, "--log-dir", str(tmp_path)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as trainer:
-        assert any(line.startswith("epoch 1,") for line in trainer.stdout)
-        children = trainer.children()
-        assert len(children) >= 2
-        if how == "kill":
-            trainer.kill()
-        else:
-            os.killpg(trainer.pid, signal.SIGINT)
-        # Workers share the pipes, so these close only when the last process has gone.
-        _, errors = trainer.communicate(timeout=60)
-    if how == "ctrl-c":
-        assert (trainer.returncode, errors) == (130, "metarl: interrupted\n")

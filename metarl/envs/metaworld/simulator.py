@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from metarl.envs.metaworld.engine import Engine, SlotState
+from metarl.envs.metaworld.engine import Engine, SlotState, choose_path
+from metarl.envs.metaworld.slot import Moment
 from metarl.envs.metaworld.suites import FRAME_SIZE, HORIZON
 from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
@@ -23,6 +25,11 @@ class MetaWorldSimulator(Simulator):
 
     def open(self, spec: EnvSpec) -> Slots:
         return MetaWorldSlots(Engine(self.engine, self.reward_version))
+
+    def bytes_needed(self, slots: int, families: int) -> int:
+        if choose_path(self.engine, self.reward_version)[0] == "reference":
+            return slots * 20_000_000
+        return slots * 1_000_000 + families * 5_000_000
 
 
 class MetaWorldSlots(Slots):
@@ -50,10 +57,14 @@ class MetaWorldSlots(Slots):
             goals=engine.targets.astype(np.float32),
         )
 
-    def save(self) -> list[SlotState]:
-        return [self._engine.get_state(index) for index in range(len(self._engine.goals))]
+    def save(self) -> list[dict[str, Any]]:
+        states = map(self._engine.get_state, range(len(self._engine.goals)))
+        return [{**vars(s.moment), "observation": s.observation, "steps": s.steps} for s in states]
 
-    def restore(self, saved: list[SlotState]) -> np.ndarray:
-        for index, state in enumerate(saved):
-            self._engine.set_state(index, state)
+    def restore(self, saved: list[dict[str, Any]]) -> np.ndarray:
+        for index, (goal, slot) in enumerate(zip(self._engine.goals, saved, strict=True)):
+            moment = Moment(slot["physics"], slot["latches"])
+            self._engine.set_state(
+                index, SlotState(goal, moment, slot["observation"], slot["steps"])
+            )
         return np.ones(len(saved), bool)

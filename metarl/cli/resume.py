@@ -1,0 +1,66 @@
+"""Carry on with a stopped run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metarl.cli.flags import Parser, add_run, add_settings, fields_of
+from metarl.experiment.config import DeviceConfig, TrainConfig, parse_epoch
+from metarl.experiment.run_directory import locked, read_config, reading_config, require_trust
+from metarl.sampling.config import SamplerConfig, make_sampler
+from metarl.startup import loading
+
+
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
+    parser.usage = "metarl resume RUN [flags]"
+    parser.epilog = (
+        "--steps is the run's new total, and schedules keep their first length. "
+        "Every other setting is the run's own."
+    )
+    add_run(parser, epochs="first|last|N")
+    add_settings(
+        parser,
+        "run",
+        TrainConfig,
+        DeviceConfig,
+        SamplerConfig,
+        only=(
+            "steps",
+            "minutes",
+            "memory_gb",
+            "device",
+            "sampler",
+            "workers",
+            "timeout",
+            "ray_address",
+        ),
+        show_defaults=False,
+    )
+
+
+def run(arguments: dict[str, Any]) -> None:
+    directory, limits = Path(arguments["run"]).expanduser(), fields_of(TrainConfig, arguments)
+    # Refuse bad values now, before the seconds that imports and workers take.
+    TrainConfig(**limits)
+    DeviceConfig(**fields_of(DeviceConfig, arguments))
+    parse_epoch(arguments["from_epoch"])
+    config = read_config(directory)
+    require_trust(directory, config, arguments["trust_code"])
+    with reading_config(directory):
+        shards = config["sampler"]["shards"]
+    sampling = SamplerConfig.for_shards(shards, **fields_of(SamplerConfig, arguments))
+    with locked(directory):
+        pass
+
+    with make_sampler(sampling) as sampler:
+        with loading():
+            from metarl.experiment.trainer import Trainer
+
+            trainer = Trainer()
+            trainer.restore(
+                directory,
+                from_epoch=arguments["from_epoch"],
+                trust_code=arguments["trust_code"],
+                device=arguments.get("device"),
+            )
+        trainer.resume(sampler, **limits)

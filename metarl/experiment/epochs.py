@@ -1,0 +1,113 @@
+"""The epoch loop."""
+
+import copy
+import dataclasses
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from metarl.algos.algorithm import Algorithm
+from metarl.errors import DivergenceError
+from metarl.experiment.interrupts import Interrupts
+from metarl.experiment.monitor import Monitor
+from metarl.experiment.run_log import RunLog
+from metarl.experiment.snapshots import Snapshots
+from metarl.learners.optimiser import require_finite
+from metarl.sampling.sampler import Sampler
+
+
+@dataclass
+class Position:
+    """The trainer's own part of a snapshot."""
+
+    epoch: int = -1  # the last one finished
+    steps: int = 0
+    seconds: float = 0.0
+    best: dict[str, Any] | None = None  # the "agent" with the highest "score", and when it was
+
+    @classmethod
+    def of(cls, snapshot: dict[str, Any]) -> "Position":
+        names = (field.name for field in dataclasses.fields(cls))
+        return cls(**{name: snapshot[name] for name in names if name in snapshot})
+
+
+@dataclass(frozen=True)
+class EpochLoop:
+    algorithm: Algorithm
+    monitor: Monitor
+    snapshots: Snapshots
+    position: Position
+    schedule_steps: int  # the total at the first launch, which schedules go on following
+
+    def run(self, sampler: Sampler, log: RunLog, total_steps: int, minutes: float | None) -> None:
+        position, began = self.position, time.perf_counter()
+        seconds_before, stopping = position.seconds, False
+        with Interrupts() as interrupts:
+            while not stopping:
+                steps, row = self._train(sampler, total_steps)
+                elapsed = time.perf_counter() - began
+                stopping = steps >= total_steps or elapsed >= 60 * (minutes or math.inf)
+                with interrupts.held():
+                    position.epoch, position.steps = position.epoch + 1, steps
+                    position.seconds = seconds_before + elapsed
+                    self._record(row, log, final=stopping)
+        verb = "Finished" if steps >= total_steps else "Reached the time limit after"
+        log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
+
+    def _train(self, sampler: Sampler, total_steps: int) -> tuple[int, dict[str, float]]:
+        """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
+        algorithm, steps_before = self.algorithm, self.position.steps
+        began, sampled_before = time.perf_counter(), sampler.seconds
+        try:
+            result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
+            _require_finite(result.statistics, algorithm.state_dict())
+        except DivergenceError as error:
+            epoch = self.position.epoch + 1
+            raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
+        trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
+        steps = steps_before + result.steps
+        due = steps >= total_steps or self.monitor.is_due(steps_before, steps)
+        evaluated = self.monitor.evaluate(sampler) if due else {}
+        whole_trial = algorithm.benchmark.protocol.whole_trial
+        return steps, {
+            **(result.outcomes.columns("", whole_trial) if result.outcomes else {}),
+            **{f"Learner/{name}": value for name, value in result.statistics.items()},
+            "Time/Sampling": sampling,
+            "Time/Learning": trained - began - sampling,
+            "Time/Evaluation": time.perf_counter() - trained,
+            "Time/Total": 0.0,  # holds its place in the order
+            **evaluated,
+        }
+
+    def _record(self, row: dict[str, float], log: RunLog, *, final: bool) -> None:
+        """The row goes first: a resume drops rows past its snapshot, but can't make up any."""
+        position, algorithm = self.position, self.algorithm
+        counts = {"Epoch": position.epoch, "TotalEnvSteps": position.steps}
+        log.outputs.row(counts | row | {"Time/Total": position.seconds})
+        score = self.monitor.training_score(row)
+        if score and (position.best is None or score >= position.best["score"]):
+            agent = copy.deepcopy(algorithm.agent.state_dict())
+            when = {"epoch": position.epoch, "steps": position.steps}
+            position.best = {"score": score, "agent": agent, **when}
+        state = vars(position) | {"algorithm": algorithm.state_dict()}
+        self.snapshots.save(position.epoch, state, algorithm.replays, final=final)
+
+
+def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None:
+    """Learners check their losses, but the epoch's last gradient can still have gone wrong."""
+    for name, value in statistics.items():
+        require_finite(f"Learner/{name}", value)
+    for name, tensor in _tensors(state, ""):
+        require_finite(f"a value of {name[1:]}", tensor.sum().item())
+
+
+def _tensors(state: dict[str, Any], prefix: str) -> Iterator[tuple[str, torch.Tensor]]:
+    for key, value in state.items():
+        if isinstance(value, torch.Tensor):
+            yield f"{prefix}/{key}", value
+        elif isinstance(value, dict):
+            yield from _tensors(value, f"{prefix}/{key}")

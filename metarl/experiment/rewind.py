@@ -1,0 +1,28 @@
+"""Taking a run directory back to one of its snapshots."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+from metarl.experiment.epochs import Position
+from metarl.experiment.events import drop_events_after
+from metarl.experiment.progress import drop_rows_after
+from metarl.experiment.run_directory import SNAPSHOTS, SUPERSEDED, copy_run
+from metarl.experiment.snapshots import Snapshots
+
+
+def rewind(directory: Path, snapshots: Snapshots, position: Position) -> list[str]:
+    """Returns what the log should say about it. Later snapshots go to a copy of the whole run."""
+    notes = [f"after epoch {position.epoch}" if position.epoch >= 0 else "from the beginning"]
+    for leftover in [*directory.glob(".*.partial"), *directory.glob(f"{SNAPSHOTS}/.*.partial")]:
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+    if any(epoch > position.epoch for epoch in snapshots.epochs()):
+        places = (directory / SUPERSEDED / str(number) for number in itertools.count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(exist_ok=True)
+        copy_run(directory, directory / ".copy.partial").rename(place)
+        notes.append(f"the run as it stood is kept in {place}")
+    snapshots.discard_after(position.epoch)
+    drop_rows_after(directory, position.epoch)
+    drop_events_after(directory, position.steps)
+    return notes

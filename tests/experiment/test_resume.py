@@ -1,0 +1,351 @@
+import dataclasses
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from metarl import (
+    RL2,
+    ExperimentContext,
+    InputError,
+    LocalSampler,
+    TaskSampler,
+    TrainConfig,
+    Trainer,
+    make_benchmark,
+)
+from metarl.cli.main import main
+from metarl.experiment import storage
+from metarl.experiment.events import read_events
+from metarl.experiment.saved_run import open_run
+from metarl.experiment.snapshots import Snapshots
+from tests.toys import Counter, families_of, smoke, tiny_config
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+class Killed(BaseException):
+    pass
+
+
+class Mortal(LocalSampler):
+    def __init__(self, collections=None):
+        super().__init__(shards=2)
+        self.lives = itertools.count() if collections is None else iter(range(collections))
+
+    def _run(self, *arguments):
+        if next(self.lives, None) is None:
+            raise Killed
+        return super()._run(*arguments)
+
+
+def start(run, algorithm, steps, collections=None, goals=1, **snapshots):
+    config = TrainConfig(steps=steps, threads=1, evaluation_goals=goals)
+    Trainer(ExperimentContext(run, **snapshots)).train(algorithm, Mortal(collections), config)
+    return algorithm
+
+
+def resume(run, collections=None, steps=None, **restoring):
+    trainer = Trainer()
+    algorithm = trainer.restore(run, **restoring)
+    trainer.resume(Mortal(collections), steps=steps)
+    return algorithm
+
+
+def bandit():
+    """16 steps an epoch, in one collection."""
+    return RL2(make_benchmark("bandit"), tiny_config())
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items() if key != "seconds"}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.numpy() if isinstance(value, torch.Tensor) else value
+
+
+def curve(run, tag="Average/AverageReturn"):
+    [path] = run.glob("events.*")
+    events = [event for event, _ in read_events(path)]
+    return [(e.step, v.simple_value) for e in events for v in e.summary.value if v.tag == tag]
+
+
+@pytest.mark.parametrize(
+    ("name", "benchmark", "settings", "steps", "collections"),
+    [
+        ("rl2", "navigation", {}, 640, 3),
+        ("rl2-trpo", "cheetah-dir", {}, 400, 2),
+        ("maml", "navigation", {}, 480, 5),
+        ("maml-ppo", "ant-dir", {}, 400, 3),
+        ("pearl", "cheetah-vel", {"replay_size": 100}, 320, 7),
+        ("ppo", "CartPole-v1", {"slots_per_family": 3, "slot_steps": 7}, 200, 3),
+        ("trpo", "navigation", {"slots_per_family": 3, "slot_steps": 7}, 200, 3),
+        (
+            "sac",
+            "Pendulum-v1",
+            {"slots_per_family": 2, "collections": 7, "replay_size": 30},
+            150,
+            25,
+        ),
+        ("sac", "mt10", {"slot_steps": 70, "collections": 2, "replay_size": 3000}, 7000, 3),
+    ],
+)
+def test_a_run_that_dies_again_and_again_ends_as_the_unbroken_one(
+    name, benchmark, settings, steps, collections, tmp_path, read_progress
+):
+    def build():
+        sizes, meta_world = {"horizon": 10}, benchmark == "mt10"
+        return smoke(name, make_benchmark(benchmark, **{} if meta_world else sizes), **settings)
+
+    whole, broken, goals = tmp_path / "whole", tmp_path / "broken", int(benchmark != "mt10")
+    unbroken = start(whole, build(), steps, goals=goals)
+    with pytest.raises(Killed):
+        start(broken, build(), steps, collections, goals)
+    with pytest.raises(Killed):
+        resume(broken, collections)
+    assert 1 < len(read_progress(broken)) < len(read_progress(whole))
+    moved = broken.rename(tmp_path / "moved and renamed")
+    resumed = resume(moved)
+
+    assert [list(row.items()) for row in read_progress(moved)] == [
+        list(row.items()) for row in read_progress(whole)
+    ]
+    np.testing.assert_equal(*(plain(Snapshots(run).load("last")) for run in (moved, whole)))
+    for key, replay in unbroken.replays.items():
+        np.testing.assert_equal(resumed.replays[key].news(None), replay.news(None))
+    assert curve(moved) == curve(whole) != []
+
+
+def test_n_epochs_and_m_more_equal_n_plus_m(tmp_path, read_progress):
+    def build():
+        return smoke("sac", make_benchmark("Pendulum-v1", horizon=30), collections=7)
+
+    start(tmp_path / "whole", build(), 210, goals=0)
+    start(tmp_path / "parts", build(), 84, goals=0)
+    resume(tmp_path / "parts", steps=210)
+    assert read_progress(tmp_path / "parts") == read_progress(tmp_path / "whole")
+
+
+def test_a_new_total_is_remembered_and_schedules_keep_their_first_length(
+    tmp_path, read_progress, capsys
+):
+    start(tmp_path, bandit(), 32)
+    resume(tmp_path)
+    assert "32 steps already" in capsys.readouterr().out
+    with pytest.raises(Killed):
+        resume(tmp_path, collections=1, steps=80)
+    resume(tmp_path)
+    rows = read_progress(tmp_path, with_time=True)
+    rates = [float(row["Learner/LearningRate"]) for row in rows]
+    assert rates == pytest.approx([5e-4, 3e-4, 1e-4, 1e-4, 1e-4])
+    assert [bool(row["MetaTest/Average/AverageReturn"]) for row in rows] == [0, 1, 0, 1, 1]
+    assert (np.diff([float(row["Time/Total"]) for row in rows]) > 0).all()
+
+
+@pytest.mark.parametrize("torn", [b"1", b"3,64,0.5", b"\0" * 40])
+def test_rows_and_events_past_the_snapshot_or_half_written_are_replaced(
+    torn, tmp_path, read_progress
+):
+    start(tmp_path / "whole", bandit(), 160)
+    run = tmp_path / "broken"
+    with pytest.raises(Killed):
+        start(run, bandit(), 160, collections=7, snapshot_mode="gap", snapshot_gap=4)
+    for path in (run / "progress.csv", *run.glob("events.*")):
+        path.write_bytes(path.read_bytes() + torn)
+    (run / "snapshots/.epoch-000008.pt.partial").write_bytes(b"half")
+    resume(run)
+    assert read_progress(run) == read_progress(tmp_path / "whole")
+    assert curve(run) == curve(tmp_path / "whole") and len(curve(run)) == 10
+    assert (run / "progress.csv").read_text().count("Epoch") == 1
+    assert not list(run.rglob("*.partial")) and not (run / "superseded").exists()
+
+
+def test_a_run_killed_in_its_first_epoch_starts_again(tmp_path, read_progress):
+    start(tmp_path / "whole", bandit(), 48)
+    with pytest.raises(Killed):
+        start(tmp_path / "broken", bandit(), 48, collections=0)
+    resume(tmp_path / "broken")
+    assert read_progress(tmp_path / "broken") == read_progress(tmp_path / "whole")
+
+
+def test_a_run_with_rows_and_no_snapshot_is_left_alone(tmp_path, read_progress):
+    start(tmp_path, bandit(), 48, snapshot_mode="none")
+    with pytest.raises(InputError, match="has no snapshot"):
+        resume(tmp_path, steps=96)
+    assert len(read_progress(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(("mode", "epoch"), [("all", 3), ("all", "first"), ("gap_and_last", 2)])
+def test_going_back_to_an_earlier_epoch_keeps_the_run_as_it_stood(
+    mode, epoch, tmp_path, read_progress
+):
+    algorithm = smoke("sac", make_benchmark("Pendulum-v1", horizon=10), replay_size=15)
+    start(tmp_path, algorithm, 60, snapshot_mode=mode, snapshot_gap=2)
+    rows = read_progress(tmp_path)
+    resume(tmp_path, from_epoch=epoch, steps=50)
+    assert [row["Learner/QValue"] for row in read_progress(tmp_path)] == [
+        row["Learner/QValue"] for row in rows[:5]
+    ]
+    assert open_run(tmp_path).epoch == 4
+    kept = tmp_path / "superseded/1"
+    assert read_progress(kept) == rows and resume(kept, steps=70)._steps == 70
+
+
+def test_a_snapshot_writes_only_new_transitions_and_overwritten_ones_are_dropped(tmp_path):
+    start(tmp_path, smoke("sac", make_benchmark("Pendulum-v1", horizon=10), replay_size=25), 100)
+    assert Snapshots(tmp_path).epochs("replay") == [7, 8, 9]
+    for path in tmp_path.glob("snapshots/replay-*"):
+        assert len(storage.read(path)["replay"]["rows"]) == 10
+
+
+@pytest.mark.parametrize("damaged", ["epoch-000003.pt", "replay-000003.pt"])
+def test_a_damaged_snapshot_is_named_and_the_newest_whole_one_offered(
+    damaged, tmp_path, read_progress, capsys
+):
+    start(
+        tmp_path, smoke("sac", make_benchmark("Pendulum-v1", horizon=10)), 40, snapshot_mode="all"
+    )
+    rows, path = read_progress(tmp_path), tmp_path / "snapshots" / damaged
+    data = bytearray(path.read_bytes())
+    data[200] ^= 1
+    path.write_bytes(data)
+    command = ["resume", str(tmp_path), "--sampler", "local"]
+    assert main(command) == 2
+    message = capsys.readouterr().err
+    assert f"{damaged} is damaged" in message and message.endswith("pass --from-epoch 2\n")
+    assert main([*command, "--from-epoch", "2"]) == 0
+    assert read_progress(tmp_path) == rows
+
+
+def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
+    start(tmp_path, bandit(), 16)
+    [path] = tmp_path.glob("snapshots/*")
+    storage.write(path, storage.read(path) | {"format_version": 2})
+    with pytest.raises(InputError, match=r"has format 2.*upgrade metarl"):
+        resume(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("goals", "column"), [(1, "MetaTrain/Average/AverageReturn"), (0, "Average/AverageReturn")]
+)
+def test_the_best_policy_is_chosen_on_training_tasks(goals, column, tmp_path, read_progress):
+    algorithm = smoke(
+        "ppo", make_benchmark("navigation", horizon=2, goal_range=3), learning_rate=0.3
+    )
+    with pytest.raises(Killed):
+        start(tmp_path, algorithm, 160, collections=50, goals=goals, snapshot_mode="all")
+    resume(tmp_path)
+    rows = [row for row in read_progress(tmp_path) if row[column]]
+    epoch = int(max(reversed(rows), key=lambda row: float(row[column]))["Epoch"])
+    best, then = open_run(tmp_path, from_epoch="best"), open_run(tmp_path, from_epoch=epoch)
+    assert best.epoch == epoch < 79
+    torch.testing.assert_close(best.algorithm.agent.state_dict(), then.algorithm.agent.state_dict())
+
+
+class Curriculum(TaskSampler):
+    """Goals move further out with every draw."""
+
+    def __init__(self):
+        super().__init__(["navigation"])
+        self.reach, self.example = np.zeros(2), make_benchmark("navigation").train.sample(1)[0]
+
+    def sample(self, n_tasks, with_replacement=False):
+        self.reach += 0.1
+        goals = self.rng.uniform(-self.reach, self.reach, (n_tasks, 2))
+        return [dataclasses.replace(self.example, params=goal) for goal in goals]
+
+    def state_dict(self):
+        return super().state_dict() | {"reach": self.reach}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.reach = state["reach"]
+
+
+@pytest.mark.parametrize(("name", "settings"), [("pearl", {}), ("ppo", {"slot_steps": 4})])
+def test_a_users_task_sampler_resumes_with_its_state_but_only_with_trust(
+    name, settings, tmp_path, read_progress, capsys
+):
+    def build():
+        benchmark = dataclasses.replace(
+            make_benchmark("navigation", horizon=10), train=Curriculum()
+        )
+        return smoke(name, benchmark, **settings)
+
+    start(tmp_path / "whole", build(), 160)
+    with pytest.raises(Killed):
+        start(tmp_path / "broken", build(), 160, collections=5)
+    assert capsys.readouterr().out.endswith(f"metarl resume {tmp_path}/broken --trust-code\n")
+    with pytest.raises(InputError, match="--trust-code"):
+        resume(tmp_path / "broken")
+    resume(tmp_path / "broken", trust_code=True)
+    assert read_progress(tmp_path / "broken") == read_progress(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("command", ["resume", "evaluate"])
+def test_no_code_of_a_run_is_executed_without_trust(command, tmp_path, monkeypatch, capsys):
+    run = shutil.copytree(FIXTURES / "format-1", tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    (tmp_path / "theirs.py").write_text("open('ran', 'w').close()")
+    (run / "benchmark.pkl").write_bytes(b"ctheirs\nanything\n.")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for benchmark in ({"name": "mine", "user_code": True}, {"name": "theirs:Env-v0"}):
+        (run / "config.json").write_text(json.dumps(config | {"benchmark": benchmark}))
+        assert main([command, "run", "--sampler", "local"]) == 2
+    assert "--trust-code" in capsys.readouterr().err and not (tmp_path / "ran").exists()
+
+
+def test_an_environment_that_cannot_be_restored_restarts_and_the_log_says_so(tmp_path):
+    class Unseeded(Counter):
+        def step(self, action):
+            return np.random.default_rng().random(1), *super().step(action)[1:]
+
+    start(tmp_path, smoke("ppo", families_of(9, wild=Unseeded, tame=Counter), slot_steps=4), 8)
+    assert "restart" not in (tmp_path / "debug.log").read_text()
+    resume(tmp_path, steps=24, trust_code=True)
+    assert (tmp_path / "debug.log").read_text().count("1 episodes of wild restart") == 1
+
+
+def test_a_subclass_is_never_resumed_as_its_parent(tmp_path, read_progress):
+    class Mine(RL2):
+        pass
+
+    start(tmp_path, Mine(make_benchmark("bandit"), tiny_config()), 16)
+    with pytest.raises(InputError, match=r"algorithm=.*Mine"):
+        resume(tmp_path, steps=32)
+    resume(tmp_path, steps=32, algorithm=Mine(make_benchmark("bandit"), tiny_config()))
+    assert len(read_progress(tmp_path)) == 2
+
+
+def test_restoring_into_a_context_carries_on_in_a_copy(tmp_path, read_progress):
+    start(tmp_path / "first", bandit(), 32)
+    trainer = Trainer(ExperimentContext(tmp_path / "second"))
+    with pytest.raises(InputError, match="call restore"):
+        trainer.resume()
+    trainer.restore(tmp_path / "first")
+    with pytest.raises(InputError, match="this run has 2 shards"):
+        trainer.resume(LocalSampler(shards=3), steps=48)
+    trainer.resume(steps=48)
+    assert [len(read_progress(tmp_path / name)) for name in ("first", "second")] == [2, 3]
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
+def test_a_run_of_every_released_format_opens_whole_and_resumes(fixture, tmp_path, read_progress):
+    run = shutil.copytree(fixture, tmp_path / "run")
+    before, saved = read_progress(run), Snapshots(run).load("last")
+    restored = Trainer().restore(run)
+    np.testing.assert_equal(plain(restored.state_dict()), plain(saved["algorithm"]))
+    if restored.replays:
+        assert len(restored.replays["replay"].news(None)["rows"]) == saved["steps"]
+
+    assert main(["resume", str(run), "--steps", str(saved["steps"] + 1), "--sampler=local"]) == 0
+    *old, new = read_progress(run)
+    assert [{name: row[name] for name in before[0]} for row in old] == before
+    assert int(new["Epoch"]) == open_run(run).epoch == len(before)
+    assert "restart" not in (run / "debug.log").read_text()

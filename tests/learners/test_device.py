@@ -1,0 +1,76 @@
+import contextlib
+import json
+
+import pytest
+import torch
+
+from metarl import ExperimentContext, InputError, LocalSampler, TrainConfig, Trainer, make_benchmark
+from metarl.algos import algorithm as algorithm_module
+from metarl.experiment.recipes import ALGORITHMS
+from metarl.experiment.saved_run import open_run
+from metarl.learners.device import choose_device
+from tests.pretend_gpu import DEVICE, PretendGPU
+from tests.toys import Target, families_of, smoke, train
+
+
+@pytest.fixture(params=["pretend", "cuda"])
+def gpu(request, monkeypatch):
+    """A context in which the device "cuda" works."""
+    if request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("there is no GPU")
+        return contextlib.nullcontext
+    devices = {"cuda": DEVICE, "cpu": torch.device("cpu"), "auto": torch.device("cpu")}
+    monkeypatch.setattr(algorithm_module, "choose_device", devices.get)
+    return PretendGPU
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in ALGORITHMS]
+    + [("rl2-trpo", {"core": "lstm", "critic": "linear"})]
+    + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "sac")],
+)
+def test_the_learner_works_on_the_device_and_the_agent_gets_its_weights(name, settings, gpu):
+    def trained(device):
+        benchmark = families_of(10, left=lambda: Target(-1), right=lambda: Target(1))
+        algorithm = smoke(name, benchmark, device=device, **settings)
+        statistics = train(algorithm, 2)[-1].statistics
+        return algorithm, statistics
+
+    on_cpu, expected = trained("cpu")
+    with gpu():
+        on_gpu, statistics = trained("cuda")
+    assert (
+        {twin.device.type for _, twin in on_gpu._mirror._pairs} == {on_gpu.device.type} != {"cpu"}
+    )
+    assert statistics == pytest.approx(expected, rel=0.02, abs=1e-3)
+    torch.testing.assert_close(
+        on_gpu.agent.state_dict(), on_cpu.agent.state_dict(), rtol=0, atol=5e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["rl2", "pearl"])
+def test_a_run_written_on_a_gpu_opens_and_resumes_on_a_cpu(name, gpu, tmp_path, read_progress):
+    sampler, config = LocalSampler(shards=1), TrainConfig(steps=1, threads=1, evaluation_goals=0)
+    with gpu():
+        algorithm = smoke(name, make_benchmark("navigation", horizon=10), device="cuda")
+        Trainer(ExperimentContext(tmp_path)).train(algorithm, sampler, config)
+    assert json.loads((tmp_path / "config.json").read_text())["device"] == algorithm.device.type
+    opened = open_run(tmp_path)
+    torch.testing.assert_close(opened.algorithm.agent.state_dict(), algorithm.agent.state_dict())
+
+    trainer = Trainer()
+    trainer.restore(tmp_path, device="cpu")
+    trainer.resume(steps=opened.steps + 1)
+    assert len(read_progress(tmp_path)) == 2
+    assert "is cpu now, so results may differ" in (tmp_path / "debug.log").read_text()
+
+
+def test_auto_takes_a_gpu_if_there_is_one_and_cuda_insists(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [choose_device(name).type for name in ("auto", "cpu", "CUDA")] == ["cuda", "cpu", "cuda"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(InputError, match="finds no GPU"):
+        choose_device("cuda")
