@@ -76,7 +76,7 @@ def run(arguments: dict[str, Any]) -> None:
         algorithm = entry.build(benchmark, config, seed, device)
         train = TrainConfig(**fields_of(TrainConfig, values))
         if not context:
-            require_memory(algorithm, sampler, train.steps, train.memory_gb)  # or leave no folder
+            require_memory(algorithm, sampler, train.memory_gb)  # or leave no folder
             name = re.sub("[:/]", "-", f"{algorithm_name}-{benchmark_name}-seed{seed}")
             context = ExperimentContext(new_log_dir(name), **snapshots)
         Trainer(context).train(algorithm, sampler, train)

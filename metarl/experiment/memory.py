@@ -10,7 +10,7 @@ from metarl.sampling.sampler import Sampler
 _BYTES_A_PROCESS = 300_000_000  # Python, PyTorch and MuJoCo
 
 
-def estimate(algorithm: Algorithm, sampler: Sampler, steps: int) -> dict[str, int]:
+def _estimate(algorithm: Algorithm, sampler: Sampler) -> dict[str, int]:
     """Bytes on this machine, by what takes them."""
     footprint, source = algorithm.footprint(), algorithm.benchmark.train
     simulators, make_env = 0, source.evaluation_tasks(1, seed=0)[0].make_env
@@ -23,12 +23,12 @@ def estimate(algorithm: Algorithm, sampler: Sampler, steps: int) -> dict[str, in
         "simulators": simulators,
         "batch": footprint.batch_bytes,
         "update": footprint.update_bytes if algorithm.device.type == "cpu" else 0,
-        "replay": sum(replay.bytes_after(steps) for replay in algorithm.replays.values()),
+        "replay": sum(replay.n_bytes for replay in algorithm.replays.values()),
     }
 
 
-def require_memory(algorithm: Algorithm, sampler: Sampler, steps: int, gb: float | None) -> None:
-    parts = estimate(algorithm, sampler, steps)
+def require_memory(algorithm: Algorithm, sampler: Sampler, gb: float | None) -> None:
+    parts = _estimate(algorithm, sampler)
     needed, limit = sum(parts.values()) / 1e9, gb or psutil.virtual_memory().total / 1e9
     if needed > limit:
         largest = sorted(parts, key=lambda name: -parts[name])[:3]

@@ -9,23 +9,26 @@ from typing import Any
 from metarl.errors import InputError
 from metarl.experiment.run_directory import PROGRESS, replacing
 
+_KEEP_BYTES = "surrogateescape"  # a kill can cut a character in half
+
 
 def read_rows(directory: Path) -> tuple[list[str], list[list[str]]]:
     """The header, and the rows that were written whole."""
     path = directory / PROGRESS
     if not path.exists():
         return [], []
-    with path.open(newline="", encoding="utf-8-sig") as file:
+    with path.open(newline="", encoding="utf-8-sig", errors=_KEEP_BYTES) as file:
         header, *rows = list(csv.reader(file)) or [[]]
-    return header, [row for row in rows if len(row) == len(header)]
+    rows = [row for row in rows if row and len(row) == len(header)]
+    if header[:1] not in ([], ["Epoch"]) or not all(row[0].isdecimal() for row in rows):
+        raise InputError(f"{path} is damaged: its first column isn't Epoch, in whole numbers")
+    return header, rows
 
 
 def drop_rows_after(directory: Path, epoch: int) -> None:
     """Columns that only the dropped rows had go too."""
     header, rows = read_rows(directory)
-    if header and header[0] != "Epoch":
-        raise InputError(f"{directory / PROGRESS} is damaged: its first column isn't Epoch")
-    rows = [row for row in rows if float(row[0]) <= epoch]
+    rows = [row for row in rows if int(row[0]) <= epoch]
     used = [index for index in range(len(header)) if any(row[index] for row in rows)]
     _rewrite(directory, [[row[index] for index in used] for row in [header, *rows] if used])
 
@@ -50,7 +53,7 @@ class ProgressWriter:
 def _rewrite(directory: Path, lines: list[list[str]]) -> None:
     with (
         replacing(directory / PROGRESS) as new,
-        new.open("w", newline="", encoding="utf-8") as file,
+        new.open("w", newline="", encoding="utf-8", errors=_KEEP_BYTES) as file,
     ):
         csv.writer(file).writerows(lines)
 

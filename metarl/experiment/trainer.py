@@ -33,7 +33,7 @@ class Trainer:
 
     def __init__(self, context: ExperimentContext | None = None) -> None:
         self._context = context
-        self._restored: tuple[Path, EpochLoop] | None = None
+        self._restored: tuple[Path, EpochLoop, list[int]] | None = None
 
     def train(
         self, algorithm: Algorithm, sampler: Sampler, config: TrainConfig | None = None
@@ -44,7 +44,7 @@ class Trainer:
         config = config or TrainConfig()
         config = dataclasses.replace(config, threads=config.threads or available_cores())
         monitor = Monitor(algorithm, config)
-        require_memory(algorithm, sampler, config.steps, config.memory_gb)
+        require_memory(algorithm, sampler, config.memory_gb)
         settings = {
             "train": dataclasses.asdict(config),
             "sampler": {"shards": sampler.shards},
@@ -89,12 +89,14 @@ class Trainer:
 
         snapshots, position = Snapshots(directory, keeping), Position()
         with locked(directory):
+            epochs, rows = snapshots.epochs(), read_rows(directory)[1]
             # A run that was killed in its first epoch has nothing to load.
-            if snapshots.epochs() or len(read_rows(directory)[1]) > 1 or isinstance(which, int):
+            if epochs or len(rows) > 1 or isinstance(which, int):
                 state = snapshots.load(which, algorithm.replays)
                 load_state(directory, algorithm, state["algorithm"])
                 position = Position.of(state)
-        self._restored = directory, EpochLoop(algorithm, monitor, snapshots, position, train.steps)
+        loop = EpochLoop(algorithm, monitor, snapshots, position, train.steps)
+        self._restored = directory, loop, epochs
         return algorithm
 
     def resume(
@@ -108,7 +110,8 @@ class Trainer:
         """Train on to the run's total of steps, or to a new total. `minutes` count from now."""
         if self._restored is None:
             raise InputError("there is nothing to resume: call restore(run) first")
-        (directory, loop), recorded = self._restored, read_config(self._restored[0])
+        directory, loop, epochs_then = self._restored
+        recorded = read_config(directory)
         with reading_config(directory):
             shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
         total = recorded.get("total_steps", first.steps)
@@ -124,8 +127,10 @@ class Trainer:
             sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
             if sampler.shards != shards:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
-            require_memory(loop.algorithm, sampler, config.steps, memory_gb)
+            require_memory(loop.algorithm, sampler, memory_gb)
             stack.enter_context(locked(directory))
+            if loop.snapshots.epochs() != epochs_then:
+                raise InputError(f"another trainer has written {directory} since; restore it again")
             self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
             notes = rewind(directory, loop.snapshots, loop.position)
             if config.steps != total:

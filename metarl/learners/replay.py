@@ -1,6 +1,7 @@
 """Preallocated replay, with a ring for each task or family."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,9 @@ class Replay:
         """Allocated whole at its first use. One row a transition, so a sample is one gather."""
         return np.empty(self._shape, np.float32)
 
-    def bytes_after(self, steps: int) -> int:
-        """Pages cost nothing until they are written."""
-        rings, capacity, width = self._shape
-        return 4 * width * min(rings * capacity, steps)
+    @property
+    def n_bytes(self) -> int:
+        return 4 * math.prod(self._shape)
 
     @property
     def filled_rings(self) -> np.ndarray:

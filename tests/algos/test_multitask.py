@@ -49,6 +49,17 @@ def test_a_policy_that_is_not_told_cannot(name):
     assert score(trained(name, opposites(), task_input="none"))["success_rate"] <= 0.5
 
 
+@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("count", [2, 7])
+def test_the_number_of_families_comes_from_the_benchmark_alone(name, count):
+    benchmark = families_of(2, **{f"family {index}": Counter for index in range(count)})
+    algorithm = smoke(name, benchmark, task_heads=True)
+    [result] = train(algorithm, 1)
+    assert len(result.outcomes.by_family(whole_trial=False)) == count
+    one_hots = algorithm.agent.initial_state(benchmark.train.families)["family"]
+    np.testing.assert_array_equal(one_hots, np.eye(count))
+
+
 def test_a_family_that_the_policy_has_no_input_for_is_refused():
     with pytest.raises(InputError, match="wasn't trained on other"):
         smoke("ppo", opposites()).agent.initial_state(["quiet", "other"])

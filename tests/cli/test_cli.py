@@ -140,7 +140,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         ("train rl2 ml10 --device gpu", "unknown device 'gpu'"),
         ("train rl2 ml10 --ray-address auto", "--ray-address needs --sampler ray"),
         (
-            "train sac mt1:reach-v3 --replay-size 1e12 --steps 1e12",
+            "train sac mt1:reach-v3 --replay-size 1e12",
             "336,000.3 GB of memory (replay",
         ),
         ("train rl2 ml10 --trials 4000 --memory-gb 8 --sampler local", "and there is 8.0"),

@@ -222,6 +222,29 @@ def test_a_damaged_snapshot_is_named_and_the_newest_whole_one_offered(
     assert read_progress(tmp_path) == rows
 
 
+def test_a_run_that_has_moved_on_since_it_was_restored_is_left_alone(tmp_path, read_progress):
+    start(tmp_path, bandit(), 16)
+    late = Trainer()
+    late.restore(tmp_path)
+    resume(tmp_path, steps=48)
+    with pytest.raises(InputError, match="restore it again"):
+        late.resume(Mortal(), steps=32)
+    assert len(read_progress(tmp_path)) == 3
+
+
+def test_a_log_saved_by_a_spreadsheet_resumes_or_is_refused_untouched(tmp_path, read_progress):
+    start(tmp_path, bandit(), 32)
+    path, rows = tmp_path / "progress.csv", read_progress(tmp_path)
+    text = path.read_bytes()
+    path.write_bytes(text.replace(b",", b";"))
+    with pytest.raises(InputError, match=r"progress\.csv is damaged"):
+        resume(tmp_path, steps=48)
+    assert path.read_bytes() == text.replace(b",", b";")
+    path.write_bytes(b"\xef\xbb\xbf" + text.replace(b"\r\n", b"\n").rstrip())
+    resume(tmp_path, steps=48)
+    assert read_progress(tmp_path)[:-1] == rows
+
+
 def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
     start(tmp_path, bandit(), 16)
     [path] = tmp_path.glob("snapshots/*")
@@ -238,12 +261,12 @@ def test_the_best_policy_is_chosen_on_training_tasks(goals, column, tmp_path, re
         "ppo", make_benchmark("navigation", horizon=2, goal_range=3), learning_rate=0.3
     )
     with pytest.raises(Killed):
-        start(tmp_path, algorithm, 160, collections=50, goals=goals, snapshot_mode="all")
+        start(tmp_path, algorithm, 400, collections=150, goals=goals, snapshot_mode="all")
     resume(tmp_path)
     rows = [row for row in read_progress(tmp_path) if row[column]]
     epoch = int(max(reversed(rows), key=lambda row: float(row[column]))["Epoch"])
     best, then = open_run(tmp_path, from_epoch="best"), open_run(tmp_path, from_epoch=epoch)
-    assert best.epoch == epoch < 79
+    assert best.epoch == epoch < 199
     torch.testing.assert_close(best.algorithm.agent.state_dict(), then.algorithm.agent.state_dict())
 
 

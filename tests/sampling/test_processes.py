@@ -10,10 +10,19 @@ import psutil
 import pytest
 import torch
 
-from metarl import RL2, LocalSampler, MultiprocessingSampler, Task, WorkerError, make_benchmark
+from metarl import (
+    RL2,
+    EvaluationProtocol,
+    LocalSampler,
+    MetaEvaluator,
+    MultiprocessingSampler,
+    Task,
+    WorkerError,
+    make_benchmark,
+)
 from metarl.algos.rl2_agent import RL2Agent
 from metarl.sampling import pool
-from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
+from tests.toys import Counter, counter_spec, hidden_side_benchmark, smoke, tiny_config
 
 
 def collect(sampler, agent, tasks):
@@ -104,3 +113,19 @@ def test_opening_and_closing_samplers_leaks_nothing():
         return psutil.Process().num_fds(), len(psutil.Process().children())
 
     assert leftovers() == leftovers()
+
+
+def test_memory_levels_off_over_repeated_training_and_evaluation():
+    benchmark = make_benchmark("cheetah-vel", horizon=5)
+    protocol = EvaluationProtocol(goals=4, adaptation_episodes=1, episodes=1)
+    algorithm, sizes = smoke("ppo", benchmark, slots_per_family=8, slot_steps=7), []
+    with MultiprocessingSampler(workers=2) as sampler:
+        for seed in range(60):
+            algorithm.train_epoch(sampler, 0)
+            MetaEvaluator(benchmark, protocol=protocol, seed=seed).evaluate(
+                algorithm.agent, sampler
+            )
+            family = [psutil.Process(), *psutil.Process().children()]
+            sizes.append(sum(process.memory_info().rss for process in family))
+    # A simulator left open in each round would add hundreds of megabytes.
+    assert sizes[-1] - sizes[20] < 20e6
