@@ -66,10 +66,11 @@ class AntDir(_Runner):
         super().__init__(
             AntEnv(
                 forward_reward_weight=0,
+                healthy_reward=0,  # Gymnasium withholds it on the last step, and the papers don't
                 exclude_current_positions_from_observation=False,
                 include_cfrc_ext_in_observation=False,
             )
         )
 
     def _progress(self, info: dict[str, Any]) -> float:
-        return info["x_velocity"] * self.goal[0] + info["y_velocity"] * self.goal[1]
+        return 1 + info["x_velocity"] * self.goal[0] + info["y_velocity"] * self.goal[1]

@@ -18,6 +18,7 @@ from metarl.tasks.sampler import TaskSampler
 
 # Trials run in waves, so that memory doesn't grow with the number of goals.
 _STEPS_A_SHARD = 12_500
+_MOST_EPISODES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,11 @@ class MetaEvaluator:
 def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[tuple[int, bool]]:
     """For each collection: the episodes that a trial plays at once, and whether it adapts."""
     width = max(protocol.adaptation_episodes, 1) if agent.adapts_by_gradient else 1
+    if width > _MOST_EPISODES_AT_ONCE:
+        raise InputError(
+            f"a gradient step's episodes are played side by side, so adaptation_episodes must be "
+            f"at most {_MOST_EPISODES_AT_ONCE}; got {width}"
+        )
     unscored = [(width, True)] * (protocol.unscored_episodes // width)
     return unscored + [(1, protocol.whole_trial)] * protocol.episodes
 

@@ -56,7 +56,7 @@ class Trainer:
         directory.mkdir(parents=True, exist_ok=True)
         with locked(directory):
             create_run(directory, algorithm, settings)
-            _run(directory, loop, sampler, config, ["Training"])
+            _run(directory, loop, sampler, config, "Training")
 
     def restore(
         self,
@@ -136,18 +136,17 @@ class Trainer:
             if config.steps != total:
                 run_directory.write_config(directory, recorded | {"total_steps": config.steps})
             notes += _changes(recorded, loop.algorithm)
-            _run(directory, loop, sampler, config, ["Resuming", *notes])
+            _run(directory, loop, sampler, config, "Resuming", *notes)
 
 
 def _run(
-    directory: Path, loop: EpochLoop, sampler: Sampler, config: TrainConfig, opening: list[str]
+    directory: Path, loop: EpochLoop, sampler: Sampler, config: TrainConfig, verb: str, *notes: str
 ) -> None:
-    """`opening` is the heading's verb, then its notes."""
     algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
     facts = benchmark.train.describe() | {"device": algorithm.device.type}
-    notes = [*(f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()), *opening[1:]]
-    title = f"{opening[0]} {algorithm.name} on {benchmark.name} in {directory}"
-    log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *notes]))
+    lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
+    title = f"{verb} {algorithm.name} on {benchmark.name} in {directory}"
+    log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *lines, *notes]))
     with contextlib.closing(log), torch_threads(config.threads or available_cores()):
         try:
             loop.run(sampler, log, config.steps, config.minutes)

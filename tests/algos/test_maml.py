@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from metarl import LocalSampler, make_benchmark
+from metarl import InputError, LocalSampler, make_benchmark
 from metarl.learners.meta_gradient import inner_step, stacked_weights
 from metarl.learners.surrogate import log_ratios_of
 from metarl.learners.trpo import flat_gradient
@@ -149,6 +149,8 @@ def test_maml_gets_its_own_protocol_and_each_step_gets_fresh_episodes():
     assert len(score(smoke("maml", benchmark))["adaptation_curve"]) == 40
     assert len(score(smoke("pearl", benchmark))["adaptation_curve"]) == 2
     algorithm = smoke("maml", benchmark, initial_std=0.1)
+    with pytest.raises(InputError, match="at most 1000"):
+        score(algorithm, adaptation_episodes=1001)
     result = score(algorithm, goals=30, adaptation_episodes=20, adaptation_steps=3)
     curve = [episode["average_return"] for episode in result["adaptation_curve"]]
     rounds = np.reshape(curve, (3, 20)).mean(axis=1)

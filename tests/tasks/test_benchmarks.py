@@ -78,9 +78,7 @@ def test_navigation_clips_moves_pays_minus_the_distance_and_ends_at_the_goal():
             "ant-dir",
             "Ant-v5",
             29,
-            lambda v, a, goal, info: (
-                v @ goal + info["reward_survive"] - 0.5 * a @ a + info["reward_contact"]
-            ),
+            lambda v, a, goal, info: v @ goal + 1 - 0.5 * a @ a + info["reward_contact"],
         ),
     ],
 )
