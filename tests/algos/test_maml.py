@@ -4,6 +4,7 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from metarl import InputError, LocalSampler, make_benchmark
+from metarl.cores import torch_threads
 from metarl.learners.meta_gradient import inner_step, stacked_weights
 from metarl.learners.surrogate import log_ratios_of
 from metarl.learners.trpo import flat_gradient
@@ -155,3 +156,14 @@ def test_maml_gets_its_own_protocol_and_each_step_gets_fresh_episodes():
     curve = [episode["average_return"] for episode in result["adaptation_curve"]]
     rounds = np.reshape(curve, (3, 20)).mean(axis=1)
     assert rounds[0] < rounds[1] < rounds[2] and result["per_task"]["navigation"]["episodes"] == 90
+
+
+def test_two_threads_learn_the_same_as_one_and_exactly_the_same_each_time():
+    def learned(threads):
+        algorithm = smoke("maml-ppo", make_benchmark("navigation", horizon=30), trials=8)
+        with torch_threads(threads):
+            train(algorithm, 3)
+        return algorithm.agent.state_dict()
+
+    torch.testing.assert_close(learned(2), learned(2), rtol=0, atol=0)
+    torch.testing.assert_close(learned(2), learned(1), rtol=0, atol=1e-3)
