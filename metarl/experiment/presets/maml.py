@@ -35,12 +35,16 @@ _FINN_ET_AL: Preset = {
     "evaluation_goals": 10,
 }
 _NAVIGATION: Preset = {
-    "steps": 8_000_000,
+    "steps": 12_000_000,
     "trials": 20,
     "episodes_per_step": 20,
     "policy_sizes": (64, 64),
-    "initial_std": 0.1,
-    "inner_learning_rate": 0.01,
+    # Close to the origin, a gradient shows the goal's direction and not its distance. These keep
+    # the unadapted policy wandering further.
+    "initial_std": 0.3,
+    "entropy_bonus": 0.05,
+    "overshoot_penalty": 1.5,
+    "inner_learning_rate": 0.05,
     "normalise_inputs": False,
     "evaluation_goals": 10,
 }
