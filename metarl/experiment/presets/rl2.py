@@ -81,16 +81,18 @@ def _whole_trials(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
         "trials": max(10_000 // length, 32),
         "learning_rate": 2e-3,
         "final_learning_rate_scale": 0.05,
-        "entropy_bonus": 0.05,
         "final_entropy_scale": 0.0,
         "minibatches": 4,
         "fisher_share": 0.25,
     }
-    return (
-        trial
-        | annealing
-        | (_BANDIT | {"steps": min(300_000 * length, 15_000_000)} if kind == "bandit" else _MDP)
-    )
+    if kind != "bandit":
+        return trial | annealing | _MDP
+    by_length = {
+        "steps": min(300_000 * length, 15_000_000),
+        # On long trials, a policy that turns greedy early gives up on some arms for good.
+        "entropy_bonus": 0.05 if length <= 10 else 0.15,
+    }
+    return trial | annealing | _BANDIT | by_length
 
 
 _BANDIT: Preset = {
