@@ -17,7 +17,12 @@ from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.local import LocalSampler
 from metarl.sampling.shard import Request, Shard
 
-RUNS = (("rl2", {}), ("rl2", {"trials": 256}), ("maml", {}), ("pearl", {}))
+RUNS: tuple[tuple[str, dict[str, int]], ...] = (
+    ("rl2", {}),
+    ("rl2", {"trials": 256}),
+    ("maml", {}),
+    ("pearl", {}),
+)
 WORKERS = (2, 16, 64, 256)
 WORKERS_A_NODE = 16
 BYTES_A_SECOND = 125e6  # 1 Gbit/s, at the trainer
@@ -74,7 +79,7 @@ def epoch_seconds(collections: list[Collection], learning: float, workers: int) 
 
 def measure(name: str, settings: dict[str, int], sampler: Measuring) -> list[str]:
     algorithm, sampled_before = default_algorithm(name, "ml10", 0, **settings), sampler.seconds
-    sampler.collections = collections = []
+    sampler.collections = collections = list[Collection]()
     learning = seconds(lambda: algorithm.train_epoch(sampler, 0)) - (
         sampler.seconds - sampled_before
     )
