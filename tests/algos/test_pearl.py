@@ -70,6 +70,7 @@ def test_the_next_observation_is_context_only_when_asked_for(sees_next):
 def test_each_task_has_buffers_of_its_own(posterior_context, kept):
     benchmark = families_of(5, near=lambda: Target(0), far=lambda: Target(100))
     settings = {"posterior_episodes": 2, "posterior_context": posterior_context, "tasks": 50}
+    settings["context_episodes"] = 3
     algorithm = smoke("pearl", benchmark, **settings)
     train(algorithm, 1)
     far = np.array([task.family == "far" for task in algorithm._pool.tasks])
