@@ -39,7 +39,7 @@ class PEARL(Algorithm[PEARLConfig]):
         require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
         count = min(config.tasks, source.n_tasks or config.tasks)
         self._pool = Drawn(source, functools.partial(source.sample, count))
-        self._families, self._trials_played = self._pool_families(), 0
+        self._trials_played = 0
         self._replay = Replay(spec, count, math.ceil(config.replay_size / count))
         self._contexts = Replay(spec, count, config.context_episodes * spec.max_episode_length)
         self.replays = {"replay": self._replay, "contexts": self._contexts}
@@ -56,10 +56,10 @@ class PEARL(Algorithm[PEARLConfig]):
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         if not self._pool.tasks:  # not before, or building it again would move the sampler on
             self._pool.draw()
-            self._families = self._pool_families()
-        batches = self._collect(sampler)
+        families = np.array(self.benchmark.train.family_indices(t.family for t in self._pool.tasks))
+        batches = self._collect(sampler, families)
         with self._mirror.learning():
-            divergences = [self._update() for _ in range(self.config.updates)]
+            divergences = [self._update(families) for _ in range(self.config.updates)]
 
         outcomes = [Outcomes.of(batch) for batch in batches]
         statistics = self._learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
@@ -84,12 +84,9 @@ class PEARL(Algorithm[PEARLConfig]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._pool.draw_again(state["pool"])
-        self._families, self._trials_played = self._pool_families(), state["trials"]
+        self._trials_played = state["trials"]
 
-    def _pool_families(self) -> np.ndarray:
-        return np.array(self.benchmark.train.family_indices(t.family for t in self._pool.tasks))
-
-    def _collect(self, sampler: Sampler) -> list[EpisodeBatch]:
+    def _collect(self, sampler: Sampler, families: np.ndarray) -> list[EpisodeBatch]:
         """A trial on each of the next few tasks: from the prior, then by posterior sampling."""
         config, agent, batches = self.config, self.agent, list[EpisodeBatch]()
         chosen = (self._trials_played + np.arange(config.trials)) % len(self._pool.tasks)
@@ -104,10 +101,10 @@ class PEARL(Algorithm[PEARLConfig]):
         # Only now, so that a trial's evidence is all weighed on one scale.
         for batch in batches:
             agent.update_normalisers(batch)
-            self._learner.reward_scales.update(self._families[chosen], batch.rewards, batch.valid)
+            self._learner.reward_scales.update(families[chosen], batch.rewards, batch.valid)
         return batches
 
-    def _update(self) -> float:
+    def _update(self, families: np.ndarray) -> float:
         """One gradient step on a batch of tasks. Returns their mean divergence from the prior."""
         config, agent, rng = self.config, self.agent, self._rng
         tasks = rng.choice(self._replay.filled_rings, config.meta_batch)
@@ -122,6 +119,6 @@ class PEARL(Algorithm[PEARLConfig]):
             for observations in (steps.observations, steps.next_observations)
         )
         divergence = belief.divergence_from_prior().mean()
-        batch = SoftBatch.of(steps, inputs, next_inputs, self._families[tasks], agent.policy)
+        batch = SoftBatch.of(steps, inputs, next_inputs, families[tasks], agent.policy)
         self._learner.update(batch, rng, penalty=config.kl_weight * divergence)
         return divergence.item()

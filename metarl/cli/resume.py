@@ -49,7 +49,7 @@ def run(arguments: dict[str, Any]) -> None:
     with reading_config(directory):
         shards = config["sampler"]["shards"]
     sampling = SamplerConfig.for_shards(shards, **fields_of(SamplerConfig, arguments))
-    with locked(directory):
+    with locked(directory):  # only to refuse a second trainer now; restoring locks it again
         pass
 
     with make_sampler(sampling) as sampler:

@@ -71,11 +71,8 @@ class Snapshots:
             raise InputError(f"{self._run} has no snapshot of epoch {epoch}; it has {listed}")
         try:
             state = self._read(epoch)
-            for part in state.get("replay", []) if replays else []:
-                news = storage.read(self._path("replay", part))
-                for name, replay in (replays or {}).items():
-                    replay.take_in(news[name])
-                self._note(part, news, replays or {})
+            if replays:
+                self._fill(replays, state.get("replay", []))
         except DamagedFile as error:
             raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
         return state
@@ -91,6 +88,13 @@ class Snapshots:
         return (
             self._config.snapshot_mode.startswith("gap") and not epoch % self._config.snapshot_gap
         )
+
+    def _fill(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
+        for part in parts:
+            news = storage.read(self._path("replay", part))
+            for name, replay in replays.items():
+                replay.take_in(news[name])
+            self._note(part, news, replays)
 
     def _note(self, epoch: int, news: dict[str, Any], replays: Mapping[str, Replay]) -> None:
         """Add a replay file to the journal, and drop the oldest once they are overwritten."""
