@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from metarl.cli.flags import fields_of
-from metarl.experiment.recipes import ALGORITHMS
-from metarl.tasks.catalog import find_benchmark, make_benchmark
+from metarl.experiment.recipes import build_recipe
+from metarl.tasks.catalog import make_benchmark
 
 
 def default_algorithm(name: str, benchmark_name: str, seed: int = 0, **overrides: Any) -> Any:
-    entry, benchmark = ALGORITHMS[name], make_benchmark(benchmark_name, seed=seed)
-    values = entry.preset(benchmark, find_benchmark(benchmark_name)[1].kind, "default") | overrides
-    return entry.build(benchmark, entry.config(**fields_of(entry.config, values)), seed)
+    benchmark = make_benchmark(benchmark_name, seed=seed)
+    return build_recipe(name, benchmark, {"seed": seed, "device": "cpu"} | overrides)[0]

@@ -17,13 +17,13 @@ if __name__ == "__mp_main__":
 
     with loading():
         import metarl.sampling.collector  # noqa: F401
-        from metarl.sampling.rollout import _Tape
+        from metarl.sampling.rollout import Tape
 
-    plain_record = _Tape.record_endings
+    plain_record = Tape.record_endings
 
     def announced_record(*arguments: Any) -> None:
-        _Tape.record_endings = plain_record  # type: ignore[method-assign]
+        Tape.record_endings = plain_record  # type: ignore[method-assign]
         print(MARK, flush=True)
         plain_record(*arguments)
 
-    _Tape.record_endings = announced_record  # type: ignore[assignment, method-assign]
+    Tape.record_endings = announced_record  # type: ignore[assignment, method-assign]

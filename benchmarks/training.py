@@ -49,7 +49,7 @@ def rows(rounds: int) -> Iterator[Row]:
     def weights(*modules: torch.nn.Module) -> str:
         return f"{sum(p.numel() for m in modules for p in m.parameters()) / 1000:.0f}k weights"
 
-    critic = algorithm._learner.critic.network  # type: ignore[attr-defined]
+    critic = algorithm.learner.critic.network  # type: ignore[attr-defined]
     yield compare(
         f"RL2 training, {weights(algorithm.agent, critic)}",
         rates["ours"],

@@ -1,3 +1,6 @@
+from . import testing as testing
+from .algos.algorithm import Algorithm as Algorithm
+from .algos.algorithm import EpochResult as EpochResult
 from .algos.config import MAMLConfig as MAMLConfig
 from .algos.config import MAMLPPOConfig as MAMLPPOConfig
 from .algos.config import PEARLConfig as PEARLConfig
@@ -23,10 +26,13 @@ from .errors import MetaRLError as MetaRLError
 from .errors import SimulationError as SimulationError
 from .errors import WorkerError as WorkerError
 from .evaluation.evaluator import MetaEvaluator as MetaEvaluator
+from .evaluation.metaworld_adapter import MetaWorldAdapter as MetaWorldAdapter
 from .experiment.config import TrainConfig as TrainConfig
 from .experiment.launch import ExperimentContext as ExperimentContext
 from .experiment.launch import wrap_experiment as wrap_experiment
+from .experiment.saved_run import load as load
 from .experiment.trainer import Trainer as Trainer
+from .sampling.agent import Agent as Agent
 from .sampling.batch import EpisodeBatch as EpisodeBatch
 from .sampling.local import LocalSampler as LocalSampler
 from .sampling.processes import MultiprocessingSampler as MultiprocessingSampler
@@ -36,8 +42,13 @@ from .tasks.catalog import make_benchmark as make_benchmark
 from .tasks.env_samplers import ConstructEnvsSampler as ConstructEnvsSampler
 from .tasks.env_samplers import EnvPoolSampler as EnvPoolSampler
 from .tasks.env_samplers import SetTaskSampler as SetTaskSampler
+from .tasks.from_gymnasium import gymnasium_benchmark as gymnasium_benchmark
 from .tasks.metaworld import MetaWorldTaskSampler as MetaWorldTaskSampler
 from .tasks.protocol import EvaluationProtocol as EvaluationProtocol
+from .tasks.sampler import TaskResult as TaskResult
 from .tasks.sampler import TaskSampler as TaskSampler
+from .tasks.weighted import LearningProgressSampler as LearningProgressSampler
+from .tasks.weighted import UnsolvedSampler as UnsolvedSampler
+from .tasks.weighted import WeightedTaskSampler as WeightedTaskSampler
 
 __version__: str

@@ -46,6 +46,10 @@ class Settings:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
+    def among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in cls.names() if name in values}
+
+    @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         names = cls.names()
         return cls(**{require_choice("setting", key, names): values[key] for key in values})
@@ -58,8 +62,12 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
             return None
         kind = arguments[0]
     if typing.get_origin(kind) is tuple:
+        words = typing.get_args(kind)[0] is str
         if isinstance(value, str) or not isinstance(value, Sequence):
-            raise InputError(f"{field.name} must be a list of whole numbers, got {value!r}")
+            items = "names" if words else "whole numbers"
+            raise InputError(f"{field.name} must be a list of {items}, got {value!r}")
+        if words:
+            return tuple(str(item).strip() for item in value)
         return tuple(_number(field, item, whole=True) for item in value)
     if kind is bool:
         if not isinstance(value, bool):

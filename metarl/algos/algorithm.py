@@ -12,6 +12,7 @@ from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.device import Mirror, choose_device
 from metarl.learners.replay import Replay
 from metarl.sampling.agent import Agent
+from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import draw_seed, generator
 from metarl.settings import Settings
@@ -25,6 +26,11 @@ class EpochResult(NamedTuple):
     outcomes: Outcomes | None  # None if no episode ended
     statistics: dict[str, float]  # logged under Learner/
 
+    @classmethod
+    def of(cls, batch: EpisodeBatch, statistics: dict[str, float]) -> "EpochResult":
+        """For an epoch that played one batch of whole episodes."""
+        return cls(batch.n_steps, Outcomes.of(batch), statistics)
+
 
 class _Saveable(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
@@ -34,9 +40,9 @@ class _Saveable(Protocol):
 
 class Algorithm(ABC, Generic[Config]):
     name: ClassVar[str]  # as `metarl train` and config.json spell it
-    _config_type: ClassVar[type[Any]]
+    config_type: ClassVar[type[Any]] = Settings  # a dataclass
     agent: Agent
-    _learner: _Saveable
+    learner: _Saveable | None = None  # such as an optimiser; snapshots keep its state
 
     def __init__(
         self,
@@ -47,45 +53,46 @@ class Algorithm(ABC, Generic[Config]):
         device: str = "cpu",
     ) -> None:
         self.benchmark, self.seed = benchmark, seed
-        self.config: Config = self._config_type() if config is None else config
-        if not isinstance(self.config, self._config_type):
+        self.config: Config = self.config_type() if config is None else config
+        if not isinstance(self.config, self.config_type):
             raise InputError(
-                f"{type(self).__name__} takes a {self._config_type.__name__}, "
+                f"{type(self).__name__} takes a {self.config_type.__name__}, "
                 f"got {type(config).__name__}"
             )
         self.device = choose_device(device)
         self._mirror = Mirror(self.device)
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
-        self._rng = generator(seed, self.name)
+        self.rng = generator(seed, self.name)
         with torch.random.fork_rng(devices=[]), torch_threads(1):
-            torch.default_generator.manual_seed(draw_seed(self._rng))
-            self._build()
+            torch.default_generator.manual_seed(draw_seed(self.rng))
+            self.build()
 
     @abstractmethod
-    def _build(self) -> None:
-        """Refuse what the algorithm can't do, then make `agent` and `_learner`."""
+    def build(self) -> None:
+        """Refuse what the algorithm can't do, then make `agent` and `learner`."""
 
     @abstractmethod
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Collect and learn once. `progress` is the share of the run's steps already taken."""
 
-    @abstractmethod
-    def footprint(self) -> Footprint: ...
+    def footprint(self) -> Footprint:
+        return Footprint(slots=1, batch_bytes=0, update_bytes=0)
 
     def state_dict(self) -> dict[str, Any]:
         """Everything but replay that changes in training, as tensors, arrays and plain values."""
         return {
             "agent": self.agent.state_dict(),
-            "learner": self._learner.state_dict(),
+            "learner": self.learner and self.learner.state_dict(),
             "tasks": self.benchmark.train.state_dict(),
-            "rng": self._rng.bit_generator.state,
+            "rng": self.rng.bit_generator.state,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
-        self._learner.load_state_dict(state["learner"])
+        if self.learner:
+            self.learner.load_state_dict(state["learner"])
         self.benchmark.train.load_state_dict(state["tasks"])
-        self._rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state = state["rng"]
 
 
 def adaptation_statistics(before: Outcomes, after: Outcomes) -> dict[str, float]:

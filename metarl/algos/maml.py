@@ -23,11 +23,11 @@ class MAML(Algorithm[MAMLSettings]):
     """Trains weights from which a few gradient steps solve a new task."""
 
     name = "maml"
-    _config_type: ClassVar[type] = MAMLConfig
+    config_type: ClassVar[type] = MAMLConfig
     agent: MAMLAgent
-    _learner: PolicyOptimiser
+    learner: PolicyOptimiser
 
-    def _build(self) -> None:
+    def build(self) -> None:
         config, spec = self.config, self.benchmark.spec
         require_scored_by_episode(self.name, self.benchmark)
         require_batch_fits(
@@ -38,12 +38,12 @@ class MAML(Algorithm[MAMLSettings]):
         )
         self.agent = MAMLAgent(spec, config)
         self._policy = self._mirror.of(self.agent.policy)
-        self._learner = policy_optimiser(self._policy, config)
+        self.learner = policy_optimiser(self._policy, config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         batches = self._collect(sampler)
         with self._mirror.learning():
-            statistics = self._learner.improve(self._meta_batch(batches), progress, self._rng)
+            statistics = self.learner.improve(self._meta_batch(batches), progress, self.rng)
         for batch in batches:
             self.agent.update_normaliser(batch.observations[batch.valid])
 
@@ -64,7 +64,7 @@ class MAML(Algorithm[MAMLSettings]):
         """A batch before each inner step, and one after the last."""
         config, batches = self.config, []
         tasks = draw_tasks(self.benchmark.train, config.trials)
-        shards = sampler.start(self.agent, tasks, self._rng)
+        shards = sampler.start(self.agent, tasks, self.rng)
         for step in range(config.inner_steps + 1):
             batch, shards = sampler.collect(
                 self.agent, shards, width=config.episodes_per_step, adapt=step < config.inner_steps
@@ -88,4 +88,4 @@ class MAML(Algorithm[MAMLSettings]):
 
 class MAMLPPO(MAML):
     name = "maml-ppo"
-    _config_type = MAMLPPOConfig
+    config_type = MAMLPPOConfig

@@ -22,6 +22,8 @@ Network = TypeVar("Network", Policy, SquashedPolicy)
 class MultiTaskAgent(ObservingAgent, Generic[Network]):
     """Memory is the trial's "family" as a one-hot, of no columns if the policy isn't told."""
 
+    adapts = False
+
     def __init__(
         self,
         benchmark: Benchmark,
@@ -31,6 +33,7 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
         super().__init__(benchmark.spec, config)
         conditioning = _conditioning(benchmark, config)
         self._known = np.array(benchmark.train.families[: conditioning.families], str)
+        self.told_family = bool(conditioning.families)
         self.policy_input_size = self.input_size + conditioning.families
         self.policy: Network = make_policy(self.policy_input_size, conditioning)
 

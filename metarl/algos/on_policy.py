@@ -21,9 +21,9 @@ from metarl.sampling.sampler import Sampler
 
 class _OnPolicy(Algorithm[OnPolicyMultiTaskSettings]):
     agent: MultiTaskAgent[Policy]
-    _learner: ActorCritic
+    learner: ActorCritic
 
-    def _build(self) -> None:
+    def build(self) -> None:
         config, benchmark, spec = self.config, self.benchmark, self.benchmark.spec
         families = len(benchmark.train.families)
         require_scored_by_episode(self.name, benchmark)
@@ -47,12 +47,12 @@ class _OnPolicy(Algorithm[OnPolicyMultiTaskSettings]):
             span=spec.max_episode_length,
             device=self.device,
         )
-        self._learner = ActorCritic(self._mirror.of(self.agent.policy), critic, config)
+        self.learner = ActorCritic(self._mirror.of(self.agent.policy), critic, config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
-        batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self._rng)
+        batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self.rng)
         with self._mirror.learning():
-            statistics = self._learner.update(self._experience(batch), progress, self._rng)
+            statistics = self.learner.update(self._experience(batch), progress, self.rng)
         self.agent.update_normaliser(batch.observations[batch.valid])
         return EpochResult(batch.n_steps, self._stream.take_outcomes(), statistics)
 
@@ -93,9 +93,9 @@ class _OnPolicy(Algorithm[OnPolicyMultiTaskSettings]):
 
 class PPO(_OnPolicy):
     name = "ppo"
-    _config_type = PPOConfig
+    config_type = PPOConfig
 
 
 class TRPO(_OnPolicy):
     name = "trpo"
-    _config_type = TRPOConfig
+    config_type = TRPOConfig

@@ -17,18 +17,18 @@ from metarl.learners.replay import Replay
 from metarl.learners.sac import SoftActorCritic, SoftBatch
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
-from metarl.tasks.sampler import Drawn
+from metarl.tasks.sampler import Drawn, draw_tasks
 
 
 class PEARL(Algorithm[PEARLConfig]):
     """Trains SAC beside an encoder that infers the task from a few transitions."""
 
     name = "pearl"
-    _config_type = PEARLConfig
+    config_type = PEARLConfig
     agent: PEARLAgent
-    _learner: SoftActorCritic
+    learner: SoftActorCritic
 
-    def _build(self) -> None:
+    def build(self) -> None:
         config, spec, source = self.config, self.benchmark.spec, self.benchmark.train
         require_bounded_actions(self.name, self.benchmark, instead="rl2")
         require_batch_fits(
@@ -38,14 +38,14 @@ class PEARL(Algorithm[PEARLConfig]):
         )
         require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
         count = min(config.tasks, source.n_tasks or config.tasks)
-        self._pool = Drawn(source, functools.partial(source.sample, count))
+        self._pool = Drawn(source, functools.partial(draw_tasks, source, count))
         self._trials_played = 0
         self._replay = Replay(spec, count, math.ceil(config.replay_size / count))
         self._contexts = Replay(spec, count, config.context_episodes * spec.max_episode_length)
         self.replays = {"replay": self._replay, "contexts": self._contexts}
         self.agent = PEARLAgent(spec, config)
         self._encoder = self._mirror.of(self.agent.encoder)
-        self._learner = SoftActorCritic(
+        self.learner = SoftActorCritic(
             self._mirror.of(self.agent.policy),
             config,
             activation=config.activation,
@@ -62,7 +62,7 @@ class PEARL(Algorithm[PEARLConfig]):
             divergences = [self._update(families) for _ in range(self.config.updates)]
 
         outcomes = [Outcomes.of(batch) for batch in batches]
-        statistics = self._learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
+        statistics = self.learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
         if self.config.posterior_episodes:
             statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
         steps = sum(batch.n_steps for batch in batches)
@@ -71,7 +71,7 @@ class PEARL(Algorithm[PEARLConfig]):
     def footprint(self) -> Footprint:
         config, spec = self.config, self.agent.spec
         episodes = config.trials * (config.prior_episodes + config.posterior_episodes)
-        networks = torch.nn.ModuleList([self.agent.policy, self._learner.critics])
+        networks = torch.nn.ModuleList([self.agent.policy, self.learner.critics])
         update = update_bytes(networks, config.batch_size)
         update += update_bytes(self._encoder, config.meta_batch * config.context_size)
         return Footprint(
@@ -86,12 +86,22 @@ class PEARL(Algorithm[PEARLConfig]):
         self._pool.draw_again(state["pool"])
         self._trials_played = state["trials"]
 
+    def _next_tasks(self) -> np.ndarray:
+        """Places in the pool: in turn, or the nearest to what a curriculum asks for."""
+        source, pool, trials = self.benchmark.train, self._pool.tasks, self.config.trials
+        chosen = (self._trials_played + np.arange(trials)) % len(pool)
+        self._trials_played += trials
+        for trial, task in enumerate(draw_tasks(source, trials) if source.takes_feedback else []):
+            kin = [index for index, known in enumerate(pool) if known.family == task.family]
+            if fitting := [index for index in kin if pool[index].id == task.id] or kin:
+                chosen[trial] = self.rng.choice(fitting)
+        return chosen
+
     def _collect(self, sampler: Sampler, families: np.ndarray) -> list[EpisodeBatch]:
         """A trial on each of the next few tasks: from the prior, then by posterior sampling."""
         config, agent, batches = self.config, self.agent, list[EpisodeBatch]()
-        chosen = (self._trials_played + np.arange(config.trials)) % len(self._pool.tasks)
-        self._trials_played += config.trials
-        shards = sampler.start(agent, [self._pool.tasks[index] for index in chosen], self._rng)
+        chosen = self._next_tasks()
+        shards = sampler.start(agent, [self._pool.tasks[index] for index in chosen], self.rng)
         for episodes in [config.prior_episodes] + [1] * config.posterior_episodes:
             batch, shards = sampler.collect(agent, shards, episodes=episodes, adapt=True)
             self._replay.add(chosen, batch)
@@ -101,12 +111,12 @@ class PEARL(Algorithm[PEARLConfig]):
         # Only now, so that a trial's evidence is all weighed on one scale.
         for batch in batches:
             agent.update_normalisers(batch)
-            self._learner.reward_scales.update(families[chosen], batch.rewards, batch.valid)
+            self.learner.reward_scales.update(families[chosen], batch.rewards, batch.valid)
         return batches
 
     def _update(self, families: np.ndarray) -> float:
         """One gradient step on a batch of tasks. Returns their mean divergence from the prior."""
-        config, agent, rng = self.config, self.agent, self._rng
+        config, agent, rng = self.config, self.agent, self.rng
         tasks = rng.choice(self._replay.filled_rings, config.meta_batch)
         # Drawn apart from the context, so that z has to describe the task and not these steps.
         steps = self._replay.sample(tasks, math.ceil(config.batch_size / len(tasks)), rng)
@@ -120,5 +130,5 @@ class PEARL(Algorithm[PEARLConfig]):
         )
         divergence = belief.divergence_from_prior().mean()
         batch = SoftBatch.of(steps, inputs, next_inputs, families[tasks], agent.policy)
-        self._learner.update(batch, rng, penalty=config.kl_weight * divergence)
+        self.learner.update(batch, rng, penalty=config.kl_weight * divergence)
         return divergence.item()

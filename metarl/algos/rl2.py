@@ -10,7 +10,6 @@ from metarl.algos.config import RL2Config, RL2Settings, RL2TRPOConfig
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.requirements import require_batch_fits
 from metarl.algos.rl2_agent import RL2Agent
-from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.actor_critic import ActorCritic
 from metarl.learners.critics import Critic, LinearFeatureBaseline, NeuralCritic
 from metarl.learners.experience import Experience, Situations
@@ -23,11 +22,11 @@ class RL2(Algorithm[RL2Settings]):
     """Trains a recurrent policy on whole trials, so that its memory learns to adapt."""
 
     name = "rl2"
-    _config_type: ClassVar[type] = RL2Config
+    config_type: ClassVar[type] = RL2Config
     agent: RL2Agent
-    _learner: ActorCritic
+    learner: ActorCritic
 
-    def _build(self) -> None:
+    def build(self) -> None:
         config, spec = self.config, self.benchmark.spec
         require_batch_fits(
             trials=config.trials,
@@ -36,18 +35,18 @@ class RL2(Algorithm[RL2Settings]):
         )
         self.agent = RL2Agent(spec, config)
         policy = self._mirror.of(self.agent.policy)
-        self._learner = ActorCritic(policy, self._critic(), config, config.chunk_length)
+        self.learner = ActorCritic(policy, self._critic(), config, config.chunk_length)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         agent, tasks = self.agent, draw_tasks(self.benchmark.train, self.config.trials)
-        shards = sampler.start(agent, tasks, self._rng)
+        shards = sampler.start(agent, tasks, self.rng)
         batch, _ = sampler.collect(agent, shards, episodes=self.config.episodes_per_trial)
 
         with self._mirror.learning():
-            statistics = self._learner.update(self._experience(batch), progress, self._rng)
+            statistics = self.learner.update(self._experience(batch), progress, self.rng)
         feedback = batch.agent_infos["feedback"]
         agent.update_normaliser(batch.observations[batch.valid], feedback[batch.valid])
-        return EpochResult(batch.n_steps, Outcomes.of(batch), statistics)
+        return EpochResult.of(batch, statistics)
 
     def footprint(self) -> Footprint:
         config, agent = self.config, self.agent
@@ -105,4 +104,4 @@ class RL2(Algorithm[RL2Settings]):
 
 class RL2TRPO(RL2):
     name = "rl2-trpo"
-    _config_type = RL2TRPOConfig
+    config_type = RL2TRPOConfig

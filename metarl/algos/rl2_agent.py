@@ -18,6 +18,8 @@ _REWARD, _REWARD_CHANGE, _DONE = -3, -2, -1
 class RL2Agent(ObservingAgent):
     """Memory is the recurrent "state" and the last step's "feedback". Both outlive an episode."""
 
+    acts_on_rewards = True
+
     def __init__(self, spec: EnvSpec, config: RL2Settings) -> None:
         recalled_size = spec.observation_size * config.previous_observation
         feedback_size = recalled_size + spec.action_size + 3

@@ -26,11 +26,11 @@ class SAC(Algorithm[SACConfig]):
     """Each family has its own replay, temperature and reward scale, and an equal batch share."""
 
     name = "sac"
-    _config_type = SACConfig
+    config_type = SACConfig
     agent: MultiTaskAgent[SquashedPolicy]
-    _learner: SoftActorCritic
+    learner: SoftActorCritic
 
-    def _build(self) -> None:
+    def build(self) -> None:
         config, benchmark, spec = self.config, self.benchmark, self.benchmark.spec
         families = len(benchmark.train.families)
         require_scored_by_episode(self.name, benchmark)
@@ -46,7 +46,7 @@ class SAC(Algorithm[SACConfig]):
         self.agent = MultiTaskAgent(
             benchmark, config, lambda inputs, told: SquashedPolicy(inputs, spec, config, told)
         )
-        self._learner = SoftActorCritic(
+        self.learner = SoftActorCritic(
             self._mirror.of(self.agent.policy),
             config,
             activation=config.activation,
@@ -61,13 +61,13 @@ class SAC(Algorithm[SACConfig]):
                 with self._mirror.learning():
                     for _ in range(self.config.updates):
                         self._update()
-        statistics = self._learner.take_statistics()
+        statistics = self.learner.take_statistics()
         return EpochResult(self._steps - steps_before, self._stream.take_outcomes(), statistics)
 
     def footprint(self) -> Footprint:
         config = self.config
         slots = len(self.benchmark.train.families) * config.slots_per_family
-        networks = torch.nn.ModuleList([self.agent, self._learner.critics])
+        networks = torch.nn.ModuleList([self.agent, self.learner.critics])
         batch = batch_bytes(self.agent.spec, slots * config.slot_steps)
         return Footprint(slots, batch, update_bytes(networks, config.batch_size))
 
@@ -80,20 +80,20 @@ class SAC(Algorithm[SACConfig]):
         self._steps = state["steps"]
 
     def _collect(self, sampler: Sampler) -> None:
-        batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self._rng)
+        batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self.rng)
         families = np.array(self.benchmark.train.family_indices(batch.families))
         self._replay.add(families, batch)
-        self._learner.reward_scales.update(families, batch.rewards, batch.valid)
+        self.learner.reward_scales.update(families, batch.rewards, batch.valid)
         self.agent.update_normaliser(batch.observations[batch.valid])
         self._steps += batch.n_steps
 
     def _update(self) -> None:
         agent, families = self.agent, self._replay.filled_rings
         share = math.ceil(self.config.batch_size / len(families))
-        steps = self._replay.sample(families, share, self._rng)
+        steps = self._replay.sample(families, share, self.rng)
         inputs, next_inputs = (
             agent.policy_inputs(observations, torch.from_numpy(families)[:, None])
             for observations in (steps.observations, steps.next_observations)
         )
         batch = SoftBatch.of(steps, inputs, next_inputs, families, agent.policy)
-        self._learner.update(batch, self._rng)
+        self.learner.update(batch, self.rng)

@@ -1,5 +1,6 @@
 """Play that goes on from one collection to the next, in mid-episode."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,12 @@ class Stream:
 
     def __init__(self, source: TaskSampler, slots: int) -> None:
         self._source, self._slots = source, slots
-        self._plays_every_task = source.n_tasks is not None and source.n_tasks <= slots
+        self._plays_every_task = (source.n_tasks or math.inf) <= slots and not source.takes_feedback
         self._drawn = Drawn(source, self._draw)
         self._shards: list[Shard] = []
         self._steps_on_these_tasks = 0
         self._returns, self._successes = np.zeros(slots), np.full(slots, np.nan)
-        self._finished: list[tuple[str, float, float]] = []
+        self._finished: list[tuple[str, str, float, float]] = []
 
     def collect(
         self, sampler: Sampler, agent: Agent, steps: int, rng: np.random.Generator
@@ -50,8 +51,8 @@ class Stream:
         finished, self._finished = self._finished, []
         if not finished:
             return None
-        families, returns, successes = map(np.array, zip(*finished, strict=True))
-        return Outcomes(families, returns[:, None], successes[:, None])
+        families, task_ids, returns, successes = map(np.array, zip(*finished, strict=True))
+        return Outcomes(families, task_ids, returns[:, None], successes[:, None])
 
     def state_dict(self) -> dict[str, Any]:
         """Between epochs, when there are no outcomes left to take."""
@@ -84,7 +85,7 @@ class Stream:
             episode = slot, slice(counted[slot], time + 1)
             total = self._returns[slot] + rewards[episode].sum()
             success = np.fmax.reduce(flags[episode], initial=self._successes[slot])
-            self._finished.append((batch.families[slot], total, success))
+            self._finished.append((batch.families[slot], batch.task_ids[slot], total, success))
             rewards[episode], flags[episode], counted[slot] = 0, np.nan, time + 1
             self._returns[slot], self._successes[slot] = 0, np.nan
         self._returns += rewards.sum(axis=1)

@@ -1,18 +1,25 @@
 """Score a run's snapshot under its benchmark's protocol."""
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from metarl.cli.flags import Parser, add_run, add_settings, fields_of, number
-from metarl.errors import require_choice
-from metarl.experiment.config import SeedConfig, parse_epoch
-from metarl.experiment.run_directory import package_versions, read_config
+from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output_path
+from metarl.cli.saved_policy import add_benchmark, open_policy
+from metarl.errors import InputError, notices, require_choice
+from metarl.experiment.config import SeedConfig
+from metarl.experiment.run_directory import evaluation_path, package_versions, replacing
 from metarl.sampling.config import SamplerConfig, make_sampler
-from metarl.tasks.options import MetaWorldOptions
+from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.protocol import EvaluationProtocol
+
+if TYPE_CHECKING:
+    from metarl.experiment.saved_run import SavedRun
+
+_ABLATIONS = ("memory", "rewards")
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -21,13 +28,21 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument(
         "--split", metavar="test|train", help="which tasks (default: test, if there are any)"
     )
+    parser.add_argument("--families", nargs="+", metavar="NAME", help="only these families")
     parser.add_argument(
         "--seed",
         type=number,
         metavar="N",
         help="picks among the run's goals and seeds the actions (default: the run's seed)",
     )
+    parser.add_argument(
+        "--without", metavar="|".join(_ABLATIONS), help="take this away, to see what it was worth"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object, not a table")
+    parser.add_argument(
+        "--save", action="store_true", help="keep the result in the run, for plot and report"
+    )
+    parser.add_argument("--save-episodes", metavar="FILE.npz", help="write every episode played")
     add_settings(
         parser,
         "protocol (default: the benchmark's)",
@@ -35,101 +50,110 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         only=("goals", "adaptation_episodes", "adaptation_steps", "episodes"),
         show_defaults=False,
     )
+    add_benchmark(parser)
     add_settings(
         parser,
         "simulation",
-        MetaWorldOptions,
         SamplerConfig,
-        only=("engine", "sampler", "workers", "timeout", "ray_address"),
+        only=("sampler", "workers", "timeout", "ray_address"),
         show_defaults=False,
     )
 
 
 def run(arguments: dict[str, Any]) -> None:
-    directory = Path(arguments["run"]).expanduser()
-    overrides = fields_of(EvaluationProtocol, arguments)
-    options = fields_of(MetaWorldOptions, arguments)
     # Refuse bad values now, before the seconds that imports and workers take.
-    EvaluationProtocol(**overrides)
-    MetaWorldOptions(**options)
+    EvaluationProtocol(**EvaluationProtocol.among(arguments))
+    SamplerConfig(**SamplerConfig.among(arguments))
     SeedConfig(seed=arguments["seed"] or 0)
     require_choice("split", arguments["split"] or "test", ("test", "train"))
-    sampling = fields_of(SamplerConfig, arguments)
-    SamplerConfig(**sampling)
-    parse_epoch(arguments["from_epoch"], "best")
-    read_config(directory)
+    if arguments["without"]:
+        arguments["without"] = require_choice("ablation", arguments["without"], _ABLATIONS)
+    if arguments["save_episodes"]:
+        arguments["save_episodes"] = output_path(arguments["save_episodes"], ".npz")
+    if arguments["save"]:
+        _require_the_runs_own_result(arguments)
 
+    saved = open_policy({key: arguments[key] for key in arguments if key != "episodes"})
+    result = _evaluate(saved, arguments)
+    text = json.dumps(result, indent=2)
+    if arguments["json"]:
+        print(text)
+    else:
+        from metarl.reporting.evaluation_text import evaluation_text
+
+        print(evaluation_text(saved.algorithm.name, result))
+    if arguments["save"]:
+        path = evaluation_path(Path(arguments["run"]).expanduser(), result["protocol"]["split"])
+        with replacing(path) as partial:
+            partial.write_text(text + "\n", encoding="utf-8")
+
+
+def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
+    options = {name for settings in BENCHMARK_OPTIONS for name in settings.among(arguments)}
+    changes = [name for name in ("benchmark", "families", "without") if arguments[name]]
+    changes += ["from_epoch"] * (arguments["from_epoch"].lower() != "last")
+    for name in [*changes, *sorted(options - {"engine", "episodes"})]:
+        raise InputError(
+            f"--save keeps the final policy's score on the run's own benchmark, so it can't go "
+            f"with {flag(name)}; redirect --json to a file"
+        )
+
+
+def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> dict[str, Any]:
     from tqdm import tqdm
 
-    from metarl.evaluation.evaluator import MetaEvaluator
-    from metarl.experiment.saved_run import open_run
+    from metarl.evaluation.ablations import Ablated
+    from metarl.evaluation.episode_file import EpisodeRecorder
+    from metarl.evaluation.evaluator import Listener, MetaEvaluator
 
-    saved = open_run(
-        directory, from_epoch=arguments["from_epoch"], trust_code=arguments["trust_code"], **options
+    benchmark, without = saved.benchmark, arguments["without"]
+    agent = Ablated(saved.agent, without) if without else saved.agent
+    seed = saved.algorithm.seed if arguments["seed"] is None else arguments["seed"]
+    usual = benchmark.protocol_for(by_gradient=agent.adapts_by_gradient)
+    evaluator = MetaEvaluator(
+        benchmark,
+        split=arguments["split"],
+        protocol=dataclasses.replace(usual, **EvaluationProtocol.among(arguments)),
+        seed=seed,
+        families=arguments["families"],
+        before_adaptation=True,
     )
-    algorithm, benchmark = saved.algorithm, saved.algorithm.benchmark
-    seed = algorithm.seed if arguments["seed"] is None else arguments["seed"]
-    usual = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
-    protocol = dataclasses.replace(usual, **overrides)
-    evaluator = MetaEvaluator(benchmark, split=arguments["split"], protocol=protocol, seed=seed)
-    # The run's shard count, so that its logged evaluations come out the same on any machine.
-    with (
-        make_sampler(SamplerConfig.for_shards(saved.shards, **sampling)) as sampler,
-        tqdm(
-            total=evaluator.n_episodes(algorithm.agent), unit="episode", disable=None, leave=False
-        ) as bar,
-    ):
-        result = evaluator.evaluate(algorithm.agent, sampler, on_episodes=bar.update).to_dict()
-
-    result["protocol"] |= {
+    agent.initial_state(evaluator.families)  # refuses a family that a multi-task policy lacks
+    facts = {
         "benchmark": benchmark.name,
         "split": evaluator.split,
         "seed": seed,
         "epoch": saved.epoch,
         "steps": saved.steps,
         **benchmark.train.describe(),
+        **({"without": without} if without else {}),
+        **_transfer_facts(saved, evaluator.split, evaluator.families),
     }
-    result["versions"] = package_versions()
-    print(json.dumps(result, indent=2) if arguments["json"] else _report(algorithm.name, result))
+
+    episodes = evaluator.n_episodes(agent)
+    listeners: list[Listener] = []
+    with contextlib.ExitStack() as stack:
+        if arguments["save_episodes"]:
+            listeners.append(recorder := EpisodeRecorder(benchmark.spec, episodes))
+            file = stack.enter_context(
+                stack.enter_context(replacing(arguments["save_episodes"])).open("wb")
+            )
+        # The run's shard count, so that its logged evaluations come out the same on any machine.
+        sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
+        sampler = stack.enter_context(make_sampler(sampling))
+        bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
+        listeners.append(lambda batch, phase, trials: bar.update(len(trials)))
+        result = evaluator.evaluate(agent, sampler, listeners=listeners).to_dict()
+        if arguments["save_episodes"]:
+            recorder.write(file)
+    return result | {"protocol": result["protocol"] | facts, "versions": package_versions()}
 
 
-def _report(algorithm: str, result: dict[str, Any]) -> str:
-    from tabulate import SEPARATING_LINE, tabulate
-
-    protocol, per_task, curve = result["protocol"], result["per_task"], result["adaptation_curve"]
-
-    def figures(score: dict[str, Any]) -> list[str]:
-        rate = score["success_rate"]
-        return ["-" if rate is None else f"{rate:.1%}", f"{score['average_return']:.2f}"]
-
-    def table(rows: list[Any], *headers: str) -> str:
-        alignment = ["left"] + ["right"] * (len(headers) - 1)
-        return tabulate(rows, headers, disable_numparse=True, colalign=alignment)
-
-    scoring = (
-        f"the sum over {protocol['episodes']} sampled episodes"
-        if protocol["whole_trial"]
-        else f"{protocol['episodes']} scored episodes"
-    )
-    rounds = (
-        "" if protocol["adaptation_steps"] == 1 else f"{protocol['adaptation_steps']} rounds of "
-    )
-    heading = (
-        f"{algorithm} on {protocol['benchmark']}, {protocol['split']} tasks, after "
-        f"{protocol['steps']:,} steps\n{protocol['goals']} tasks a family; "
-        f"{rounds}{protocol['adaptation_episodes']} adaptation episodes, then {scoring}"
-    )
-    if "engine" in protocol:
-        heading += f"\n{protocol['engine']} engine, {protocol['reward_version']} rewards"
-    families = [[name, *figures(score), score["episodes"]] for name, score in per_task.items()]
-    average = ["Average", *figures(result), sum(s["episodes"] for s in per_task.values())]
-    parts = [
-        heading,
-        table([*families, SEPARATING_LINE, average], "Family", "Success", "Return", "Episodes"),
-    ]
-    if curve:
-        # A long trial shows ten of its episodes, the first and the last among them.
-        shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
-        rows = [[index + 1, *figures(curve[index])] for index in shown]
-        parts.append(table(rows, "Adaptation episode", "Success", "Return"))
-    return "\n\n".join(parts)
+def _transfer_facts(saved: "SavedRun", split: str, families: Sequence[str]) -> dict[str, Any]:
+    own, target = saved.algorithm.benchmark, saved.benchmark
+    if target is own:
+        return {}
+    held_out = [f for f in families if split == "test" and f not in target.train.families]
+    if seen := [family for family in held_out if family in own.train.families]:
+        notices.warning("%s holds out %s, which this run trained on", target.name, ", ".join(seen))
+    return {"trained_on": own.name, "benchmark_settings": target._recipe, "seen_in_training": seen}

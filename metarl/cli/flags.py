@@ -4,10 +4,13 @@ import argparse
 import dataclasses
 import typing
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from metarl.errors import InputError, nearest
 from metarl.settings import Settings
+
+ALIASES = {"lr": "learning_rate"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,7 +27,7 @@ class Parser(argparse.ArgumentParser):
             if name.startswith("--") and name != "--" and name not in self._option_string_actions:
                 suggestion = nearest(name, self._option_string_actions)
                 self.error(f"unknown flag {name}; did you mean {suggestion}?")
-        return vars(self.parse_args(words))
+        return vars(self.parse_intermixed_args(words))
 
 
 def flag(name: str) -> str:
@@ -62,11 +65,13 @@ def add_settings(
         elif field.type == str | None:
             reading = {"metavar": field.name.rpartition("_")[2].upper()}
         elif typing.get_origin(field.type) is tuple:
-            reading["nargs"] = "*"
-            default = " ".join(map(str, typing.cast(tuple, default)))
+            words = {"type": str, "metavar": "NAME"} if field.type == tuple[str, ...] else {}
+            reading |= {"nargs": "*", **words}
+            default = " ".join(map(str, typing.cast(tuple, default))) or None
         shown = f" (default: {default})" if show_defaults and default is not None else ""
         group.add_argument(
             flag(field.name),
+            *(flag(alias) for alias, name in ALIASES.items() if name == field.name),
             default=argparse.SUPPRESS,
             help=field.metadata["help"] + shown if title else argparse.SUPPRESS,
             **reading,
@@ -83,5 +88,13 @@ def add_run(parser: argparse.ArgumentParser, epochs: str) -> None:
     )
 
 
-def fields_of(settings: type[Settings], values: dict[str, Any]) -> dict[str, Any]:
-    return {name: values[name] for name in settings.names() if name in values}
+def output_path(text: str, *suffixes: str) -> Path:
+    """A file to write, checked before the work that fills it."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {' or '.join(suffixes)}")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} to write {path.name} in")
+    return path

@@ -6,7 +6,8 @@ from typing import Any
 from metarl.cli.flags import Parser
 from metarl.envs.metaworld.suites import ONE_FAMILY_SUITES
 from metarl.experiment.recipes import ALGORITHMS
-from metarl.tasks.catalog import BENCHMARKS, GYMNASIUM
+from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
+from metarl.tasks.options import TASK_SAMPLERS
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -26,5 +27,7 @@ def run(arguments: dict[str, Any]) -> None:
     for name, benchmark in BENCHMARKS.items():
         spelling = f"{name}:FAMILY" if name in ONE_FAMILY_SUITES else name
         print(f"  {spelling:14}{benchmark.summary}")
-    print(f"  {'GYMNASIUM-ID':14}{GYMNASIUM.summary}")
+    print(f"  {'GYMNASIUM-ID':14}{EXTERNAL.summary}")
+    print(f"  {'MODULE:NAME':14}your own benchmark or environment, from the current folder too")
+    print(f"\nTask samplers: {', '.join(TASK_SAMPLERS)}, or your own as MODULE:NAME")
     print("\nFAMILY is a name such as reach-v3; `metarl list --families` shows all 50.")

@@ -5,11 +5,20 @@ import sys
 from collections.abc import Sequence
 
 import metarl
-from metarl.cli import evaluate, listing, resume, train
+from metarl.cli import evaluate, listing, plot, report, resume, sweep, train, video
 from metarl.cli.flags import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
 
-_COMMANDS = {"list": listing, "train": train, "resume": resume, "evaluate": evaluate}
+_COMMANDS = {
+    "list": listing,
+    "train": train,
+    "resume": resume,
+    "evaluate": evaluate,
+    "plot": plot,
+    "report": report,
+    "video": video,
+    "sweep": sweep,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

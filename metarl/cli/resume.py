@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.cli.flags import Parser, add_run, add_settings, fields_of
+from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
+from metarl.cli.flags import Parser, add_run, add_settings
 from metarl.experiment.config import DeviceConfig, TrainConfig, parse_epoch
 from metarl.experiment.run_directory import locked, read_config, reading_config, require_trust
 from metarl.sampling.config import SamplerConfig, make_sampler
@@ -18,6 +19,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         "Every other setting is the run's own."
     )
     add_run(parser, epochs="first|last|N")
+    add_dowel_output(parser)
     add_settings(
         parser,
         "run",
@@ -39,16 +41,16 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    directory, limits = Path(arguments["run"]).expanduser(), fields_of(TrainConfig, arguments)
+    directory, limits = Path(arguments["run"]).expanduser(), TrainConfig.among(arguments)
     # Refuse bad values now, before the seconds that imports and workers take.
     TrainConfig(**limits)
-    DeviceConfig(**fields_of(DeviceConfig, arguments))
+    DeviceConfig(**DeviceConfig.among(arguments))
     parse_epoch(arguments["from_epoch"])
     config = read_config(directory)
     require_trust(directory, config, arguments["trust_code"])
     with reading_config(directory):
         shards = config["sampler"]["shards"]
-    sampling = SamplerConfig.for_shards(shards, **fields_of(SamplerConfig, arguments))
+    sampling = SamplerConfig.for_shards(shards, **SamplerConfig.among(arguments))
     with locked(directory):  # only to refuse a second trainer now; restoring locks it again
         pass
 
@@ -63,4 +65,5 @@ def run(arguments: dict[str, Any]) -> None:
                 trust_code=arguments["trust_code"],
                 device=arguments.get("device"),
             )
-        trainer.resume(sampler, **limits)
+        with logging_to(load_outputs(arguments), directory):
+            trainer.resume(sampler, **limits)

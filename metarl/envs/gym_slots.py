@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 from metarl.errors import InputError, SimulationError
@@ -19,6 +20,10 @@ from metarl.seeding import draw_seed
 class GymSimulator(Simulator):
     def open(self, spec: EnvSpec) -> Slots:
         return GymSlots(spec)
+
+
+def simulator_of(task: Task) -> Simulator:
+    return task.make_env if isinstance(task.make_env, Simulator) else GymSimulator()
 
 
 class GymSlots(Slots):
@@ -44,6 +49,15 @@ class GymSlots(Slots):
         for envs in spare.values():
             for env in envs:
                 env.close()
+        self._allocate()
+
+    def borrow(self, task: Task) -> None:
+        """One slot, on an environment that stays its owner's: it is never copied or closed."""
+        self._tasks, self._envs = [task], [(None, self._build(task))]
+        self._allocate()
+
+    def _allocate(self) -> None:
+        tasks = self._tasks
         self._observations = np.zeros((len(tasks), self._spec.observation_size), np.float32)
         self._steps = np.zeros(len(tasks), int)
         self._seeds = [0] * len(tasks)
@@ -58,10 +72,7 @@ class GymSlots(Slots):
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
         spec, count = self._spec, len(active)
-        space: Any = spec.action_space
-        if not spec.discrete:
-            actions = actions.reshape(count, *space.shape).clip(space.low, space.high)
-        actions = actions.astype(space.dtype)
+        actions = spec.playable(actions)
         if self._steps.max() >= self._played.shape[1]:
             self._played = np.concatenate([self._played, np.zeros_like(self._played)], axis=1)
         self._played[np.arange(count), self._steps] = actions
@@ -72,7 +83,7 @@ class GymSlots(Slots):
             with _blamed_on(self._tasks[slot]):
                 result = self._envs[slot][1].step(actions[slot])
                 observation, rewards[slot], terminated[slot], truncated[slot], info = result
-                self._observations[slot] = spec.flatten(observation)
+                self._see(slot, observation)
                 successes[slot] = info.get("success", info.get("is_success", np.nan))
                 if spec.goal_size:
                     goals[slot] = info["goal"]
@@ -97,7 +108,7 @@ class GymSlots(Slots):
             with _blamed_on(self._tasks[slot]):
                 for action in self._played[slot, :steps].copy():
                     observation, _, terminated, truncated, _ = self._envs[slot][1].step(action)
-                    self._observations[slot] = self._spec.flatten(observation)
+                    self._see(slot, observation)
                     self._steps[slot] += 1
                     if terminated or truncated:
                         break
@@ -110,8 +121,17 @@ class GymSlots(Slots):
     def _start(self, slot: int, seed: int) -> None:
         with _blamed_on(self._tasks[slot]):
             observation, _ = self._envs[slot][1].reset(seed=seed)
-            self._observations[slot] = self._spec.flatten(observation)
+            self._see(slot, observation)
         self._seeds[slot], self._steps[slot] = seed, 0
+
+    def _see(self, slot: int, observation: Any) -> None:
+        flat = self._spec.flatten(observation)
+        if flat.shape != self._observations.shape[1:]:
+            raise InputError(
+                f"{self._tasks[slot]} gave an observation of {flat.size} values, but its space is "
+                f"{self._spec.observation_space}"
+            )
+        self._observations[slot] = flat
 
     def _require_finite(self, what: str, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
@@ -122,7 +142,7 @@ class GymSlots(Slots):
 
     def _build(self, task: Task) -> Any:
         assert callable(task.make_env)
-        env, spec = task.make_env(), self._spec
+        env, spec = as_gymnasium(task.make_env()), self._spec
         found = EnvSpec(env.observation_space, env.action_space, spec.max_episode_length)
         if (found.observation_size, found.action_space) != (
             spec.observation_size,

@@ -60,6 +60,13 @@ class EnvSpec:
         """An observation as a float32 vector; discrete parts become one-hot."""
         return np.asarray(self._observations.flatten(observation), np.float32)
 
+    def playable(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of an agent's actions, in the space's shape, bounds and type."""
+        space: Any = self.action_space
+        if not self.discrete:
+            actions = actions.reshape(len(actions), *space.shape).clip(space.low, space.high)
+        return actions.astype(space.dtype)
+
     @functools.cached_property
     def _observations(self) -> Any:
         return _to_akro(self.observation_space)

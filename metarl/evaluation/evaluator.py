@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
-from metarl.evaluation.outcomes import Outcomes, Score
+from metarl.evaluation.outcomes import Outcomes
+from metarl.evaluation.result import Evaluation
 from metarl.sampling.agent import Agent
+from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import generator
 from metarl.tasks.benchmark import Benchmark
@@ -20,36 +23,14 @@ from metarl.tasks.sampler import TaskSampler
 _STEPS_A_SHARD = 12_500
 _MOST_EPISODES_AT_ONCE = 1000
 
-
-@dataclass(frozen=True)
-class Evaluation:
-    protocol: EvaluationProtocol
-    outcomes: Outcomes  # each trial's adaptation episodes, then its scored ones
-
-    @property
-    def scored(self) -> Outcomes:
-        return self.outcomes.episodes(self.protocol.unscored_episodes)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The result as `metarl evaluate --json` prints it."""
-        protocol = self.protocol
-        adapting = protocol.unscored_episodes + protocol.episodes * protocol.whole_trial
-        return {
-            **_figures(self.scored.average(protocol.whole_trial)),
-            "per_task": {
-                family: {**_figures(score), "episodes": score.episodes}
-                for family, score in self.scored.by_family(protocol.whole_trial).items()
-            },
-            "adaptation_curve": [
-                _figures(self.outcomes.episodes(index, index + 1).average(whole_trial=False))
-                for index in range(adapting)
-            ],
-            "protocol": dataclasses.asdict(protocol),
-        }
+# Told of each batch of whole episodes, one a slot, with its phase and each slot's trial.
+Listener = Callable[[EpisodeBatch, str, np.ndarray], object]
 
 
-def _figures(score: Score) -> dict[str, Any]:
-    return {"success_rate": score.success_rate, "average_return": score.average_return}
+class _Round(NamedTuple):
+    phase: str
+    width: int  # episodes that a trial plays at once
+    adapting: bool
 
 
 class MetaEvaluator:
@@ -57,7 +38,8 @@ class MetaEvaluator:
 
     It changes no weights, statistics or generators, so the same agent always gets the same score.
     `split` defaults to "test", or to "train" on a benchmark with no held-out tasks. `protocol`
-    defaults to the benchmark's for the kind of agent.
+    defaults to the benchmark's for the kind of agent. `families` keeps only those, with the goals
+    that they have in the whole evaluation. `before_adaptation` adds an episode on each task.
     """
 
     def __init__(
@@ -67,70 +49,111 @@ class MetaEvaluator:
         split: str | None = None,
         protocol: EvaluationProtocol | None = None,
         seed: int = 0,
+        families: Sequence[str] | None = None,
+        before_adaptation: bool = False,
     ) -> None:
         default_split = "train" if benchmark.test is None else "test"
         self.split = require_choice("split", split or default_split, ("test", "train"))
         source = getattr(benchmark, self.split)
         if source is None:
             raise InputError(f"{benchmark.name} has no held-out tasks; use the split 'train'")
+        self.families = _chosen(benchmark, self.split, families)
         self._seed, self._horizon = seed, benchmark.spec.max_episode_length
+        self._before_adaptation = before_adaptation
         self._protocols = {
             by_gradient: protocol or benchmark.protocol_for(by_gradient=by_gradient)
             for by_gradient in (False, True)
         }
-        goal_counts = {protocol.goals for protocol in self._protocols.values()}
-        self._tasks = {goals: _even_tasks(source, goals, seed) for goals in goal_counts}
+        self._tasks = {
+            goals: [t for t in _even_tasks(source, goals, seed) if t.family in self.families]
+            for goals in {protocol.goals for protocol in self._protocols.values()}
+        }
 
     def n_episodes(self, agent: Agent) -> int:
         protocol = self._protocols[agent.adapts_by_gradient]
-        return len(self._tasks[protocol.goals]) * (protocol.unscored_episodes + protocol.episodes)
+        each = protocol.unscored_episodes + protocol.episodes + self._plays_before(protocol)
+        return len(self._tasks[protocol.goals]) * each
 
     def evaluate(
-        self,
-        agent: Agent,
-        sampler: Sampler,
-        *,
-        on_episodes: Callable[[int], object] = lambda count: None,
+        self, agent: Agent, sampler: Sampler, *, listeners: Sequence[Listener] = ()
     ) -> Evaluation:
-        """`on_episodes` is told each time some of the `n_episodes` finish."""
         protocol = self._protocols[agent.adapts_by_gradient]
-        tasks, rounds = self._tasks[protocol.goals], _rounds(protocol, agent)
-        rng = generator(self._seed, "evaluation actions", self.split)
-        widest = max(width for width, _ in rounds)
-        wave = sampler.shards * max(_STEPS_A_SHARD // (widest * self._horizon), 1)
-        waves = []
-        for first in range(0, len(tasks), wave):
-            shards, episodes = sampler.start(agent, tasks[first : first + wave], rng), []
-            for width, adapting in rounds:
-                batch, after = sampler.collect(
-                    agent,
-                    shards,
-                    width=width,
-                    deterministic=not adapting,
-                    adapt=adapting,
-                    agent_infos=False,
-                )
-                # Each scored episode starts from the adapted memory, with fresh randomness.
-                shards = [
-                    new if adapting else dataclasses.replace(old, rng=new.rng)
-                    for old, new in zip(shards, after, strict=True)
-                ]
-                episodes.append(Outcomes.of(batch, width))
-                on_episodes(len(batch.families))
-            waves.append(Outcomes.in_sequence(episodes))
-        return Evaluation(protocol, Outcomes.side_by_side(waves))
+        tasks = self._tasks[protocol.goals]
+
+        def play(rounds: list[_Round], purpose: str) -> Outcomes:
+            rng = generator(self._seed, purpose, self.split)
+            widest = max(each.width for each in rounds)
+            size = sampler.shards * max(_STEPS_A_SHARD // (widest * self._horizon), 1)
+            waves = (range(len(tasks))[at : at + size] for at in range(0, len(tasks), size))
+            return Outcomes.side_by_side(
+                [_play_wave(agent, sampler, tasks, wave, rounds, rng, listeners) for wave in waves]
+            )
+
+        rounds, before = _rounds(protocol, agent), None
+        if self._plays_before(protocol):  # on a stream of its own, so that it changes no score
+            before = play([_Round("before", 1, adapting=False)], "before adaptation")
+        return Evaluation(protocol, play(rounds, "evaluation actions"), before)
+
+    def _plays_before(self, protocol: EvaluationProtocol) -> bool:
+        adapts = protocol.unscored_episodes > 0 and not protocol.whole_trial
+        return self._before_adaptation and adapts
 
 
-def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[tuple[int, bool]]:
-    """For each collection: the episodes that a trial plays at once, and whether it adapts."""
+def _play_wave(
+    agent: Agent,
+    sampler: Sampler,
+    tasks: list[Task],
+    trials: range,
+    rounds: list[_Round],
+    rng: np.random.Generator,
+    listeners: Sequence[Listener],
+) -> Outcomes:
+    shards, episodes = sampler.start(agent, [tasks[trial] for trial in trials], rng), []
+    for phase, width, adapting in rounds:
+        batch, after = sampler.collect(
+            agent,
+            shards,
+            width=width,
+            deterministic=not adapting,
+            adapt=adapting,
+            agent_infos=False,
+        )
+        # Each scored episode starts from the adapted memory, with fresh randomness.
+        shards = [
+            new if adapting else dataclasses.replace(old, rng=new.rng)
+            for old, new in zip(shards, after, strict=True)
+        ]
+        episodes.append(Outcomes.of(batch, width))
+        for listener in listeners:
+            listener(batch, phase, np.repeat(trials, width))
+    return Outcomes.in_sequence(episodes)
+
+
+def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[_Round]:
     width = max(protocol.adaptation_episodes, 1) if agent.adapts_by_gradient else 1
     if width > _MOST_EPISODES_AT_ONCE:
         raise InputError(
             f"a gradient step's episodes are played side by side, so adaptation_episodes must be "
             f"at most {_MOST_EPISODES_AT_ONCE}; got {width}"
         )
-    unscored = [(width, True)] * (protocol.unscored_episodes // width)
-    return unscored + [(1, protocol.whole_trial)] * protocol.episodes
+    unscored = [_Round("adaptation", width, adapting=True)] * (protocol.unscored_episodes // width)
+    return unscored + [_Round("scored", 1, adapting=protocol.whole_trial)] * protocol.episodes
+
+
+def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tuple[str, ...]:
+    own = getattr(benchmark, split).families
+    if names is None:
+        return own
+    if isinstance(names, str) or not names:
+        raise InputError(f"families must be a list of at least one name, got {names!r}")
+    everywhere = [*benchmark.train.families, *(benchmark.test.families if benchmark.test else ())]
+    chosen = [require_choice("family", name, everywhere) for name in names]
+    for family in (family for family in chosen if family not in own):
+        other = "train" if split == "test" else "test"
+        raise InputError(
+            f"{family} is in {benchmark.name}'s {other} split; use the split '{other}'"
+        )
+    return tuple(family for family in own if family in chosen)
 
 
 def _even_tasks(source: TaskSampler, goals: int, seed: int) -> list[Task]:

@@ -1,11 +1,13 @@
 """How episodes went, and the figures made of that."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from metarl.sampling.batch import EpisodeBatch
+from metarl.tasks.sampler import TaskResult
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Outcomes:
     """Arrays of shape [trial, episode]: every trial plays the same number of episodes."""
 
     families: np.ndarray  # [trial]
+    task_ids: np.ndarray  # [trial]
     returns: np.ndarray
     successes: np.ndarray  # 1 if any step succeeded; NaN if no step said
 
@@ -41,22 +44,41 @@ class Outcomes:
         flags = batch.env_infos["success"][batch.valid].astype(float)
         successes = np.fmax.reduceat(flags, starts)
         shape = len(families), -1
-        return cls(families, returns.reshape(shape), successes.reshape(shape))
+        return cls(
+            families, batch.task_ids[::width], returns.reshape(shape), successes.reshape(shape)
+        )
 
     @classmethod
     def in_sequence(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         """The same trials' later episodes, joined on."""
         returns, successes = [p.returns for p in parts], [p.successes for p in parts]
-        return cls(parts[0].families, np.hstack(returns), np.hstack(successes))
+        return cls(parts[0].families, parts[0].task_ids, np.hstack(returns), np.hstack(successes))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         """Other trials, joined on."""
-        fields = zip(*((p.families, p.returns, p.successes) for p in parts), strict=True)
+        fields = zip(*(vars(p).values() for p in parts), strict=True)
         return cls(*map(np.concatenate, fields))
 
     def episodes(self, start: int, stop: int | None = None) -> "Outcomes":
-        return Outcomes(self.families, self.returns[:, start:stop], self.successes[:, start:stop])
+        returns, successes = self.returns[:, start:stop], self.successes[:, start:stop]
+        return Outcomes(self.families, self.task_ids, returns, successes)
+
+    def by_task(self) -> list[TaskResult]:
+        trials = defaultdict(list)
+        for trial, task in enumerate(zip(self.families, self.task_ids, strict=True)):
+            trials[task].append(trial)
+        defined = set(self.families[~np.isnan(self.successes).all(axis=1)])
+        return [
+            TaskResult(
+                family=str(family),
+                task_id=str(task_id),
+                success_rate=float((self.successes[own] > 0).mean()) if family in defined else None,
+                average_return=float(self.returns[own].mean()),
+                episodes=self.returns[own].size,
+            )
+            for (family, task_id), own in trials.items()
+        ]
 
     def by_family(self, whole_trial: bool) -> dict[str, Score]:
         """With `whole_trial`, a return is the sum over a trial's episodes."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from metarl.envs.metaworld.suites import MAX_SEED
-from metarl.errors import InputError
+from metarl.errors import InputError, require_choice
 from metarl.learners.config import DEVICES
 from metarl.settings import Settings, setting
 
@@ -41,6 +41,21 @@ class SnapshotConfig(Settings):
         "last", "which epochs to keep", choices=("last", "all", "gap", "gap_and_last", "none")
     )
     snapshot_gap: int = setting(10, "epochs between kept snapshots in the gap modes", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig(Settings):
+    jobs: int | None = setting(
+        None, "runs at a time (default: as many as the cores hold)", low=1, high=1024
+    )
+    evaluate: tuple[str, ...] = setting(
+        (), "splits, train or test, on which to score each run under the full protocol"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        splits = (require_choice("split", split, ("train", "test")) for split in self.evaluate)
+        object.__setattr__(self, "evaluate", tuple(splits))
 
 
 def parse_epoch(epoch: str | int, *other_words: str) -> str | int:

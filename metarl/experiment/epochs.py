@@ -68,6 +68,8 @@ class EpochLoop:
         except DivergenceError as error:
             epoch = self.position.epoch + 1
             raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
+        if result.outcomes and algorithm.benchmark.train.takes_feedback:
+            algorithm.benchmark.train.update(result.outcomes.by_task())
         trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
         steps = steps_before + result.steps
         due = steps >= total_steps or self.monitor.is_due(steps_before, steps)

@@ -39,7 +39,7 @@ class ProgressWriter:
 
     def append(self, values: Mapping[str, Any]) -> None:
         """A value that isn't given is blank."""
-        cells = {_as_text(name): _as_text(value) for name, value in values.items()}
+        cells = {as_text(name): as_text(value) for name, value in values.items()}
         if new := [name for name in cells if name not in self._columns]:
             rows = [row + [""] * len(new) for row in read_rows(self._directory)[1]]
             _rewrite(self._directory, [self._columns + new, *rows])
@@ -58,6 +58,6 @@ def _rewrite(directory: Path, lines: list[list[str]]) -> None:
         csv.writer(file).writerows(lines)
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     """Keep a spreadsheet from reading a user's name for something as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell

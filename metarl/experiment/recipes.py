@@ -1,17 +1,20 @@
 """The built-in algorithms by name. Quick to import: no PyTorch."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from metarl.algos import config
+from metarl.experiment.config import DeviceConfig, SeedConfig, TrainConfig
 from metarl.experiment.presets import Preset
 from metarl.experiment.presets.maml import maml
 from metarl.experiment.presets.multitask import on_policy, sac
 from metarl.experiment.presets.pearl import pearl
 from metarl.experiment.presets.rl2 import rl2
 from metarl.settings import Settings
+from metarl.tasks.catalog import kind_of, with_task_sampler
+from metarl.tasks.options import TaskSamplerOptions
 
 if TYPE_CHECKING:
     from metarl.algos.algorithm import Algorithm
@@ -79,3 +82,20 @@ ALGORITHMS = {
         samples_in_process=True,
     ),
 }
+
+
+def build_recipe(
+    name: str, benchmark: "Benchmark", given: Mapping[str, Any]
+) -> tuple["Algorithm", TrainConfig]:
+    """On a benchmark from `make_benchmark`. Settings that aren't `given` are the preset's."""
+    entry = ALGORITHMS[name]
+    preset = entry.preset(benchmark, kind_of(benchmark), given.get("preset", "default"))
+    values = preset | dict(given)
+    steering = TaskSamplerOptions.among(given) or TaskSamplerOptions.among(preset)
+    algorithm = entry.build(
+        with_task_sampler(benchmark, TaskSamplerOptions(**steering)),
+        entry.config(**entry.config.among(values)),
+        SeedConfig(**SeedConfig.among(values)).seed,
+        DeviceConfig(**DeviceConfig.among(values)).device,
+    )
+    return algorithm, TrainConfig(**TrainConfig.among(values))

@@ -12,6 +12,8 @@ from typing import Any
 
 import metarl
 from metarl.errors import InputError, nearest
+from metarl.tasks.catalog import imported_by
+from metarl.user_code import search_current_folder
 
 FORMAT_VERSION = 1
 
@@ -19,6 +21,7 @@ CONFIG = "config.json"
 PROGRESS = "progress.csv"
 DEBUG_LOG = "debug.log"
 SNAPSHOTS = "snapshots"
+POLICY = "policy.pt"
 EVENTS = "events.out.tfevents.*"
 USER_BENCHMARK = "benchmark.pkl"
 SUPERSEDED = "superseded"
@@ -65,6 +68,10 @@ def write_config(directory: Path, config: dict[str, Any]) -> None:
         partial.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
 
+def evaluation_path(directory: Path, split: str) -> Path:
+    return directory / f"evaluation-{split}.json"
+
+
 def copy_run(source: Path, target: Path) -> Path:
     """The files that metarl wrote, and no others."""
     target.mkdir(parents=True, exist_ok=True)
@@ -79,6 +86,11 @@ def read_config(directory: Path) -> dict[str, Any]:
     if not path.is_file():
         cause = f"it has no {CONFIG}" if directory.exists() else "there is no such folder"
         raise InputError(f"{directory} is not a run: {cause}{_run_nearby(directory)}")
+    return read_config_file(path)
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    directory = path.parent
     try:
         config = json.loads(path.read_bytes())
     except ValueError as error:
@@ -106,14 +118,24 @@ def require_readable_format(path: Path, version: int) -> None:
         )
 
 
+def needs_trust(recipe: dict[str, Any] | None) -> bool:
+    return recipe is None or bool(recipe.get("user_code") or imported_by(recipe))
+
+
 def require_trust(directory: Path, config: dict[str, Any], trusted: bool) -> None:
+    """Call it before workers start: a trusted run may import from the current folder."""
     with reading_config(directory):
-        has_code = config["benchmark"].get("user_code")
-    if has_code and not trusted:
+        recipe = dict(config["benchmark"])
+        if not needs_trust(recipe):
+            return
+    if not trusted:
+        imports = f"imports {' and '.join(imported_by(recipe))}"
+        cause = "stores its benchmark as Python code" if recipe.get("user_code") else imports
         raise InputError(
-            f"{directory} stores its benchmark as Python code, which opening it would run; "
-            "pass --trust-code if you trust its author"
+            f"{directory} {cause}, which opening it would run; pass --trust-code if you trust its "
+            "author"
         )
+    search_current_folder()
 
 
 @contextlib.contextmanager

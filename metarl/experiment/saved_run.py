@@ -10,6 +10,8 @@ import cloudpickle
 
 from metarl.algos.algorithm import Algorithm
 from metarl.errors import InputError, require_choice
+from metarl.evaluation.trained_agent import TrainedAgent
+from metarl.evaluation.transfer import transferred
 from metarl.experiment.config import parse_epoch
 from metarl.experiment.recipes import ALGORITHMS
 from metarl.experiment.run_directory import (
@@ -21,8 +23,10 @@ from metarl.experiment.run_directory import (
     require_trust,
 )
 from metarl.experiment.snapshots import Snapshots
+from metarl.sampling.agent import Agent
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.catalog import make_benchmark
+from metarl.tasks.catalog import find_benchmark, make_benchmark
+from metarl.tasks.options import MetaWorldOptions
 
 
 def create_run(directory: Path, algorithm: Algorithm, settings: dict[str, Any]) -> None:
@@ -45,17 +49,24 @@ def create_run(directory: Path, algorithm: Algorithm, settings: dict[str, Any]) 
 
 
 def build_algorithm(
-    directory: Path, *, trust_code: bool, device: str = "cpu", **benchmark_options: Any
+    directory: Path, *, trust_code: bool, device: str = "cpu", engine: str | None = None
 ) -> Algorithm:
     """As it was before its first epoch."""
     config = read_config(directory)
     require_trust(directory, config, trust_code)
     with reading_config(directory):
         hyperparameters, seed = dict(config["algorithm"]), config["seed"]
-        entry = ALGORITHMS[require_choice("algorithm", hyperparameters.pop("name"), ALGORITHMS)]
+        name = hyperparameters.pop("name")
+    if name not in ALGORITHMS and (kind := config.get("algorithm_subclass")):
+        raise InputError(
+            f"{directory} was trained by an algorithm of its own; open it from Python with "
+            f"Trainer().restore(run, algorithm={kind}(...))"
+        )
+    with reading_config(directory):
+        entry = ALGORITHMS[require_choice("algorithm", name, ALGORITHMS)]
         settings = entry.config.from_dict(hyperparameters)
         recipe = config["benchmark"] | {"name": str(config["benchmark"]["name"])}
-    return entry.build(_benchmark(directory, recipe, benchmark_options), settings, seed, device)
+    return entry.build(_benchmark(directory, recipe, engine), settings, seed, device)
 
 
 def load_state(directory: Path, target: Any, state: dict[str, Any]) -> None:
@@ -71,6 +82,8 @@ class SavedRun:
     shards: int
     epoch: int
     steps: int
+    benchmark: Benchmark  # the algorithm's, unless another was asked for
+    agent: Agent  # fit to play it
 
 
 def open_run(
@@ -78,29 +91,64 @@ def open_run(
     *,
     from_epoch: str | int = "last",
     trust_code: bool = False,
-    **benchmark_options: Any,
+    benchmark: str | None = None,
+    **options: Any,
 ) -> SavedRun:
+    """`options` are those of `benchmark`, or changes to the run's own."""
     which = parse_epoch(from_epoch, "best")
-    algorithm = build_algorithm(directory, trust_code=trust_code, **benchmark_options)
+    algorithm = build_algorithm(directory, trust_code=trust_code, engine=options.get("engine"))
     with reading_config(directory):
         shards = read_config(directory)["sampler"]["shards"]
-    state = Snapshots(directory).load("last" if which == "best" else which)
-    load_state(directory, algorithm, state["algorithm"])
-    if which == "best":
-        if not state.get("best"):
-            raise InputError(f"{directory} has no best policy: no epoch has been scored yet")
-        state = state["best"]
-        load_state(directory, algorithm.agent, state["agent"])
-    return SavedRun(algorithm, shards, state["epoch"], state["steps"])
+    target = _target(algorithm, benchmark, options)
+    state = Snapshots(directory).load_policy(which)
+    load_state(directory, algorithm.agent, state["agent"])
+    agent = algorithm.agent
+    if target is not algorithm.benchmark:
+        agent = transferred(agent, algorithm.benchmark, target)
+    return SavedRun(algorithm, shards, state["epoch"], state["steps"], target, agent)
 
 
-def _benchmark(directory: Path, recipe: dict[str, Any], options: dict[str, Any]) -> Benchmark:
-    inapplicable = sorted(options.keys() - recipe.keys())
-    if inapplicable:
-        raise InputError(f"the benchmark {recipe['name']} has no {inapplicable[0]} to set")
+def load(
+    run: str | Path,
+    *,
+    from_epoch: str | int = "last",
+    trust_code: bool = False,
+    benchmark: str | None = None,
+    seed: int | None = None,
+) -> TrainedAgent:
+    """A run's agent, ready to adapt to a task. `seed` picks its tasks and seeds its actions."""
+    directory = Path(run).expanduser()
+    saved = open_run(directory, from_epoch=from_epoch, trust_code=trust_code, benchmark=benchmark)
+    return TrainedAgent(
+        saved.agent, saved.benchmark, saved.algorithm.seed if seed is None else seed
+    )
+
+
+def _benchmark(directory: Path, recipe: dict[str, Any], engine: str | None) -> Benchmark:
     if not recipe.get("user_code"):
-        return make_benchmark(**recipe | options)
+        if engine and "engine" in recipe:
+            recipe = recipe | {"engine": engine}
+        return make_benchmark(**recipe)
     try:
         return cloudpickle.loads((directory / USER_BENCHMARK).read_bytes())
     except ImportError as error:
         raise InputError(f"this run's benchmark needs {error.name} on the PYTHONPATH") from None
+
+
+def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> Benchmark:
+    """Built from the run's seed, so that its held-out goals stay held out."""
+    own = algorithm.benchmark
+    recipe = own._recipe or {}
+    if not name and not recipe and not options:
+        return own
+    name, entry = find_benchmark(name or recipe["name"]) if name or recipe else (own.name, None)
+    for option in options:
+        if entry is None or option not in entry.options.names():
+            raise InputError(f"the benchmark {name} has no {option} to set")
+    assert entry is not None
+    same = name == recipe.get("name")
+    if same and all(recipe[option] == value for option, value in options.items()):
+        return own
+    kept = {key: recipe[key] for key in recipe if same or key in MetaWorldOptions.names()}
+    seed = recipe.get("seed", algorithm.seed)
+    return make_benchmark(name, seed=seed, **entry.options.among(kept) | options)

@@ -15,7 +15,12 @@ import numpy as np
 from metarl.errors import InputError
 from metarl.experiment import storage
 from metarl.experiment.config import SnapshotConfig
-from metarl.experiment.run_directory import FORMAT_VERSION, SNAPSHOTS, require_readable_format
+from metarl.experiment.run_directory import (
+    FORMAT_VERSION,
+    POLICY,
+    SNAPSHOTS,
+    require_readable_format,
+)
 from metarl.experiment.storage import DamagedFile
 from metarl.learners.replay import Replay
 
@@ -59,6 +64,11 @@ class Snapshots:
     def load(self, which: str | int, replays: Mapping[str, Replay] | None = None) -> dict[str, Any]:
         """`which` is "first", "last" or an epoch. `replays`, if given, are filled."""
         epochs = self.epochs()
+        if not epochs and (self._run / POLICY).exists():
+            raise InputError(
+                f"{self._run} keeps only its final policy, so it can't be resumed; train it afresh "
+                "from its config.json with --config"
+            )
         if not epochs:
             raise InputError(
                 f"{self._run} has no snapshot: no epoch finished, or its mode was 'none'"
@@ -76,6 +86,26 @@ class Snapshots:
         except DamagedFile as error:
             raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
         return state
+
+    def load_policy(self, which: str | int) -> dict[str, Any]:
+        """The "agent", and its "epoch" and "steps". `which` may also be "best"."""
+        if not self.epochs() and (self._run / POLICY).exists():
+            state = self._checked(self._run / POLICY, "agent")
+            if which not in ("last", state["epoch"]):
+                raise InputError(f"{self._run} keeps only its final policy")
+            return state
+        state = self.load("last" if which == "best" else which)
+        if which != "best":
+            return state | {"agent": state["algorithm"]["agent"]}
+        if not state.get("best"):
+            raise InputError(f"{self._run} has no best policy: no epoch has been scored yet")
+        return state["best"]
+
+    def export_policy(self, target: Path) -> None:
+        """The last weights alone, for a run directory that is to be shared."""
+        state = self.load_policy("last")
+        names = ("format_version", "epoch", "steps", "agent")
+        storage.write(target / POLICY, {name: state[name] for name in names})
 
     def discard_after(self, epoch: int) -> None:
         """Newest first, so that whatever a kill leaves is whole."""
@@ -108,9 +138,12 @@ class Snapshots:
             del self._journal[old]
 
     def _read(self, epoch: int) -> dict[str, Any]:
-        path = self._path("epoch", epoch)
+        return self._checked(self._path("epoch", epoch), "algorithm")
+
+    @staticmethod
+    def _checked(path: Path, contents: str) -> dict[str, Any]:
         state = storage.read(path)
-        if not {"format_version", "epoch", "steps", "algorithm"} <= state.keys():
+        if not {"format_version", "epoch", "steps", contents} <= state.keys():
             raise DamagedFile(f"{path} is not a metarl snapshot")
         require_readable_format(path, state["format_version"])
         return state

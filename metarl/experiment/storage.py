@@ -21,7 +21,7 @@ class DamagedFile(InputError):
 def write(path: Path, state: dict[str, Any]) -> None:
     # Through memory, because PyTorch reports a full disk as an obscure RuntimeError.
     contents = io.BytesIO()
-    torch.save(_encoded(state, path.name), contents)
+    torch.save(encoded(state, path.name), contents)
     with replacing(path) as partial:
         partial.write_bytes(contents.getbuffer())
 
@@ -41,7 +41,7 @@ def read(path: Path) -> dict[str, Any]:
     raise DamagedFile(f"{path} is damaged, or is not a metarl snapshot")
 
 
-def _encoded(value: Any, where: str) -> Any:
+def encoded(value: Any, where: str) -> Any:
     """`weights_only` loading rejects NumPy's types, so arrays travel as marked tensors."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -50,9 +50,9 @@ def _encoded(value: Any, where: str) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
     if isinstance(value, dict):
-        return {_encoded(k, where): _encoded(v, f"{where}/{k}") for k, v in value.items()}
+        return {encoded(k, where): encoded(v, f"{where}/{k}") for k, v in value.items()}
     if isinstance(value, list | tuple):
-        items = [_encoded(item, where) for item in value]
+        items = [encoded(item, where) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if value is None or type(value) in (bool, int, float, str, bytes):
         return value

@@ -11,17 +11,20 @@ _KEY_FIGURES = {
     "MetaTest/Average/SuccessRate": "test success {:.0%}",
     "MetaTest/Average/AverageReturn": "test return {:.4g}",
     "Evaluation/Average/SuccessRate": "evaluation success {:.0%}",
+    "Evaluation/Average/AverageReturn": "evaluation return {:.4g}",
 }
+_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, ETA {remaining}{postfix}"
 
 
 class Terminal:
     """A progress bar with a few key figures; when redirected, one plain line an epoch."""
 
     def __init__(self, steps: int, total_steps: int) -> None:
+        self._latest: dict[str, str] = {}
         self._bar = tqdm(
             initial=steps,
             total=total_steps,
-            unit="step",
+            bar_format=_BAR,
             unit_scale=True,
             file=sys.stdout,
             disable=None,
@@ -35,11 +38,17 @@ class Terminal:
 
     def show(self, row: dict[str, Any]) -> None:
         steps = row["TotalEnvSteps"]
-        figures = [text.format(row[key]) for key, text in _KEY_FIGURES.items() if key in row]
+        figures = {key: text.format(row[key]) for key, text in _KEY_FIGURES.items() if key in row}
         if self._bar.disable:
-            self.say(", ".join([f"epoch {row['Epoch']}", f"{steps:,} steps", *figures]))
+            self.say(", ".join([f"epoch {row['Epoch']}", f"{steps:,} steps", *figures.values()]))
         else:
-            self._bar.set_postfix_str(", ".join(figures), refresh=False)
+            self._latest |= figures  # the last evaluation stays in view until the next
+            # A line has no room for an evaluation's return beside its success.
+            shown = dict(self._latest)
+            for prefix in ("MetaTest/", "Evaluation/"):
+                if f"{prefix}Average/SuccessRate" in shown:
+                    shown.pop(f"{prefix}Average/AverageReturn", None)
+            self._bar.set_postfix_str(", ".join(shown.values()), refresh=False)
             self._bar.update(min(steps, self._bar.total) - self._bar.n)
 
     def close(self) -> None:

@@ -38,6 +38,16 @@ class Trainer:
     def train(
         self, algorithm: Algorithm, sampler: Sampler, config: TrainConfig | None = None
     ) -> None:
+        self._train(algorithm, sampler, config, None)
+
+    def _train(
+        self,
+        algorithm: Algorithm,
+        sampler: Sampler,
+        config: TrainConfig | None,
+        total_steps: int | None,
+    ) -> None:
+        """`total_steps` repeats a run that a resume took to another total than its schedules'."""
         if self._context is None:
             raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
         directory, snapshots = self._context.log_dir, self._context._snapshots
@@ -49,6 +59,7 @@ class Trainer:
             "train": dataclasses.asdict(config),
             "sampler": {"shards": sampler.shards},
             "snapshots": dataclasses.asdict(snapshots),
+            **({"total_steps": total_steps} if total_steps else {}),
         }
         loop = EpochLoop(
             algorithm, monitor, Snapshots(directory, snapshots), Position(), config.steps
@@ -56,6 +67,7 @@ class Trainer:
         directory.mkdir(parents=True, exist_ok=True)
         with locked(directory):
             create_run(directory, algorithm, settings)
+            config = dataclasses.replace(config, steps=total_steps or config.steps)
             _run(directory, loop, sampler, config, "Training")
 
     def restore(
@@ -154,7 +166,7 @@ def _run(
             saved = loop.snapshots.epochs()
             finished = loop.position.steps >= config.steps and saved[-1:] == [loop.position.epoch]
             if not finished and (saved or loop.position.epoch < 0):
-                trust = [] if benchmark._recipe else ["--trust-code"]
+                trust = ["--trust-code"] * run_directory.needs_trust(benchmark._recipe)
                 command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
                 kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
                 log.last_words(f"{kept}Carry on with: {command}")

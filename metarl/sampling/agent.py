@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from torch import nn
@@ -21,7 +20,10 @@ class Agent(nn.Module, ABC):
 
     # Such an agent adapts on a batch of episodes that a trial plays side by side, in consecutive
     # slots. Its memory must change in `adapt` alone.
-    adapts_by_gradient: ClassVar[bool] = False
+    adapts_by_gradient: bool = False
+    adapts: bool = True
+    acts_on_rewards: bool = False  # within an episode
+    told_family: bool = False  # which an ML benchmark doesn't allow
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()

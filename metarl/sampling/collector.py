@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from metarl.cores import torch_threads
-from metarl.envs.gym_slots import GymSimulator
+from metarl.envs.gym_slots import simulator_of
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Task
 from metarl.errors import InputError
@@ -72,10 +72,7 @@ class Collector:
             self._opened.popitem()[1].slots.close()
 
     def _open(self, owner: int | None, tasks: Sequence[Task], spec: EnvSpec) -> _Opened:
-        simulator, *others = {
-            task.make_env if isinstance(task.make_env, Simulator) else GymSimulator()
-            for task in tasks
-        }
+        simulator, *others = set(map(simulator_of, tasks))
         if others:
             raise InputError("tasks of different kinds of benchmark can't be sampled together")
         opened = self._opened.get(owner)

@@ -33,8 +33,8 @@ class SamplerConfig(Settings):
     )
 
     @classmethod
-    def for_shards(cls, shards: int, **given: Any) -> Self:
-        """For a saved run, whose results depend on its shard count. One shard needs no worker."""
+    def for_shards(cls, shards: int | None, **given: Any) -> Self:
+        """One shard needs no worker, unless `given` asks for one."""
         usual: dict[str, Any] = (
             {"sampler": "local"} if shards == 1 and "workers" not in given else {}
         )

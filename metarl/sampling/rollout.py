@@ -11,6 +11,8 @@ from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.shard import Request
 
+_STEP_FIELDS = ("observations", "actions", "rewards", "valid", "terminated", "truncated")
+
 
 def roll_out(
     agent: Agent,
@@ -23,7 +25,7 @@ def roll_out(
     observations: np.ndarray | None,
 ) -> tuple[EpisodeBatch, Memory]:
     """Slots whose `first_steps` aren't 0 carry on with their episodes, from `observations`."""
-    tape, noise = _Tape(), None if request.deterministic else rng
+    tape, noise = Tape(), None if request.deterministic else rng
     episodes_left = np.full(len(tasks), request.steps + 1 if request.steps else request.episodes)
     active, starting = episodes_left > 0, first_steps == 0
     for _ in range(request.steps) if request.steps else itertools.count():
@@ -38,14 +40,8 @@ def roll_out(
             active, agent.observe(updated, observations, actions, step.rewards, done), memory
         )
 
-        tape.record(
-            "steps",
-            observations=observations,
-            actions=actions,
-            rewards=step.rewards * active,
-            valid=active,
-            terminated=terminated,
-            truncated=truncated,
+        tape.record_step(
+            observations, actions, step.rewards * active, active, terminated, truncated
         )
         tape.record("env_infos", success=step.successes, goal=step.goals)
         if request.agent_infos:
@@ -58,7 +54,8 @@ def roll_out(
         if not active.any():
             break
         starting = done & active
-    return tape.to_batch(tasks, first_steps, step.observations), memory
+    families, task_ids = [task.family for task in tasks], [task.id for task in tasks]
+    return tape.to_batch(families, task_ids, first_steps, step.observations), memory
 
 
 def _where(active: np.ndarray, updated: Memory, previous: Memory) -> Memory:
@@ -68,7 +65,7 @@ def _where(active: np.ndarray, updated: Memory, previous: Memory) -> Memory:
     return {key: np.where(active, updated[key].T, previous[key].T).T for key in updated}
 
 
-class _Tape:
+class Tape:
     def __init__(self) -> None:
         self._groups: dict[str, dict[str, list[np.ndarray]]] = defaultdict(
             lambda: defaultdict(list)
@@ -80,21 +77,30 @@ class _Tape:
         for name, array in arrays.items():
             self._groups[group][name].append(array)
 
+    def record_step(self, *arrays: np.ndarray) -> None:
+        steps = self._groups["steps"]
+        for name, array in zip(_STEP_FIELDS, arrays, strict=True):
+            steps[name].append(array)
+
     def record_endings(self, done: np.ndarray, observations: np.ndarray) -> None:
         if done.any():
             self._ended_slots.append(done.nonzero()[0])
             self._final_observations.append(observations[done])
 
     def to_batch(
-        self, tasks: Sequence[Task], first_steps: np.ndarray, last_observations: np.ndarray
+        self,
+        families: list[str],
+        task_ids: list[str],
+        first_steps: np.ndarray,
+        last_observations: np.ndarray,
     ) -> EpisodeBatch:
         final_observations = last_observations[:0]
         if self._ended_slots:
             by_slot = np.concatenate(self._ended_slots).argsort(kind="stable")
             final_observations = np.concatenate(self._final_observations)[by_slot]
         return EpisodeBatch(
-            families=np.array([task.family for task in tasks]),
-            task_ids=np.array([task.id for task in tasks]),
+            families=np.array(families),
+            task_ids=np.array(task_ids),
             first_steps=first_steps,
             last_observations=last_observations,
             final_observations=final_observations,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Entry:
     summary: str
-    kind: str  # benchmarks of one kind share their recipes
+    kind: str
     options: type[Settings]
     builder: str  # called with the name, the seed and the options
 
@@ -27,6 +28,12 @@ BENCHMARKS = {
         suite: Entry(summary, "metaworld", options.MetaWorldOptions, "metarl.tasks.metaworld:build")
         for suite, summary in SUITES.items()
     },
+    "metaworld": Entry(
+        "Meta-World, your own split: --train-families and --test-families",
+        "metaworld",
+        options.MetaWorldSplitOptions,
+        "metarl.tasks.metaworld:build_split",
+    ),
     "bandit": Entry(
         "Bernoulli bandits, a quick test of learning to explore",
         "bandit",
@@ -64,21 +71,24 @@ BENCHMARKS = {
         "metarl.tasks.locomotion:ant_dir",
     ),
 }
-GYMNASIUM = Entry(
+EXTERNAL = Entry(
     "any registered environment, such as Pendulum-v1",
-    "gymnasium",
+    "external",
     options.GymnasiumOptions,
-    "metarl.tasks.gymnasium_ids:build",
+    "metarl.tasks.external:build",
 )
+BENCHMARK_OPTIONS = [entry.options for entry in (*BENCHMARKS.values(), EXTERNAL)]
 
 
 def find_benchmark(name: str) -> tuple[str, Entry]:
-    """The name as metarl or Gymnasium spells it, and its entry."""
+    """The name as metarl or Gymnasium spells it, and its entry. No user's code runs."""
+    if _names_a_module(name):
+        return name.strip(), EXTERNAL
     kind, colon, family = name.strip().lower().partition(":")
     if kind not in BENCHMARKS:
         import gymnasium
 
-        return require_choice("benchmark", name, [*BENCHMARKS, *gymnasium.registry]), GYMNASIUM
+        return require_choice("benchmark", name, [*BENCHMARKS, *gymnasium.registry]), EXTERNAL
     if kind in SUITES:
         parse_suite(kind + colon + family)
     elif colon:
@@ -86,11 +96,48 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
     return kind + colon + family, BENCHMARKS[kind]
 
 
-def make_benchmark(name: str, *, seed: int = 0, **options: Any) -> "Benchmark":
-    """A built-in benchmark. `seed` fixes its goal sets and the order in which tasks come."""
+def make_benchmark(name: str, *, seed: int = 0, **settings: Any) -> "Benchmark":
+    """A benchmark by name. `seed` fixes its goal sets and the order in which tasks come."""
     name, entry = find_benchmark(name)
-    settings = entry.options.from_dict(options)
-    benchmark = pkgutil.resolve_name(entry.builder)(name, seed, settings)
-    recipe = {"name": name, "seed": int(seed), **dataclasses.asdict(settings)}
-    object.__setattr__(benchmark, "_recipe", recipe)
-    return benchmark
+    steering = options.TaskSamplerOptions.among(settings)
+    own = entry.options.from_dict({key: settings[key] for key in settings if key not in steering})
+    benchmark = pkgutil.resolve_name(entry.builder)(name, seed, own)
+    object.__setattr__(benchmark, "_recipe", {"name": name, "seed": int(seed), **vars(own)})
+    return with_task_sampler(benchmark, options.TaskSamplerOptions(**steering))
+
+
+def with_task_sampler(benchmark: "Benchmark", steering: options.TaskSamplerOptions) -> "Benchmark":
+    """`benchmark` is from `make_benchmark`, and so is the result."""
+    if steering.task_sampler in (None, "even"):
+        return benchmark
+    from metarl.tasks.steering import steered
+
+    assert benchmark._recipe
+    recipe = benchmark._recipe | {key: value for key, value in vars(steering).items() if value}
+    result = dataclasses.replace(
+        benchmark, train=steered(benchmark.train, steering, recipe["seed"])
+    )
+    object.__setattr__(result, "_recipe", recipe)
+    return result
+
+
+def kind_of(benchmark: "Benchmark") -> str:
+    """Benchmarks of one kind share their recipes."""
+    assert benchmark._recipe
+    kind = find_benchmark(benchmark._recipe["name"])[1].kind
+    one_task = benchmark.test is None and benchmark.train.n_tasks == 1
+    return "gymnasium" if kind == "external" and one_task else kind
+
+
+def imported_by(recipe: Mapping[str, Any]) -> list[str]:
+    """The MODULE:NAME references that building this benchmark would follow."""
+    name, sampler = str(recipe["name"]), str(recipe.get("task_sampler"))
+    return [name] * _names_a_module(name) + [sampler] * (":" in sampler)
+
+
+def _names_a_module(name: str) -> bool:
+    kind, colon, family = name.strip().lower().partition(":")
+    if kind in SUITES:
+        return False
+    # A user's bandit.py may share a built-in's name, but no Python name has a hyphen.
+    return bool(colon) and (kind not in BENCHMARKS or family.isidentifier())

@@ -10,6 +10,7 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
+from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import draw_seed
@@ -55,7 +56,8 @@ class EnvPoolSampler(ConstructEnvsSampler):
         seed: int = 0,
     ) -> None:
         for env in envs:
-            if any(kind.__module__.startswith("metaworld") for kind in type(env.unwrapped).mro()):
+            kinds = type(getattr(env, "unwrapped", env)).mro()
+            if any(kind.__module__.startswith("metaworld") for kind in kinds):
                 raise InputError(
                     "a copy of a Meta-World environment comes back wrong; use MetaWorldTaskSampler"
                 )
@@ -78,7 +80,7 @@ class SetTaskSampler(TaskSampler):
         _require_constructor(env_constructor)
         super().__init__([family], seed=seed)
         self._constructor = env_constructor
-        with env_constructor() as env:
+        with as_gymnasium(env_constructor()) as env:
             for method in ("sample_tasks", "set_task"):
                 if not env.has_wrapper_attr(method):
                     raise InputError(f"{type(env.unwrapped).__name__} has no {method} method")
@@ -86,7 +88,7 @@ class SetTaskSampler(TaskSampler):
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         """The environment decides whether tasks repeat, so `with_replacement` has no effect."""
         seed = draw_seed(self.rng)
-        with _global_generators_seeded(seed), self._constructor() as env:
+        with _global_generators_seeded(seed), as_gymnasium(self._constructor()) as env:
             env.np_random = np.random.default_rng(seed)
             drawn = env.get_wrapper_attr("sample_tasks")(n_tasks)
         family, make_env = self.families[0], self._constructor

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from metarl.envs.metaworld.engine import choose_path
-from metarl.envs.metaworld.goals import Goal, metaworld_tasks
+from metarl.envs.metaworld.goals import Goal, MetaWorldTasks, metaworld_tasks
 from metarl.envs.metaworld.simulator import MetaWorldSimulator, metaworld_spec
 from metarl.envs.metaworld.suites import GOALS_PER_FAMILY
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.options import MetaWorldOptions
+from metarl.tasks.options import MetaWorldOptions, MetaWorldSplitOptions
 from metarl.tasks.protocol import EvaluationProtocol
 from metarl.tasks.sampler import ListSampler
 
@@ -54,8 +54,25 @@ class MetaWorldTaskSampler(ListSampler):
 
 
 def build(name: str, seed: int, options: MetaWorldOptions) -> Benchmark:
-    tasks = metaworld_tasks(name, seed)
+    return _benchmark(name, seed, options, metaworld_tasks(name, seed))
 
+
+def build_split(name: str, seed: int, options: MetaWorldSplitOptions) -> Benchmark:
+    """Each family has the goals of its ML1 or MT1, so one may be in both splits."""
+    if not options.train_families:
+        raise InputError(f"{name} needs train_families, as in --train-families reach-v3 push-v3")
+    suite = "ml1" if options.test_families else "mt1"
+
+    def tasks(families: tuple[str, ...], kind: str) -> list[Any]:
+        names = dict.fromkeys(f"{suite}:{family.lower()}" for family in families)
+        return [task for each in names for task in getattr(metaworld_tasks(each, seed), kind)]
+
+    train = tasks(options.train_families, "train_tasks")
+    test = tasks(options.test_families, "test_tasks")
+    return _benchmark(name, seed, options, MetaWorldTasks(train, test))
+
+
+def _benchmark(name: str, seed: int, options: MetaWorldOptions, tasks: MetaWorldTasks) -> Benchmark:
     def split(kind: str) -> MetaWorldTaskSampler:
         return MetaWorldTaskSampler(
             tasks, kind, seed=seed, engine=options.engine, reward_version=options.reward_version

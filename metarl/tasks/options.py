@@ -3,13 +3,54 @@
 from dataclasses import dataclass
 
 from metarl.envs.metaworld.suites import ENGINES, REWARD_VERSIONS
+from metarl.errors import InputError, require_choice
 from metarl.settings import Settings, setting
+
+TASK_SAMPLERS = ("even", "weighted", "learning-progress", "unsolved")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSamplerOptions(Settings):
+    task_sampler: str | None = setting(
+        None, f"what picks the training tasks: {', '.join(TASK_SAMPLERS)} or MODULE:NAME"
+    )
+    task_weights: tuple[str, ...] = setting(
+        (), "FAMILY=WEIGHT pairs for the weighted sampler; other families weigh 1"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = self.task_sampler or ("weighted" if self.weights else None)
+        if name and ":" not in name:
+            name = require_choice("task sampler", name, TASK_SAMPLERS)
+        if (name == "weighted") != bool(self.weights):
+            raise InputError("the weighted task sampler and task_weights go together")
+        object.__setattr__(self, "task_sampler", name)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        weights = {}
+        for pair in self.task_weights:
+            family, _, weight = pair.rpartition("=")
+            try:
+                weights[family] = float(weight)
+            except ValueError:
+                raise InputError(f"task_weights must be FAMILY=WEIGHT, got {pair!r}") from None
+        return weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetaWorldOptions(Settings):
     engine: str = setting("fast", "reference steps the official environments", choices=ENGINES)
     reward_version: str = setting("v2", "Meta-World's reward functions", choices=REWARD_VERSIONS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetaWorldSplitOptions(MetaWorldOptions):
+    train_families: tuple[str, ...] = setting((), "the families that `metaworld` trains on")
+    test_families: tuple[str, ...] = setting(
+        (), "those that it tests on, with goals hidden; with none, goals are visible"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from metarl.envs.task import Task
 from metarl.errors import InputError
@@ -12,6 +12,16 @@ from metarl.seeding import generator
 
 # Families name columns of progress.csv, beside these groups.
 _RESERVED_NAMES = ("Average", "Evaluation", "Learner", "MetaTest", "MetaTrain", "Time")
+
+
+class TaskResult(NamedTuple):
+    """How one task's training episodes went in an epoch."""
+
+    family: str
+    task_id: str
+    success_rate: float | None  # None where the environment reports no success
+    average_return: float
+    episodes: int
 
 
 class TaskSampler(ABC):
@@ -34,6 +44,13 @@ class TaskSampler(ABC):
     def n_tasks(self) -> int | None:
         """How many different tasks there are; None if there is no end to them."""
         return None
+
+    def update(self, results: Sequence[TaskResult]) -> None:  # noqa: B027
+        """Called after each epoch, with every task that finished an episode in it."""
+
+    @property
+    def takes_feedback(self) -> bool:
+        return type(self).update is not TaskSampler.update
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         """The tasks that an evaluation with `seed` runs on. This sampler is left as it was."""
@@ -107,7 +124,13 @@ class ListSampler(TaskSampler):
 
 def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
     """Different tasks, unless there are too few."""
-    return source.sample(count, with_replacement=(source.n_tasks or count) < count)
+    repeating = (source.n_tasks or count) < count
+    tasks = source.sample(count, with_replacement=True) if repeating else source.sample(count)
+    if not isinstance(tasks, Sequence) or not all(isinstance(task, Task) for task in tasks):
+        raise InputError(f"{type(source).__name__}.sample must return a list of metarl.Task")
+    if len(tasks) != count:
+        raise InputError(f"{type(source).__name__}.sample({count}) gave {len(tasks)} tasks")
+    return list(tasks)
 
 
 class Drawn:

@@ -11,7 +11,7 @@ import metarl
 from metarl import InputError, LocalSampler, MetaEvaluator, MultiprocessingSampler, make_benchmark
 from metarl.experiment.config import TrainConfig
 from metarl.experiment.recipes import ALGORITHMS, PRESETS
-from metarl.tasks.catalog import find_benchmark
+from metarl.tasks.catalog import kind_of
 from tests.toys import Target, families_of, score, smoke, train
 
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
@@ -28,7 +28,7 @@ def assert_same_state(a, b):
 
 
 def trainable(algorithm):
-    learner = algorithm._learner
+    learner = algorithm.learner
     modules = [algorithm.agent]
     if hasattr(learner, "critic"):
         modules.append(learner.critic.network)
@@ -135,7 +135,7 @@ def test_training_leaves_the_global_generators_alone(name):
     ],
 )
 def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names):
-    benchmark, kind = make_benchmark(benchmark_name), find_benchmark(benchmark_name)[1].kind
+    benchmark, kind = make_benchmark(benchmark_name), kind_of(make_benchmark(benchmark_name))
     for entry in (ALGORITHMS[name] for name in names.split()):
         forms = [other.config for other in ALGORITHMS.values() if other.preset is entry.preset]
         for preset in PRESETS:

@@ -68,7 +68,7 @@ def test_a_family_that_the_policy_has_no_input_for_is_refused():
 def test_each_family_has_a_temperature_of_its_own():
     settings = {"normalise_rewards": False, "reward_scale": 0.01, "learning_rate": 0.03}
     algorithm = trained("sac", opposites(), task_heads=True, **settings)
-    quiet, loud = algorithm._learner.log_temperatures.exp().tolist()
+    quiet, loud = algorithm.learner.log_temperatures.exp().tolist()
     assert loud > 10 * quiet
 
 
@@ -77,7 +77,7 @@ def test_sac_values_an_endless_return_under_truncation_and_a_short_one_under_ter
     settings = {"discount": 0.5, "temperature": 1e-6, "learn_temperature": False}
     algorithm = trained("sac", benchmark, reward_scale=3, target_smoothing=0.2, **settings)
     inputs = algorithm.agent.policy_inputs(np.zeros((2, 1), np.float32), torch.arange(2))
-    values = algorithm._learner.critics(inputs, torch.zeros(2, 1))
+    values = algorithm.learner.critics(inputs, torch.zeros(2, 1))
     np.testing.assert_allclose(values.detach(), [[6, 3], [6, 3]], atol=0.15)
     # The scale was applied on the way out.
     assert (algorithm._replay.sample(np.arange(2), 50, RNG(0)).rewards == 1).all()

@@ -92,7 +92,7 @@ def test_the_critic_learns_an_endless_return_under_truncation_and_a_short_one_un
     benchmark = Benchmark(name="constant", spec=counter_spec(3), train=sampler)
     algorithm = RL2(benchmark, tiny_config(discount=0.5, learning_rate=0.01, passes=4, trials=16))
     train(algorithm, 60)
-    values, _ = algorithm._learner.critic.values(experience_of(algorithm))
+    values, _ = algorithm.learner.critic.values(experience_of(algorithm))
     np.testing.assert_allclose(values[:, :3], [[2, 2, 2], [1.75, 1.5, 1]], atol=0.1)
 
 
@@ -106,7 +106,7 @@ def test_the_linear_baseline_fits_returns_that_are_linear_in_time():
 @pytest.mark.parametrize("core", ["gru", "lstm"])
 def test_one_update_changes_every_trainable_tensor(core):
     algorithm = RL2(counters(None, 5, horizon=7), tiny_config(core=core))
-    modules = torch.nn.ModuleList([algorithm.agent, algorithm._learner.critic.network])
+    modules = torch.nn.ModuleList([algorithm.agent, algorithm.learner.critic.network])
     before = copy.deepcopy(dict(modules.named_parameters()))
     train(algorithm, 1)
     assert [name for name, p in modules.named_parameters() if p.equal(before[name])] == []

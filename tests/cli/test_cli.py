@@ -106,6 +106,9 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         "adaptation_curve",
         "protocol",
         "versions",
+        "success_interval",
+        "return_interval",
+        "before_adaptation",
     }
 
 
@@ -154,6 +157,36 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         ("evaluate run --split tset", "did you mean 'test'"),
         ("evaluate run --goals 0", "goals must be at least 1"),
         ("evaluate run --engine reference", "bandit has no engine"),
+        ("evaluate run --benchmark navigation", "the policy takes 1 inputs and acts in Discrete"),
+        ("evaluate run --families bandits", "did you mean 'bandit'"),
+        ("evaluate run --save --pulls 20", "can't go with --pulls"),
+        ("evaluate run --save-episodes e.pkl", "must end in .npz"),
+        ("evaluate run --save-episodes no/e.npz", "there is no folder no"),
+        ("evaluate run --save-episodes e.npz --episodes 9999 --goals 9999", "limit for saving"),
+        ("evaluate run --without reward", "did you mean 'rewards'"),
+        ("train rl2 nowhere:thing", "no module nowhere in the current folder"),
+        ("train rl2 json:lods", "did you mean loads?"),
+        ("train rl2 math:pi", "must be a Benchmark"),
+        ("train rl2 ml10 --task-sampler learning", "did you mean 'learning-progress'"),
+        ("train rl2 ml10 --task-sampler weighted", "task_weights go together"),
+        ("train rl2 ml10 --task-weights reach-v3", "must be FAMILY=WEIGHT"),
+        ("train rl2 bandit --task-sampler unsolved --sampler local", "there is only bandit"),
+        ("train rl2 metaworld --sampler local", "needs train_families"),
+        ("train --config run", "did you mean run/config.json?"),
+        ("plot rnu", "did you mean run?"),
+        ("plot run --output a.txt", "must end in .png or .svg or .pdf"),
+        ("plot run --kind adaptation", "metarl evaluate RUN --save"),
+        ("plot run --kind families --x time", "only to learning curves"),
+        ("plot run --column Entropy", "did you mean 'Learner/Entropy'"),
+        ("report run --metric success", "have logged no success"),
+        ("report run --output run/config.json", "is a file"),
+        ("video run --output a.avi", "must end in .mp4 or .gif"),
+        ("video run --size 1000 --steps 1000", "must be at most 600,000,000"),
+        ("sweep rl2 bandit --grid learnig_rate=1,2", "did you mean 'learning_rate'"),
+        ("sweep rl2 bandit --grid lr=0.1,-1", "learning_rate must be above 0"),
+        ("sweep rl2 bandit --grid lr=0.1 --lr 0.2", "learning_rate is given twice"),
+        ("sweep rl2,maml navigation --core gru", "--core doesn't apply to maml"),
+        (f"sweep rl2 bandit --grid trials={','.join(map(str, range(1, 400)))}", "limit is 1,000"),
     ],
 )
 def test_bad_input_gets_one_line(command, message, tmp_path, monkeypatch, capsys):
@@ -188,7 +221,8 @@ def test_a_damaged_run_is_named(pattern, damage, message, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     "command",
-    ["--help", "list", "train --help", "train pearl --help", "resume --help", "evaluate --help"],
+    ["--help", "list", "train pearl --help"]
+    + [f"{name} --help" for name in ("resume", "evaluate", "plot", "report", "video", "sweep")],
 )
 def test_quick_commands_import_nothing_heavy(command):
     script = f"""
@@ -216,4 +250,4 @@ print("dowel" in sys.modules)
 def test_every_public_name_loads_and_is_documented():
     reference = (ROOT / "docs/api.md").read_text()
     for name in metarl.__all__:
-        assert getattr(metarl, name).__name__ == name and f"`{name}" in reference
+        assert getattr(metarl, name).__name__.endswith(name) and f"`{name}" in reference

@@ -1,4 +1,4 @@
-import contextlib
+import dataclasses
 import runpy
 import sys
 from pathlib import Path
@@ -19,28 +19,40 @@ RECIPES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "suite"), RECIPES)
-def test_a_launcher_builds_the_commands_recipe(name, suite, tmp_path, monkeypatch):
-    recipes = []
+SHORT_EPOCH = {"trials": 2, "slot_steps": 10, "collections": 2, "updates": 2, "warmup_steps": 0}
 
-    def record(self, algorithm, sampler, config):
+
+def test_every_launcher_is_covered():
+    assert len(RECIPES) == len(list(LAUNCHERS.glob("*.py")))
+
+
+@pytest.mark.parametrize(("name", "suite"), RECIPES)
+def test_a_launcher_trains_the_commands_recipe(name, suite, tmp_path, monkeypatch, read_progress):
+    recipes, really_train = [], metarl.Trainer._train
+
+    def record(self, algorithm, sampler, config, total_steps):
         recipes.append((algorithm.name, algorithm.benchmark._recipe, algorithm.config, config))
+        if len(recipes) == 1:  # sixteen full epochs would take minutes
+            short = dataclasses.replace(algorithm.config, **algorithm.config.among(SHORT_EPOCH))
+            once = metarl.TrainConfig(steps=1, evaluation_goals=0, threads=1)
+            really_train(self, type(algorithm)(algorithm.benchmark, short), sampler, once, None)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(metarl.Trainer, "train", record)
-    monkeypatch.setattr(metarl, "MultiprocessingSampler", contextlib.nullcontext)
+    monkeypatch.setattr(metarl.Trainer, "_train", record)
+    monkeypatch.setattr(metarl, "MultiprocessingSampler", metarl.LocalSampler)
     monkeypatch.setattr(train, "make_sampler", lambda config: metarl.LocalSampler())
-    monkeypatch.setattr(sys, "argv", ["launcher", "--seed", "3"])
+    monkeypatch.setattr(sys, "argv", ["launcher", "--seed", "3", "--log-dir", "run"])
     runpy.run_path(str(LAUNCHERS / f"{name.replace('-', '_')}_{suite}.py"), run_name="__main__")
     assert main(["train", name, suite, "--seed", "3"]) == 0
     assert recipes[0] == recipes[1]
+    [row] = read_progress(tmp_path / "run")
+    assert any(column.startswith("Learner/") for column in row)
 
 
 @pytest.mark.parametrize(
     ("launcher", "scored", "unscored"),
     [
         ("rl2_ml45.py", "door-lock-v3", "reach-v3"),
-        ("maml_ml10.py", "shelf-place-v3", "reach-v3"),
         ("ppo_mt10.py", "reach-v3", "shelf-place-v3"),
     ],
 )

@@ -73,7 +73,10 @@ def test_a_whole_trial_keeps_its_memory_and_sums_sampled_episodes():
 
 def test_families_count_equally_however_many_trials_they_had():
     outcomes = Outcomes(
-        np.array(["a", "a", "a", "b"]), np.array([[1.0], [1], [1], [5]]), np.eye(4)[:, 3:]
+        np.array(["a", "a", "a", "b"]),
+        np.array(list("0123")),
+        np.array([[1.0], [1], [1], [5]]),
+        np.eye(4)[:, 3:],
     )
     score = outcomes.average(whole_trial=False)
     assert (score.success_rate, score.average_return, score.episodes) == (0.5, 3, 4)

@@ -103,7 +103,7 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_snapshot(tmp_path):
     class Diverging(RL2):
         def train_epoch(self, sampler, progress):
             if progress > 0.5:
-                self._learner.critic.heads.output.bias.data.fill_(math.nan)
+                self.learner.critic.heads.output.bias.data.fill_(math.nan)
             return super().train_epoch(sampler, progress)
 
     with pytest.raises(MetaRLError, match="diverged in epoch 2: the critic's loss is nan"):
@@ -146,7 +146,7 @@ def test_wrap_experiment_gives_each_call_a_directory_of_its_own(tmp_path, monkey
 
 def test_a_saved_run_opens_whole(tmp_path):
     trained = train(tmp_path).state_dict()
-    opened = open_run(tmp_path).algorithm.state_dict()
+    opened = Trainer().restore(tmp_path).state_dict()
     assert (opened.pop("rng"), opened.pop("tasks")) == (trained.pop("rng"), trained.pop("tasks"))
     torch.testing.assert_close(opened, trained, rtol=0, atol=0)
 

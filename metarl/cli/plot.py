@@ -1,0 +1,48 @@
+"""Plot learning curves, adaptation curves or scores by family."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from metarl.cli.compared_runs import add_runs, compare
+from metarl.cli.flags import Parser, add_settings, flag, output_path
+from metarl.errors import InputError, notices
+from metarl.reporting.config import PlotConfig
+
+_WHY_EMPTY = {
+    "learning": "these runs have no such curve; garage's logs have no times",
+    "adaptation": "adaptation curves come from saved evaluations with adaptation episodes: run "
+    "`metarl evaluate RUN --save` first",
+    "families": "these runs have no scores by family",
+}
+
+
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
+    parser.usage = "metarl plot RUN... [flags]"
+    add_runs(parser)
+    parser.add_argument("--output", metavar="FILE", help=".png, .svg or .pdf (default: KIND.png)")
+    add_settings(parser, "plot", PlotConfig)
+
+
+def run(arguments: dict[str, Any]) -> None:
+    given = PlotConfig.among(arguments)
+    config = PlotConfig(**given)
+    for name in sorted(given.keys() - {"kind"}) if config.kind != "learning" else ():
+        raise InputError(f"{flag(name)} applies only to learning curves")
+    path = output_path(arguments["output"] or f"{config.kind}.png", ".png", ".svg", ".pdf")
+    comparison = compare(arguments["runs"], arguments["metric"], arguments["garage_benchmark"])
+
+    from metarl.reporting import panels, plots
+
+    rows = {
+        "learning": lambda: panels.learning(comparison, config),
+        "adaptation": lambda: panels.adaptation(comparison),
+        "families": lambda: panels.families(comparison),
+    }[config.kind]()
+    if not rows:
+        raise InputError(_WHY_EMPTY[config.kind])
+    path.write_bytes(plots.rendered(comparison.methods, rows, path.suffix[1:].lower()))
+    drawn = {method for row in rows for panel in row for method in panel.series}
+    missing = [f"{m} has nothing for this plot" for m in comparison.methods if m not in drawn]
+    for warning in [*comparison.warnings(), *missing]:
+        notices.warning(warning)
+    print(f"Wrote {path}")

@@ -1,0 +1,41 @@
+"""The flags with which `evaluate` and `video` pick a snapshot and a benchmark."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from metarl.cli.flags import Parser, add_settings
+from metarl.experiment.config import parse_epoch
+from metarl.experiment.run_directory import read_config, require_trust
+from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
+
+if TYPE_CHECKING:
+    from metarl.experiment.saved_run import SavedRun
+
+
+def add_benchmark(parser: Parser) -> None:
+    parser.add_argument(
+        "--benchmark", metavar="NAME", help="another one with the same spaces (default: the run's)"
+    )
+    add_settings(parser, "benchmark (default: the run's)", *BENCHMARK_OPTIONS, show_defaults=False)
+
+
+def open_policy(arguments: dict[str, Any]) -> "SavedRun":
+    """Bad values are refused before the seconds that imports take."""
+    directory = Path(arguments["run"]).expanduser()
+    options: dict[str, Any] = {}
+    for settings in BENCHMARK_OPTIONS:
+        given = settings.among(arguments)
+        options |= {name: value for name, value in vars(settings(**given)).items() if name in given}
+    parse_epoch(arguments["from_epoch"], "best")
+    require_trust(directory, read_config(directory), arguments["trust_code"])
+    name = arguments["benchmark"] and find_benchmark(arguments["benchmark"])[0]
+
+    from metarl.experiment.saved_run import open_run
+
+    return open_run(
+        directory,
+        from_epoch=arguments["from_epoch"],
+        trust_code=arguments["trust_code"],
+        benchmark=name,
+        **options,
+    )

@@ -1,0 +1,121 @@
+"""Train seeds and a grid of settings, then report on them."""
+
+import itertools
+import math
+import re
+import typing
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metarl.cli import report
+from metarl.cli.compared_runs import compare
+from metarl.cli.config_file import read_value, requested, setting_name
+from metarl.cli.flags import Parser, add_settings, number
+from metarl.cli.request import TYPES, Request, add_request, checked
+from metarl.cores import available_cores
+from metarl.errors import InputError, MetaRLError
+from metarl.experiment.config import SweepConfig
+from metarl.experiment.run_directory import locked
+from metarl.experiment.sweep import Job, run_jobs
+from metarl.tasks.catalog import imported_by
+
+_MOST_RUNS = 1000
+_LONGEST_NAME = 100
+_TYPES = {"seeds": tuple[int, ...], "grid": dict, "jobs": int, "evaluate": tuple[str, ...]}
+# One core a run, on any machine, so that a sweep's results don't depend on how many there are.
+_ONE_CORE = {"threads": 1, "shards": 1}
+
+
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
+    parser.usage = "metarl sweep ALGO[,ALGO] BENCHMARK[,BENCHMARK] [flags]"
+    parser.add_argument("--seeds", nargs="+", type=number, metavar="N", help="(default: 0 1 2)")
+    parser.add_argument(
+        "--grid",
+        dest="axes",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="SETTING=A,B",
+        help="values to try; every combination runs with every seed",
+    )
+    add_settings(parser, "sweep", SweepConfig)
+    add_request(parser, words, log_dir_help="the folder of runs (default: data/local/sweep)")
+
+
+def run(arguments: dict[str, Any]) -> None:
+    base = requested(arguments, _TYPES)
+    config = SweepConfig(**SweepConfig.among(base))
+    folder = Path(base.get("log_dir") or "data/local/sweep").expanduser()
+    grid, seeds = _grid(base, arguments), _seeds(base, arguments)
+    if (count := math.prod(map(len, grid.values())) * len(seeds)) > _MOST_RUNS:
+        raise InputError(f"this sweep has {count:,} runs, and the limit is {_MOST_RUNS:,}")
+
+    shared = {name: base[name] for name in TYPES if name in base and name != "log_dir"}
+    one_core = {"threads": 1} if shared.get("workers") else _ONE_CORE
+    jobs: dict[Path, Job] = {}
+    for values, seed in itertools.product(itertools.product(*grid.values()), seeds):
+        point = dict(zip(grid, values, strict=True))
+        request = checked(one_core | shared | point | {"seed": seed})
+        directory = folder / _name(request, point) / f"seed-{seed}"
+        trusted = bool(imported_by({"name": request["benchmark"], **request}))
+        jobs[directory] = Job(directory, request, trusted, config.evaluate)
+    for job in jobs.values():
+        job.require_same_request()
+
+    cores = max(job.cores for job in jobs.values())
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        failed = run_jobs(list(jobs.values()), config.jobs or max(available_cores() // cores, 1))
+        if logged := [str(job.directory) for job in jobs.values() if job.steps_logged()]:
+            report.write(compare(logged), folder / "report")
+    if failed:
+        raise MetaRLError(f"{failed} of {len(jobs)} runs failed; the same command tries them again")
+
+
+def _seeds(base: Request, arguments: dict[str, Any]) -> list[int]:
+    if "seed" in arguments and arguments["seeds"]:
+        raise InputError("give --seed or --seeds, not both")
+    one = [base["seed"]] if "seed" in base else []
+    seeds = one if "seed" in arguments else base.get("seeds") or one or [0, 1, 2]
+    return list(dict.fromkeys(seeds))
+
+
+def _grid(base: Request, arguments: dict[str, Any]) -> dict[str, list[Any]]:
+    names = [name for name in TYPES if name != "log_dir"]
+    in_file = {setting_name(key, names): value for key, value in base.get("grid", {}).items()}
+    axes: dict[str, Any] = {
+        name: base[name].split(",") for name in ("algorithm", "benchmark") if name in base
+    }
+    axes |= {name: values for name, values in in_file.items() if arguments.get(name) is None}
+    typed: dict[str, list[str]] = {}
+    for axis in arguments["axes"]:
+        key, equals, values = axis.partition("=")
+        if not equals:
+            raise InputError(f"--grid takes SETTING=A,B, got {axis!r}")
+        name = setting_name(key, names)
+        if name in typed or name in arguments.keys() - {"algorithm", "benchmark"}:
+            raise InputError(f"{name} is given twice")
+        typed[name] = values.split(",")
+    axes |= typed
+    if "seed" in axes:
+        raise InputError("seeds aren't part of the grid; use --seeds")
+    for name, values in axes.items():
+        if not isinstance(values, list) or not values:
+            example = "[[64, 64], [128]]" if typing.get_origin(TYPES[name]) is tuple else "[A, B]"
+            raise InputError(f"the grid's {name} must be a list of values, as in {example}")
+    return {name: [read_value(name, v, TYPES[name]) for v in axes[name]] for name in axes}
+
+
+def _name(request: Request, point: Request) -> str:
+    """A folder's name that is safe on any system, and differs wherever the settings do."""
+
+    def shown(value: Any) -> str:
+        return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+    varied = sorted(point.keys() - {"algorithm", "benchmark"})
+    heading = f"{request['algorithm']}-{request['benchmark'].replace(':', '-')}"
+    name = "_".join([heading, *(f"{key}={shown(request[key])}" for key in varied)])
+    safe = re.sub(r"[^\w.=+-]", "-", name)[:_LONGEST_NAME]
+    return safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"

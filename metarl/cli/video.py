@@ -1,0 +1,92 @@
+"""Film a run's policy on one task, before and after it adapts."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from metarl.cli.flags import Parser, add_run, add_settings, output_path
+from metarl.cli.saved_policy import add_benchmark, open_policy
+from metarl.errors import InputError, MetaRLError
+from metarl.reporting.config import VideoConfig
+
+if TYPE_CHECKING:
+    from metarl.envs.task import Task
+    from metarl.evaluation.trained_agent import TrainedAgent
+
+_MOST_PIXELS = 600_000_000  # steps x size x size: frames are held in memory
+
+
+def add_arguments(parser: Parser, words: Sequence[str]) -> None:
+    parser.usage = "metarl video RUN [--task FAMILY] [flags]"
+    add_run(parser, epochs="first|last|best|N")
+    parser.add_argument("--task", metavar="FAMILY", help="(default: the first held-out one)")
+    parser.add_argument("--output", metavar="FILE", help=".mp4 or .gif (default: FAMILY.mp4)")
+    parser.add_argument("--play", action="store_true", help="show it in a window, and save nothing")
+    add_settings(parser, "video", VideoConfig)
+    add_benchmark(parser)
+
+
+def run(arguments: dict[str, Any]) -> None:
+    config, live = VideoConfig(**VideoConfig.among(arguments)), arguments["play"]
+    if config.steps * config.size**2 > _MOST_PIXELS:
+        raise InputError(f"steps x size x size must be at most {_MOST_PIXELS:,}")
+    if live and arguments["output"]:
+        raise InputError("--play saves nothing, so it can't go with --output")
+    path = arguments["output"] and output_path(arguments["output"], ".mp4", ".gif")
+    _prepare_graphics(live)
+    saved = open_policy(arguments)
+
+    from metarl.evaluation.trained_agent import TrainedAgent
+    from metarl.reporting.filming import film, window
+    from metarl.reporting.video import outcome, write_video
+
+    agent = TrainedAgent(saved.agent, saved.benchmark, saved.algorithm.seed)
+    task = agent.task(arguments["task"], config.goal)
+    stages = _stages(agent, task, config.adaptation_episodes, saved.agent.adapts)
+    if live:
+        with window(task) as env:
+            for title in stages:
+                print(f"{title}: {outcome(agent.play(env))}", flush=True)
+        return
+    takes = {}
+    for title in stages:
+        takes[title] = film(agent, task, config.size - config.size % 2, config.steps)
+        print(f"{title}: {outcome(takes[title].episode)}", flush=True)
+    path = path or output_path(re.sub(r"[^\w-]", "-", task.family) + ".mp4", ".mp4")
+    write_video(path, takes)
+    print(f"Wrote {path}")
+
+
+def _stages(
+    agent: "TrainedAgent", task: "Task", episodes: int | None, adapts: bool
+) -> Iterator[str]:
+    """Brings the agent to each stage in turn, and names it."""
+    agent.reset(task.family)
+    if not adapts or episodes == 0 or not (episodes or agent.protocol.unscored_episodes):
+        yield task.family
+        return
+    yield "before adaptation"
+    count = len(agent.adapt(task, episodes))
+    yield f"after {count} episode{'s' * (count != 1)}"
+
+
+def _prepare_graphics(live: bool) -> None:
+    """MuJoCo picks its OpenGL when it is imported."""
+    if sys.platform != "linux":
+        return
+    if live:
+        if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+            raise InputError("--play needs a display; without --play, a file is saved")
+        return
+    backend = os.environ.setdefault("MUJOCO_GL", "osmesa")
+    try:
+        import mujoco
+
+        mujoco.GLContext(1, 1).free()
+    except Exception as error:  # each back end fails in a way of its own
+        raise MetaRLError(
+            f"can't render with MUJOCO_GL={backend} ({type(error).__name__}); install OSMesa, as "
+            "in `sudo apt install libosmesa6`, or set MUJOCO_GL=egl on a machine with a GPU"
+        ) from None

@@ -1,0 +1,46 @@
+"""95% confidence intervals over goals.
+
+A goal's episodes share its difficulty and its adapted memory, so each goal counts once.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+Interval = tuple[float, float]
+
+_UPPER_QUANTILE = 0.975
+_Z = 1.959964
+
+
+def wilson(rates: np.ndarray) -> Interval:
+    """Wilson's score interval, which stays wide when every goal fails or succeeds.
+
+    Rates between 0 and 1 vary less than coin flips do, so for them it errs on the wide side.
+    """
+    rate, pull = rates.mean(), _Z**2 / len(rates)
+    centre = (rate + pull / 2) / (1 + pull)
+    half = np.sqrt(rate * (1 - rate) * pull + pull**2 / 4) / (1 + pull)
+    return max(min(centre - half, rate), 0.0), min(max(centre + half, rate), 1.0)
+
+
+def student(values: np.ndarray) -> Interval:
+    from scipy.special import stdtrit
+
+    half = stdtrit(len(values) - 1, _UPPER_QUANTILE) * values.std(ddof=1) / np.sqrt(len(values))
+    return values.mean() - half, values.mean() + half
+
+
+def of_average(
+    families: Sequence[np.ndarray], interval: Callable[[np.ndarray], Interval]
+) -> list[float] | None:
+    """For the mean over families of their means over goals. None if a family has only one goal.
+
+    The families' distances to their own limits add in squares (Zou and Donner 2008).
+    """
+    if not families or min(map(len, families)) < 2:
+        return None
+    means = np.array([goals.mean() for goals in families])
+    distances = np.array([interval(goals) for goals in families]) - means[:, None]
+    below, above = np.linalg.norm(distances, axis=0) / len(families)
+    return [float(means.mean() - below), float(means.mean() + above)]

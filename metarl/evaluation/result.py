@@ -1,0 +1,63 @@
+"""What an evaluation found."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metarl.evaluation.intervals import of_average, student, wilson
+from metarl.evaluation.outcomes import Outcomes, Score
+from metarl.tasks.protocol import EvaluationProtocol
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    protocol: EvaluationProtocol
+    outcomes: Outcomes  # each trial's adaptation episodes, then its scored ones
+    before: Outcomes | None  # played like a scored episode, but with nothing in memory
+
+    @property
+    def scored(self) -> Outcomes:
+        return self.outcomes.episodes(self.protocol.unscored_episodes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as `metarl evaluate --json` prints it."""
+        protocol = self.protocol
+        adapting = protocol.unscored_episodes + protocol.episodes * protocol.whole_trial
+        return {
+            **_summary(self.scored, protocol.whole_trial),
+            "before_adaptation": self.before and _summary(self.before, whole_trial=False),
+            "adaptation_curve": [
+                _figures(self.outcomes.episodes(index, index + 1).average(whole_trial=False))
+                for index in range(adapting)
+            ],
+            "protocol": dataclasses.asdict(protocol),
+        }
+
+
+def _figures(score: Score) -> dict[str, Any]:
+    return {"success_rate": score.success_rate, "average_return": score.average_return}
+
+
+def _summary(outcomes: Outcomes, whole_trial: bool) -> dict[str, Any]:
+    scores = outcomes.by_family(whole_trial)
+    rates = (outcomes.successes > 0).mean(axis=1)
+    returns = (np.sum if whole_trial else np.mean)(outcomes.returns, axis=1)
+
+    def intervals(*families: str) -> dict[str, Any]:
+        goals = {family: outcomes.families == family for family in families}
+        defined = [family for family in families if scores[family].success_rate is not None]
+        return {
+            "success_interval": of_average([rates[goals[family]] for family in defined], wilson),
+            "return_interval": of_average([returns[own] for own in goals.values()], student),
+        }
+
+    return {
+        **_figures(outcomes.average(whole_trial)),
+        **intervals(*scores),
+        "per_task": {
+            family: {**_figures(score), **intervals(family), "episodes": score.episodes}
+            for family, score in scores.items()
+        },
+    }

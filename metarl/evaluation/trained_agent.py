@@ -1,0 +1,198 @@
+"""A trained agent at work on one task at a time."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from metarl.cores import torch_threads
+from metarl.envs.gym_slots import GymSlots, simulator_of
+from metarl.envs.task import Slots, Task
+from metarl.errors import InputError, require_choice
+from metarl.sampling.agent import Agent, Memory
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.rollout import Tape
+from metarl.seeding import generator
+from metarl.tasks.benchmark import Benchmark
+from metarl.tasks.protocol import EvaluationProtocol
+
+_ONE = np.ones(1, bool)
+
+
+@dataclass(frozen=True)
+class Episode:
+    observations: np.ndarray  # flattened; one more than there are steps
+    actions: np.ndarray
+    rewards: np.ndarray
+    success: bool | None  # None where the environment reports none
+
+    @property
+    def total_return(self) -> float:
+        return float(self.rewards.sum())
+
+
+@dataclass
+class _Underway:
+    memory: Memory
+    exploring: bool
+    last: tuple[np.ndarray, np.ndarray] | None = None  # an observation and the action taken on it
+    tape: Tape = field(default_factory=Tape)
+
+
+class TrainedAgent:
+    """The weights never change. What it finds out about a task lasts until the next `reset`.
+
+    As under the evaluation protocol, exploring episodes sample their actions and teach it, and
+    the others take the policy's mode and leave no trace.
+    """
+
+    def __init__(self, agent: Agent, benchmark: Benchmark, seed: int = 0) -> None:
+        self.benchmark, self._agent, self._rng = benchmark, agent, generator(seed, "trained agent")
+        self._seed = seed
+        self._adapted: Memory | None = None
+        self._family: str | None = None
+        self._episode: _Underway | None = None
+        self._unlearned: list[EpisodeBatch] = []  # waiting for a gradient step
+
+    @property
+    def protocol(self) -> EvaluationProtocol:
+        return self.benchmark.protocol_for(by_gradient=self._agent.adapts_by_gradient)
+
+    def task(self, family: str | None = None, goal: int = 0) -> Task:
+        """One of the benchmark's evaluation tasks, held out if the family has such."""
+        splits = [split for split in (self.benchmark.test, self.benchmark.train) if split]
+        known = [name for split in splits for name in split.families]
+        family = require_choice("family", family or known[0], known)
+        source = next(split for split in splits if family in split.families)
+        tasks = source.evaluation_tasks(self.protocol.goals, self._seed)
+        tasks = [task for task in tasks if task.family == family]
+        if not 0 <= goal < len(tasks):
+            raise InputError(f"goal must be from 0 to {len(tasks) - 1}, got {goal}")
+        return tasks[goal]
+
+    def adapt(self, task: Any, episodes: int | None = None) -> list[Episode]:
+        """Forget the last task, and explore this one: a `Task`, or a Gymnasium environment.
+
+        By default, for as many episodes as the protocol has.
+        """
+        usual = self.protocol.unscored_episodes
+        if self.protocol.whole_trial:
+            usual = self.protocol.episodes - 1
+        count = EvaluationProtocol(
+            adaptation_episodes=usual if episodes is None else episodes
+        ).adaptation_episodes
+        self.reset(task.family if isinstance(task, Task) else self._family)
+        with self._slots(task) as slots:
+            played = [self._play(slots, explore=True) for _ in range(count)]
+        self.finish_exploring()
+        return played
+
+    def play(self, task: Any) -> Episode:
+        """One episode with the policy's mode, from what it has found out so far."""
+        if isinstance(task, Task) and (self._adapted is None or self._agent.told_family):
+            self.reset(task.family)
+        with self._slots(task) as slots:
+            return self._play(slots, explore=False)
+
+    def copy(self) -> "TrainedAgent":
+        """The same weights with nothing in memory, and randomness of its own."""
+        twin = TrainedAgent(self._agent, self.benchmark, self._seed)
+        [twin._rng] = self._rng.spawn(1)
+        return twin
+
+    # For a loop of your own:
+
+    def reset(self, family: str | None = None) -> None:
+        """Forget the task. Only a multi-task policy needs to be told the next one's family."""
+        if family is None and self._agent.told_family:
+            raise InputError("this policy is told its family: call reset(family) first")
+        self._adapted, self._family = self._agent.initial_state([family or ""]), family
+        self._episode, self._unlearned = None, []
+
+    def begin_episode(self, *, explore: bool = False) -> None:
+        """An episode that was under way is dropped."""
+        if self._adapted is None:
+            self.reset()
+        assert self._adapted is not None
+        noise = self._rng if explore else None
+        self._episode = _Underway(self._agent.begin_episode(self._adapted, _ONE, noise), explore)
+
+    def act(self, observation: Any) -> Any:
+        """The action for the environment's `step`. Follow it with `observe`."""
+        spec = self._agent.spec
+        flat = spec.flatten(observation)
+        if flat.shape != (spec.observation_size,):
+            raise InputError(f"the policy takes {spec.observation_size} inputs, got {flat.size}")
+        return spec.playable(self._act(flat))[0]
+
+    def observe(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> None:
+        """What the environment's `step` gave. The end of an exploring episode teaches the agent."""
+        self._observe(self._agent.spec.flatten(observation), reward, terminated, truncated)
+
+    def finish_exploring(self) -> None:
+        """Take the gradient step on the episodes explored so far. Only MAML waits for this."""
+        if self._unlearned and self._adapted is not None:
+            batch, self._unlearned = EpisodeBatch.concatenate(self._unlearned), []
+            with torch_threads(1):
+                self._adapted = self._agent.adapt(self._adapted, batch)
+
+    def _act(self, observation: np.ndarray) -> np.ndarray:
+        if self._episode is None:
+            self.begin_episode()
+        episode = self._episode
+        assert episode is not None
+        with torch_threads(1), torch.inference_mode():
+            noise = self._rng if episode.exploring else None
+            actions, _, episode.memory = self._agent.act(episode.memory, observation[None], noise)
+        episode.last = observation[None], actions
+        return actions
+
+    def _observe(self, seen: np.ndarray, reward: float, terminated: bool, truncated: bool) -> None:
+        episode = self._episode
+        if episode is None or episode.last is None:
+            raise InputError("observe must follow act")
+        (observations, actions), episode.last = episode.last, None
+        rewards, ends = np.array([reward], float), np.array([[terminated], [truncated]], bool)
+        done = ends[0] | ends[1]
+        episode.memory = self._agent.observe(episode.memory, observations, actions, rewards, done)
+        if episode.exploring:
+            episode.tape.record_step(observations, actions, rewards, _ONE, *ends)
+            episode.tape.record_endings(done, seen[None])
+        if not done[0]:
+            return
+        self._episode = None
+        if episode.exploring:
+            self._adapted = episode.memory
+            self._unlearned.append(episode.tape.to_batch([""], [""], np.zeros(1, int), seen[None]))
+            if not self._agent.adapts_by_gradient:
+                self.finish_exploring()
+
+    def _play(self, slots: Slots, *, explore: bool) -> Episode:
+        self.begin_episode(explore=explore)
+        observations, actions, rewards, flags = [slots.reset(_ONE, self._rng)[0]], [], [], []
+        while self._episode:
+            action = self._act(observations[-1])
+            step = slots.step(action, _ONE, self._rng)
+            self._observe(
+                step.observations[0], step.rewards[0], step.terminated[0], step.truncated[0]
+            )
+            observations.append(step.observations[0])
+            actions.append(self._agent.spec.playable(action)[0])
+            rewards.append(step.rewards[0])
+            flags.append(float(step.successes[0]))
+        success = None if np.isnan(flags).all() else bool(np.nanmax(flags) > 0)
+        return Episode(np.array(observations), np.array(actions), np.array(rewards), success)
+
+    @contextlib.contextmanager
+    def _slots(self, task: Any) -> Iterator[Slots]:
+        if isinstance(task, Task):
+            with contextlib.closing(simulator_of(task).open(self._agent.spec)) as slots:
+                slots.set_tasks([task])
+                yield slots
+        else:
+            borrowed = GymSlots(replace(self._agent.spec, goal_size=0))  # only critics want one
+            borrowed.borrow(Task(family="your", id="environment", make_env=lambda: task))
+            yield borrowed

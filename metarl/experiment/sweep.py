@@ -1,0 +1,146 @@
+"""Taking many runs to their end, each in a process of its own. Quick to import: no PyTorch."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from metarl.errors import InputError
+from metarl.experiment.interrupts import Interrupts
+from metarl.experiment.progress import read_rows
+from metarl.experiment.run_directory import (
+    CONFIG,
+    SNAPSHOTS,
+    evaluation_path,
+    read_config,
+    reading_config,
+    require_unused,
+)
+
+_REQUEST = "request.json"
+_OUTPUT = "output.log"
+_POLL_SECONDS = 0.1
+# These don't change results, so they may differ from one launch to the next.
+_LAUNCH_ONLY = ("minutes", "memory_gb", "sampler", "workers", "timeout", "ray_address", "device")
+
+
+@dataclass(frozen=True)
+class Job:
+    directory: Path
+    request: dict[str, Any]
+    trusted: bool  # it imports the user's own code
+    splits: Sequence[str]  # to evaluate in full at the end
+
+    @property
+    def cores(self) -> int:
+        return max(self.request.get(name) or 1 for name in ("threads", "shards", "workers"))
+
+    def require_same_request(self) -> None:
+        """A run that is there already must be this one, or it would pass for it."""
+        if not (self.directory / CONFIG).exists() or not (self.directory / _REQUEST).exists():
+            require_unused(self.directory)
+            return
+        with reading_config(self.directory):
+            then = dict(json.loads((self.directory / _REQUEST).read_bytes()))
+        now = json.loads(json.dumps(self.request))
+        for name in sorted((then.keys() | now.keys()) - set(_LAUNCH_ONLY)):
+            if then.get(name) != now.get(name):
+                before, after = (each.get(name, "unset") for each in (then, now))
+                raise InputError(
+                    f"{self.directory} was trained with {name} {before}, and this sweep has it "
+                    f"{after}; choose another --log-dir"
+                )
+
+    def steps_logged(self) -> int:
+        header, rows = read_rows(self.directory)
+        return int(rows[-1][header.index("TotalEnvSteps")]) if rows else 0
+
+    def is_trained(self) -> bool:
+        if not (steps := self.steps_logged()):
+            return False
+        config, epoch = read_config(self.directory), int(read_rows(self.directory)[1][-1][0])
+        with reading_config(self.directory):
+            total = config.get("total_steps", config["train"]["steps"])
+            keeps_snapshots = config["snapshots"]["snapshot_mode"] != "none"
+        # A kill can fall between the last row and its snapshot.
+        saved = any((self.directory / SNAPSHOTS).glob(f"epoch-{epoch:06d}.pt"))
+        return steps >= total and (saved or not keeps_snapshots)
+
+    def commands(self) -> Iterator[list[str]]:
+        """What is left to do. Each is worked out when the one before has finished."""
+        run, trust = str(self.directory.absolute()), ["--trust-code"] * self.trusted
+        if not (self.directory / CONFIG).exists():
+            self.directory.mkdir(parents=True, exist_ok=True)
+            (self.directory / _REQUEST).write_text(json.dumps(self.request, indent=2) + "\n")
+            yield ["train", "--config", str(Path(run, _REQUEST)), "--log-dir", run]
+        elif not self.is_trained():
+            given = [name for name in _LAUNCH_ONLY if self.request.get(name) is not None]
+            flags = [f"--{name.replace('_', '-')}={self.request[name]}" for name in given]
+            yield ["resume", run, *trust, *flags]
+        for split in self.splits:
+            if self.is_trained() and not evaluation_path(self.directory, split).exists():
+                yield ["evaluate", run, "--split", split, "--save", *trust]
+
+
+def run_jobs(jobs: Sequence[Job], at_once: int) -> int:
+    """Returns how many failed. A failure doesn't stop the others."""
+    waiting = deque((job, job.commands()) for job in jobs)
+    running: dict[subprocess.Popen[bytes], tuple[Job, Iterator[list[str]]]] = {}
+    started: set[Path] = set()
+    ended = failed = 0
+
+    def end(job: Job, verdict: str) -> None:
+        nonlocal ended
+        ended += 1
+        print(f"[{ended}/{len(jobs)}] {job.directory}: {verdict}", flush=True)
+
+    with Interrupts() as interrupts, contextlib.ExitStack() as cleanup:
+        cleanup.callback(_stop, running)
+        while waiting or running:
+            if waiting and len(running) < at_once:
+                job, commands = waiting.popleft()
+                if words := next(commands, None):
+                    print(f"{words[0]} {job.directory}", flush=True)
+                    with interrupts.held():
+                        running[_start(job, words)] = job, commands
+                    started.add(job.directory)
+                elif job.directory not in started:
+                    end(job, "finished already")
+                else:
+                    end(job, "finished" if job.is_trained() else "stopped by its time limit")
+                continue
+            time.sleep(_POLL_SECONDS)
+            for process in [process for process in running if process.poll() is not None]:
+                job, commands = running.pop(process)
+                if process.returncode == 0:
+                    waiting.appendleft((job, commands))
+                else:
+                    failed += 1
+                    end(job, _failure(job, process.returncode))
+    return failed
+
+
+def _start(job: Job, words: list[str]) -> subprocess.Popen[bytes]:
+    with (job.directory / _OUTPUT).open("ab") as output:
+        command = [sys.executable, "-m", "metarl", *words]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+
+
+def _failure(job: Job, status: int) -> str:
+    path = job.directory / _OUTPUT
+    last_line = path.read_text("utf-8", errors="replace").strip().rpartition("\n")[2]
+    cause = f"signal {-status}" if status < 0 else last_line.removeprefix("metarl: ")
+    return f"failed: {cause} (see {path})"
+
+
+def _stop(running: dict[subprocess.Popen[bytes], Any]) -> None:
+    for process in running:
+        process.terminate()
+    for process in running:
+        process.wait()

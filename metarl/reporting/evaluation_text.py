@@ -1,0 +1,80 @@
+"""An evaluation's result, for a terminal."""
+
+from typing import Any
+
+from tabulate import SEPARATING_LINE, tabulate
+
+Figures = dict[str, Any]
+
+
+def evaluation_text(algorithm: str, result: Figures) -> str:
+    parts = [_heading(algorithm, result["protocol"]), _families(result)]
+    if curve := result["adaptation_curve"]:
+        # A long trial shows ten of its episodes, the first and the last among them.
+        shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
+        rows = [[index + 1, _success(curve[index]), _return(curve[index])] for index in shown]
+        parts.append(_table(rows, ["Adaptation episode", "Success", "Return"]))
+    return "\n\n".join(parts)
+
+
+def _heading(algorithm: str, protocol: Figures) -> str:
+    scoring = (
+        f"the sum over {protocol['episodes']} sampled episodes"
+        if protocol["whole_trial"]
+        else f"{protocol['episodes']} scored episodes"
+    )
+    steps = protocol["adaptation_steps"]
+    rounds = "" if steps == 1 else f"{steps} rounds of "
+    without = f" without {protocol['without']}" if "without" in protocol else ""
+    lines = [
+        f"{algorithm}{without} on {protocol['benchmark']}, {protocol['split']} tasks, after "
+        f"{protocol['steps']:,} steps",
+        f"{protocol['goals']} tasks a family; {rounds}{protocol['adaptation_episodes']} adaptation "
+        f"episodes, then {scoring}",
+    ]
+    if "engine" in protocol:
+        lines.append(f"{protocol['engine']} engine, {protocol['reward_version']} rewards")
+    if protocol["goals"] > 1:
+        lines.append("[low, high] is a 95% confidence interval over tasks")
+    return "\n".join(lines)
+
+
+def _families(result: Figures) -> str:
+    before, per_task = result["before_adaptation"], result["per_task"]
+    has_success = result["success_rate"] is not None
+
+    def row(name: str, first: Figures | None, last: Figures, episodes: int) -> list[Any]:
+        phases = [first, last] if first else [last]
+        successes = [_success(figures) for figures in phases if has_success]
+        returns = [_return({"average_return": first["average_return"]})] if first else []
+        return [name, *successes, *returns, _return(last), episodes]
+
+    rows = [
+        row(name, before and before["per_task"][name], score, score["episodes"])
+        for name, score in per_task.items()
+    ]
+    average = row("Average", before, result, sum(s["episodes"] for s in per_task.values()))
+    phases = (" before", " after") if before else ("",)
+    measures = ("Success", "Return") if has_success else ("Return",)
+    headers = ["Family", *(measure + phase for measure in measures for phase in phases), "Episodes"]
+    return _table([*rows, SEPARATING_LINE, average], headers)
+
+
+def _success(figures: Figures) -> str:
+    if (rate := figures["success_rate"]) is None:
+        return "-"
+    interval = figures.get("success_interval")
+    limits = f" [{100 * interval[0]:3.0f}, {100 * interval[1]:3.0f}]" if interval else ""
+    return f"{rate:.1%}{limits}"
+
+
+def _return(figures: Figures) -> str:
+    value, interval = figures["average_return"], figures.get("return_interval")
+    digits = 0 if abs(value) >= 100 else 2
+    limits = f" [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]" if interval else ""
+    return f"{value:.{digits}f}{limits}"
+
+
+def _table(rows: list[Any], headers: list[str]) -> str:
+    alignment = ["left"] + ["right"] * (len(headers) - 1)
+    return tabulate(rows, headers, disable_numparse=True, colalign=alignment)

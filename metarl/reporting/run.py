@@ -1,0 +1,90 @@
+"""What plots and tables know of a run, whichever tool made it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metarl.reporting.curves import STEPS
+
+METRICS = {"success": "SuccessRate", "return": "AverageReturn"}
+JSON_KEYS = {"success": "success_rate", "return": "average_return"}
+# Where each split's figures are logged, in order of preference. The last is training rollouts.
+_PREFIXES = {"train": ("MetaTrain/", "Evaluation/", ""), "test": ("MetaTest/",)}
+_NOT_FAMILIES = ("Average", "Evaluation", "MetaTest", "MetaTrain")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run's last word on one split."""
+
+    average: float
+    by_family: dict[str, float]
+    protocol: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    path: Path
+    algorithm: str
+    benchmark: str
+    curves: dict[str, np.ndarray]
+    log_protocol: str  # of the evaluations in its log
+    label: str | None = None  # the user's name for its method
+    seed: int | None = None
+    reward_version: str | None = None
+    total_steps: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
+    notes: tuple[str, ...] = ()
+
+    @property
+    def steps(self) -> int:
+        return int(self.curves[STEPS][-1])
+
+    @property
+    def minutes(self) -> float | None:
+        return self.curves["Time/Total"][-1] / 60 if self.has("Time/Total") else None
+
+    def has(self, column: str) -> bool:
+        return column in self.curves and bool(np.isfinite(self.curves[column]).any())
+
+    def prefix(self, split: str, metric: str) -> str | None:
+        """Of the columns that say most about the split."""
+        logged = (p for p in _PREFIXES[split] if self.has(f"{p}Average/{METRICS[metric]}"))
+        return next(logged, None)
+
+    def result(self, split: str, metric: str) -> Result | None:
+        """The saved evaluation, or else the last that the log has."""
+        if (saved := self.evaluations.get(split)) is not None:
+            key = JSON_KEYS[metric]
+            scores = {name: own[key] for name, own in saved["per_task"].items()}
+            by_family = {name: score for name, score in scores.items() if score is not None}
+            protocol = protocol_text(saved["protocol"])
+            return None if saved[key] is None else Result(saved[key], by_family, protocol)
+        if (prefix := self.prefix(split, metric)) is None:
+            return None
+        suffix = f"/{METRICS[metric]}"
+        row = np.isfinite(self.curves[f"{prefix}Average{suffix}"]).nonzero()[0][-1]
+        last = {
+            name.removeprefix(prefix).removesuffix(suffix): float(values[row])
+            for name, values in self.curves.items()
+            if name.startswith(prefix) and name.endswith(suffix) and np.isfinite(values[row])
+        }
+        by_family = {n: score for n, score in last.items() if n.split("/")[0] not in _NOT_FAMILIES}
+        protocol = self.log_protocol if prefix else "the last epoch's own rollouts"
+        return Result(last["Average"], by_family, protocol)
+
+
+def goals_text(goals: int) -> str:
+    return f"{goals} goal{'s' * (goals != 1)} a family"
+
+
+def protocol_text(protocol: dict[str, Any]) -> str:
+    goals, episodes = goals_text(protocol["goals"]), protocol["episodes"]
+    if protocol["whole_trial"]:
+        return f"{goals}, whole trials of {episodes} episodes"
+    rounds = protocol.get("adaptation_steps", 1)
+    adapting = f"{rounds} rounds of " * (rounds != 1) + str(protocol["adaptation_episodes"])
+    return f"{goals}, {adapting} adaptation and {episodes} scored episodes"

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from metarl import InputError
+from metarl.cli.config_file import requested
+from metarl.cli.main import main
+
+TYPED = """\
+# As people type it.
+algorithm: RL2
+benchmark: bandit
+lr: 3e-4
+steps: 2e7
+seed: 010
+head-sizes: [64, 32]
+encoder_sizes: 16 8
+normalise_inputs: no
+snapshot_mode: none
+minutes: null
+task_weights: {reach-v3: 2}
+"""
+READ = {
+    "algorithm": "RL2",
+    "benchmark": "bandit",
+    "learning_rate": 0.0003,
+    "steps": 20_000_000,
+    "seed": 10,
+    "head_sizes": [64, 32],
+    "encoder_sizes": [16, 8],
+    "normalise_inputs": False,
+    "snapshot_mode": "none",
+    "minutes": None,
+    "task_weights": ["reach-v3=2"],
+}
+
+
+def read(tmp_path, contents, name="a.yaml", **flags):
+    (tmp_path / name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    return requested({"config": tmp_path / name, "trust_code": False, **flags})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_values_are_read_as_meant_however_the_file_was_saved(tmp_path, encoding, newline):
+    for name, text in (("a.yml", TYPED), ("a.JSON", json.dumps(READ, indent="\t"))):
+        assert read(tmp_path, text.replace("\n", newline).encode(encoding), name) == READ
+
+
+def test_flags_override_the_file_and_sections_are_optional(tmp_path):
+    text = "algorithm: {name: ppo, lr: 0.1}\ntrain: {steps: 5}\nsampler: local"
+    expected = {"algorithm": "ppo", "learning_rate": 0.2, "steps": 5, "sampler": "local"}
+    assert read(tmp_path, text, learning_rate=0.2, algorithm=None) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learning_rte: 1", "a.yaml: unknown setting 'learning_rte'; did you mean 'learning_rate'"),
+        ("trian: {steps: 1}", "did you mean 'train'"),
+        ("steps: 1\nsteps: 2", "steps is set twice"),
+        ("lr: 1\nlearning-rate: 2", "learning_rate is set twice"),
+        ("steps: 2,000", "steps must be a number, .* got '2,000'"),
+        ("lr: 0,001", "got '0,001'"),
+        ("head_sizes: 1,024", "got '1,024'"),
+        ("steps:", "steps has no value"),
+        ("lr: [1, 2]", "takes one value"),
+        ("task_heads: maybe", "true or false"),
+        ("steps = 5", "must hold settings"),
+        ("", "must hold settings"),
+        ("a: 1\n\tb: 2", "can't read .* line 2"),
+        ("steps: !!python/object/apply:os.getpid []", "takes one value"),
+        ("a: " + "[" * 5000, "can't read"),
+        pytest.param("#" * 1_000_001, "the limit for a config file", id="huge"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "words", ["rl2 bandit --arms 3", "sac navigation --horizon 10 --slot-steps 15"]
+)
+def test_a_runs_config_reproduces_it_even_after_a_resume(
+    tmp_path, monkeypatch, read_progress, words
+):
+    monkeypatch.chdir(tmp_path)
+    first = "--preset smoke --seed 4 --lr 2e-3 --threads 1 --shards 2 --sampler local --steps 400"
+    assert main(["train", *words.split(), *first.split(), "--log-dir", "a"]) == 0
+    assert main(["resume", "a", "--steps", "1000", "--sampler", "local"]) == 0
+    again = ["train", "--config", "a/config.json", "--sampler", "local", "--log-dir"]
+    assert main([*again, "b"]) == main([*again, "c", "--seed", "5"]) == 0
+    a, b, c = (read_progress(tmp_path / name) for name in "abc")
+    assert a == b != c
+    configs = [json.loads((tmp_path / name / "config.json").read_text()) for name in "abc"]
+    assert configs[0] == configs[1] and configs[2]["benchmark"]["seed"] == 5

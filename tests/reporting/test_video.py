@@ -1,0 +1,86 @@
+import ctypes.util
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+from metarl.cli.main import main
+from tests.commands import METARL, require, run_metarl, run_python
+
+QUICK = ["--preset=smoke", "--steps=1", "--threads=1", "--shards=1", "--evaluation-goals=0"]
+HEADLESS = {
+    k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL")
+}
+
+
+@pytest.fixture(autouse=True)
+def osmesa():
+    require(ctypes.util.find_library("OSMesa"), "libosmesa6")
+
+
+def train(folder, words):
+    assert main(["train", *words.split(), *QUICK, "--log-dir", str(folder / "run")]) == 0
+
+
+def test_metaworld_is_filmed_as_it_is_scored_and_the_right_way_up(tmp_path, capsys):
+    train(tmp_path, "rl2 ml1:door-open-v3 --trials 1")
+    words = ["video", "run", "--task=door-open-v3", "--adaptation-episodes=1", "--size=128"]
+    out = run_metarl(*words, "--steps=40", cwd=tmp_path, env=HEADLESS)
+    frames = iio.imread(tmp_path / "door-open-v3.mp4", plugin="pyav").astype(int)
+    assert frames.shape == (11, 144, 256, 3) and "after 1 episode" in out
+    red, green, _ = frames[0, 16:, :128].transpose(2, 0, 1)
+    assert (red > 3 * green + 30).nonzero()[0].mean() < 64  # the arm hangs from above
+
+    capsys.readouterr()
+    light = ["--goals=1", "--adaptation-episodes=0", "--episodes=1", "--json"]
+    assert main(["evaluate", str(tmp_path / "run"), *light]) == 0
+    scored = json.loads(capsys.readouterr().out)["average_return"]
+    assert float(re.search(r"return (\S+)", out)[1]) == pytest.approx(scored, rel=1e-3)
+
+
+def test_filming_a_then_b_then_a_gives_the_same_a(tmp_path):
+    train(tmp_path, "ppo metaworld --train-families reach-v3 door-open-v3")
+    script = """
+import os
+os.environ["MUJOCO_GL"] = "osmesa"
+import numpy as np, metarl
+from metarl.reporting.filming import film
+agent, takes = metarl.load("run"), []
+for family in ("reach-v3", "door-open-v3", "reach-v3"):
+    agent.reset(family)
+    takes.append(film(agent, agent.task(family), 64, 4).frames)
+print(np.array_equal(takes[0], takes[2]), np.array_equal(takes[0], takes[1]))
+"""
+    assert run_python("-c", script, cwd=tmp_path) == "True False\n"
+
+
+@pytest.mark.parametrize("words", ["maml navigation --horizon 9", "pearl cheetah-vel --horizon 9"])
+def test_other_benchmarks_make_a_gif_that_moves(tmp_path, words):
+    train(tmp_path, words)
+    run_metarl("video", "run", "--output=a.gif", "--size=96", cwd=tmp_path, env=HEADLESS)
+    frames = iio.imread(tmp_path / "a.gif", index=None)
+    assert frames.shape[1:3] == (108, 192) and not np.array_equal(frames[0], frames[-1])
+
+
+def test_what_is_missing_is_named(tmp_path):
+    train(tmp_path, "rl2 bandit")
+    for flags, env, status, message in [
+        (["--play"], HEADLESS, 2, "--play needs a display"),
+        ([], HEADLESS, 2, "bandit has nothing to show"),
+        ([], HEADLESS | {"MUJOCO_GL": "off"}, 1, "apt install libosmesa6"),
+    ]:
+        assert message in run_metarl("video", "run", *flags, cwd=tmp_path, env=env, status=status)
+
+
+def test_a_live_window_plays(tmp_path):
+    xvfb = require(shutil.which("xvfb-run"), "xvfb")
+    train(tmp_path, "rl2 cheetah-vel --horizon 5")
+    command = [xvfb, "--auto-servernum", METARL, "video", "run", "--play"]
+    out = subprocess.check_output(command, cwd=tmp_path, env=HEADLESS, text=True)
+    assert re.fullmatch(r"before adaptation: return \S+\nafter 2 episodes: return \S+\n", out)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
