@@ -1,6 +1,7 @@
 """Reading a progress.csv of metarl's or garage's into columns of numbers."""
 
 import csv
+import io
 import math
 import re
 from pathlib import Path
@@ -20,17 +21,17 @@ def read_curves(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path} is larger than {_MAX_BYTES:,} bytes, the limit for a log")
     try:
         text = path.read_text("utf-8-sig")
-        lines = [line for line in csv.reader(text.splitlines(True)) if "".join(line).strip()]
+        # A spreadsheet may have saved it again, with its own language's separator.
+        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        reader = csv.reader(io.StringIO(text), delimiter=separator)
+        lines = [line for line in reader if "".join(line).strip()]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not a CSV file in UTF-8: {error}") from None
     if not lines:
         return {}
     header, rows = [_name(cell) for cell in lines[0]], lines[1:]
     if STEPS not in header:
-        raise InputError(
-            f"{path} is not a log: its first line must name the columns, with commas between "
-            f"them and {STEPS} among them"
-        )
+        raise InputError(f"{path} is not a log: its first line has no column called {STEPS}")
     if repeated := [name for index, name in enumerate(header) if name and name in header[:index]]:
         raise InputError(f"{path} has two columns called {repeated[0]}")
     if rows and not text.endswith("\n") and len(rows[-1]) < len(header):

@@ -130,7 +130,7 @@ def _benchmark_label(recipe: dict[str, Any]) -> str:
     name = str(recipe["name"])
     usual = json.loads(json.dumps(vars(BENCHMARKS.get(name, EXTERNAL).options())))
     changed = [
-        f"{key}={'+'.join(value) if isinstance(value, list) else value}"
+        f"{key}={', '.join(value) if isinstance(value, list) else value}"
         for key, value in recipe.items()
         if key in usual and value != usual[key] and key not in ("engine", "reward_version")
     ]

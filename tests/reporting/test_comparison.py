@@ -118,6 +118,7 @@ def test_garage_runs_stand_beside_ours(tmp_path):
     "contents",
     [
         "\ufeffTotalEnvSteps,AverageReturn\r\n1,2.5\r\n\r\n2,3\r\n,\r\n",
+        "TotalEnvSteps;AverageReturn\n1;2.5\n2;3\n",
         "AverageReturn , TotalEnvSteps\n2.5,1E+00\n3,2\n9",
         "TotalEnvSteps,AverageReturn\n1,2.5\nTotalEnvSteps,AverageReturn\n2,3",
     ],
@@ -134,7 +135,8 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, contents):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ("TotalEnvSteps;AverageReturn\n1;2,5", "with commas between"),
+        ("TotalEnvSteps;AverageReturn\n1;2,5", "must hold plain numbers"),
+        ("My run\nTotalEnvSteps\n1", "first line has no column called TotalEnvSteps"),
         ('TotalEnvSteps,AverageReturn\n1,"2,5"', "AverageReturn must hold plain numbers"),
         ("TotalEnvSteps,AverageReturn\n1,2,5", "a row of 3 values under 2 columns"),
         ("TotalEnvSteps,AverageReturn\n2,1\n1,1", "goes down"),
