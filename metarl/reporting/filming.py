@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
         return Take([_path(episode.observations[:end], task.params, size) for end in ends], episode)
     frames: list[np.ndarray] = []
     with _staged(task, "rgb_array") as env, _camera(env, task, size) as shoot:
-        rate = _steps_a_second(env)
+        rate = env.metadata.get("render_fps") or FRAMES_A_SECOND
 
         def on_step(step: int) -> None:
             due = int(step * FRAMES_A_SECOND / rate) + 1 - len(frames)
@@ -46,17 +47,44 @@ def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
     return Take(frames, episode)
 
 
+class _WindowClosed(Exception):
+    pass
+
+
 @contextlib.contextmanager
 def window(task: Task) -> Iterator[gymnasium.Env]:
-    """The task's environment, which shows itself as it is played."""
-    with _staged(task, "human") as env:
+    """The task's environment, which shows itself as it is played. Closing it ends the block."""
+    if not isinstance(task.make_env, MetaWorldSimulator):
+        with _staged(task, "human") as env:
+            yield env
+        return
+    from mujoco.viewer import launch_passive
 
-        def show(step: int) -> None:
-            began = time.perf_counter()
-            env.render()
-            time.sleep(max(1 / _steps_a_second(env) - (time.perf_counter() - began), 0))
+    official: Any = _staged(task, None)
+    before = set(threading.enumerate())
+    viewer = launch_passive(official.model, official.data, show_left_ui=False, show_right_ui=False)
+    _aim(viewer.cam)
 
-        yield _Watched(env, show)
+    def show(step: int) -> None:
+        if not viewer.is_running():
+            raise _WindowClosed
+        viewer.sync()
+        time.sleep(official.dt)
+
+    try:
+        with official, viewer, contextlib.suppress(_WindowClosed):
+            yield _Watched(official, show)
+    finally:
+        # The process crashes if it exits while the window's thread is still drawing.
+        for thread in set(threading.enumerate()) - before:
+            thread.join(timeout=10)
+
+
+def _aim(camera: mujoco.MjvCamera) -> mujoco.MjvCamera:
+    """Meta-World's own cameras are upside down, or far from the table."""
+    camera.lookat[:] = 0, 0.68, 0.12
+    camera.distance, camera.azimuth, camera.elevation = 1.3, 152, -25
+    return camera
 
 
 class _Watched(gymnasium.Wrapper):
@@ -93,10 +121,6 @@ def _staged(task: Task, mode: Any) -> gymnasium.Env:
     return env
 
 
-def _steps_a_second(env: gymnasium.Env) -> float:
-    return env.metadata.get("render_fps") or FRAMES_A_SECOND
-
-
 @contextlib.contextmanager
 def _camera(env: Any, task: Task, size: int) -> Iterator[Callable[[], np.ndarray]]:
     if not isinstance(task.make_env, MetaWorldSimulator):
@@ -104,9 +128,7 @@ def _camera(env: Any, task: Task, size: int) -> Iterator[Callable[[], np.ndarray
         return
     model, data = env.unwrapped.model, env.unwrapped.data
     model.vis.global_.offwidth = model.vis.global_.offheight = size
-    # Meta-World's own cameras are upside down, or far from the table.
-    view = mujoco.MjvCamera()
-    view.lookat[:], view.distance, view.azimuth, view.elevation = (0, 0.68, 0.12), 1.3, 152, -25
+    view = _aim(mujoco.MjvCamera())
     with mujoco.Renderer(model, size, size) as renderer:
         # With no GPU these take most of the time.
         renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False

@@ -77,10 +77,11 @@ def test_what_is_missing_is_named(tmp_path):
         assert message in run_metarl("video", "run", *flags, cwd=tmp_path, env=env, status=status)
 
 
-def test_a_live_window_plays(tmp_path):
+@pytest.mark.parametrize("words", ["ppo InvertedPendulum-v5 --horizon 5", "ppo mt1:reach-v3"])
+def test_a_live_window_plays(tmp_path, words):
     xvfb = require(shutil.which("xvfb-run"), "xvfb")
-    train(tmp_path, "rl2 cheetah-vel --horizon 5")
+    train(tmp_path, words)
     command = [xvfb, "--auto-servernum", METARL, "video", "run", "--play"]
     out = subprocess.check_output(command, cwd=tmp_path, env=HEADLESS, text=True)
-    assert re.fullmatch(r"before adaptation: return \S+\nafter 2 episodes: return \S+\n", out)
+    assert re.fullmatch(r"[\w-]+: .*return \S+\n", out)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
