@@ -15,12 +15,14 @@ def ppo_mt50(
 ) -> None:
     # Workers start here, and load their libraries while the rest is built.
     with metarl.MultiprocessingSampler() as sampler:
-        benchmark = metarl.make_benchmark("mt50", seed=seed)
+        benchmark = metarl.make_benchmark("mt50", seed=seed, task_sampler="unsolved")
         config = metarl.PPOConfig(
             slots_per_family=1,
             task_input="one-hot",
             task_heads=False,
-            learning_rate=5e-4,
+            offsets=True,
+            learning_rate=1.5e-3,
+            gae_lambda=0.85,
         )
         metarl.Trainer(context).train(
             metarl.PPO(benchmark, config, seed=seed, device=device),
@@ -32,7 +34,7 @@ def ppo_mt50(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train multi-task PPO on MT50.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=50_000_000)
+    parser.add_argument("--steps", type=int, default=12_500_000)
     parser.add_argument("--evaluation-goals", type=int, default=1, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

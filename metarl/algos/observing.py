@@ -5,8 +5,10 @@ import torch
 from torch import Tensor
 
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 from metarl.nets.config import NetworkSettings
 from metarl.nets.normaliser import RunningNormaliser
+from metarl.nets.offsets import offsets, offsets_size
 from metarl.sampling.agent import Agent
 
 
@@ -14,10 +16,18 @@ class ObservingAgent(Agent):
     def __init__(self, spec: EnvSpec, config: NetworkSettings, extra_inputs: int = 0) -> None:
         super().__init__(spec)
         self._frame_size = spec.frame_size if config.frame_differences else 0
-        self.input_size = spec.observation_size + extra_inputs
+        if config.offsets and len(spec.positions) < 2:
+            raise InputError("offsets needs a benchmark whose spec has at least two positions")
+        self._starts = spec.positions if config.offsets else ()
+        self.input_size = spec.observation_size + extra_inputs + offsets_size(len(self._starts))
         self.normaliser = RunningNormaliser(self.input_size) if config.normalise_inputs else None
 
+    def positions(self, observations: np.ndarray) -> list[np.ndarray]:
+        return [observations[..., start : start + 3] for start in self._starts]
+
     def raw_inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
+        if self._starts:
+            extras = *extras, offsets(self.positions(observations))
         inputs, size = np.concatenate([observations, *extras], axis=-1), self._frame_size
         if size:
             inputs[..., size : 2 * size] = inputs[..., :size] - inputs[..., size : 2 * size]

@@ -24,7 +24,7 @@ class PEARLAgent(ObservingAgent):
         super().__init__(spec, config)
         self._latent_size, self._sees_next = config.latent_size, config.next_observation_in_context
         self.policy = SquashedPolicy(self.input_size + config.latent_size, spec, config)
-        size = spec.observation_size * (1 + self._sees_next) + spec.action_size + 1
+        size = self.input_size * (1 + self._sees_next) + spec.action_size + 1
         self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None
         self.encoder = ContextEncoder(
             size, config.encoder_sizes, config.latent_size, config.activation

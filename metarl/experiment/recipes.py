@@ -9,7 +9,7 @@ from metarl.algos import config
 from metarl.experiment.config import DeviceConfig, SeedConfig, TrainConfig
 from metarl.experiment.presets import Preset
 from metarl.experiment.presets.maml import maml
-from metarl.experiment.presets.multitask import on_policy, sac
+from metarl.experiment.presets.multitask import on_policy, ppo, sac
 from metarl.experiment.presets.pearl import pearl
 from metarl.experiment.presets.rl2 import rl2
 from metarl.settings import Settings
@@ -65,7 +65,7 @@ ALGORITHMS = {
     "ppo": Entry(
         "proximal policy optimisation, on one task or many",
         config.PPOConfig,
-        on_policy,
+        ppo,
         "metarl.algos.on_policy:PPO",
     ),
     "trpo": Entry(

@@ -16,6 +16,9 @@ class NetworkSettings(Settings):
     frame_differences: bool = setting(
         True, "replace an observation's previous frame with the change since then"
     )
+    offsets: bool = setting(
+        False, "add the offsets between observed positions, such as the hand's and the object's"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,7 +80,7 @@ def _benchmark(name: str, seed: int, options: MetaWorldOptions, tasks: MetaWorld
 
     return Benchmark(
         name=name,
-        spec=metaworld_spec(),
+        spec=metaworld_spec(goal_visible=not tasks.test_tasks),
         train=split("train"),
         test=split("test") if tasks.test_tasks else None,
         protocol=EvaluationProtocol() if tasks.test_tasks else _MULTI_TASK_PROTOCOL,

@@ -14,8 +14,19 @@ from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 
 
-def metaworld_spec() -> EnvSpec:
-    return EnvSpec(observation_space(), action_space(), HORIZON, goal_size=3, frame_size=FRAME_SIZE)
+_HAND, _OBJECT, _GOAL = 0, 4, 2 * FRAME_SIZE
+
+
+def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
+    positions = (_HAND, _OBJECT, _GOAL) if goal_visible else (_HAND, _OBJECT)
+    return EnvSpec(
+        observation_space(),
+        action_space(),
+        HORIZON,
+        goal_size=3,
+        frame_size=FRAME_SIZE,
+        positions=positions,
+    )
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,17 @@ dropped, so that its PPO and TRPO forms can share one.
 
 from typing import Any
 
-Preset = dict[str, Any]  # fields of the algorithm's config and of TrainConfig
+Preset = dict[
+    str, Any
+]  # fields of the algorithm's config, of TrainConfig and of TaskSamplerOptions
 
 
 def evaluation_goals(families: int) -> Preset:
     return {"evaluation_goals": 20 if families == 1 else 4 if families <= 10 else 1}
+
+
+def curriculum(families: int) -> Preset:
+    return {"task_sampler": "unsolved"} if families > 1 else {}
 
 
 def whole_rounds(trials: int, families: int) -> int:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from metarl.experiment.presets import Preset, evaluation_goals
+from metarl.experiment.presets import Preset, curriculum, evaluation_goals
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -71,16 +71,20 @@ def on_policy(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
                 "max_kl": 0.01,
             }
         )
-    spread = {"initial_std": 0.05} if kind == "navigation" else {}
-    return (
-        common
-        | spread
-        | {
-            "steps": 1_000_000 * families,
-            "slots_per_family": 20 if families == 1 else max(40 // families, 1),
-            "slot_steps": horizon,
-        }
-    )
+    sizes = {
+        "steps": 1_000_000 * families,
+        "slots_per_family": 20 if families == 1 else max(40 // families, 1),
+        "slot_steps": horizon,
+    }
+    return common | sizes | ({"initial_std": 0.05} if kind == "navigation" else {})
+
+
+def ppo(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    shared, families = on_policy(benchmark, kind, preset), len(benchmark.train.families)
+    if (kind, preset) != ("metaworld", "default"):
+        return shared
+    tuned = {"offsets": True, "learning_rate": 1.5e-3, "gae_lambda": 0.85}
+    return shared | tuned | curriculum(families) | {"steps": max(250_000 * families, 1_000_000)}
 
 
 def sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:

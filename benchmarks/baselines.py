@@ -1,0 +1,129 @@
+"""Train the default Meta-World recipes, ship them to data/baselines, and write their tables.
+
+A stopped run carries on where it was. `--only` with no names just writes the tables again.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.tables import ROOT, verdict, write_table
+from metarl.experiment.run_directory import CONFIG, PROGRESS, evaluation_path
+from metarl.experiment.snapshots import Snapshots
+from metarl.reporting.reading import read_runs
+
+BASELINES = ROOT / "data/baselines"
+# Further evaluations of the first seed, each kept in a file of that name.
+CHECKS = {
+    "reference": "--engine reference",
+    "without-memory": "--without memory",
+    "without-rewards": "--without rewards",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    words: str  # after `metarl train`
+    minutes: int  # allowed on two cores
+    seeds: int
+    targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
+    checks: tuple[str, ...] = ()  # of CHECKS
+    check_flags: str = ""
+
+    @property
+    def folder(self) -> Path:
+        return BASELINES / self.words.replace(" ", "-").replace(":", "-")
+
+
+ROWS = [
+    Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, ("reference",)),
+    Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, ("without-memory", "without-rewards")),
+]
+
+
+def train(row: Row, seeds: list[int], scratch: Path) -> None:
+    """As a sweep, so each seed has one core and its results don't depend on how many there are."""
+    words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.targets]
+    _metarl("sweep", *words, "--log-dir", str(scratch))
+    for seed in seeds:
+        run = scratch / row.folder.name / f"seed-{seed}"
+        kept = row.folder / run.name if seed else row.folder
+        kept.mkdir(parents=True, exist_ok=True)
+        for path in (run / CONFIG, run / PROGRESS, *run.glob("evaluation-*.json")):
+            shutil.copy(path, kept)
+        if seed == 0:
+            Snapshots(run).export_policy(kept)
+
+
+def check(row: Row) -> None:
+    """On the shipped weights."""
+    for name in row.checks:
+        flags = f"{CHECKS[name]} {row.check_flags}".split()
+        result = _metarl("evaluate", str(row.folder), *flags, "--json")
+        (row.folder / f"check-{name}.json").write_text(result)
+
+
+def _metarl(*words: str) -> str:
+    command = [sys.executable, "-m", "metarl", *words]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def scores(row: Row) -> list[list[str]]:
+    runs, found = read_runs([str(row.folder)]), []
+    minutes = max(run.minutes or 0 for run in runs)
+    heading = [f"`{row.words}`", f"{runs[0].steps / 1e6:.3g}M", f"{minutes:.0f} of {row.minutes}"]
+    for split, (least, aim, published) in row.targets.items():
+        rates = [100 * run.evaluations[split]["success_rate"] for run in runs]
+        mean, each = statistics.mean(rates), ", ".join(f"{rate:.1f}" for rate in rates)
+        met = verdict(mean >= least and minutes <= row.minutes)
+        found.append([*heading, split, f"**{mean:.1f}**", each, published, f"{least}, {aim}", met])
+        heading = [""] * len(heading)
+    return found
+
+
+def adaptation(row: Row) -> list[list[str]]:
+    paths = {"as trained": evaluation_path(row.folder, list(row.targets)[-1])}
+    paths |= {
+        name.replace("-", " "): row.folder / f"check-{name}.json"
+        for name in row.checks
+        if name.startswith("without")
+    }
+    results = {name: json.loads(path.read_text()) for name, path in paths.items()}
+    return [
+        [f"`{row.words}`", name, *map(_cell, (r["before_adaptation"], curve[0], curve[-1], r))]
+        for name, r in results.items()
+        if (curve := r["adaptation_curve"])
+    ]
+
+
+def _cell(figures: dict[str, Any]) -> str:
+    return f"{figures['success_rate']:.1%} ({figures['average_return']:.0f})"
+
+
+def main() -> None:
+    by_name = {row.folder.name: row for row in ROWS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="*", choices=by_name, default=by_name)
+    parser.add_argument("--seeds", nargs="+", type=int, help="default: all of the row's")
+    parser.add_argument("--log-dir", type=Path, default=ROOT / "data/local/baselines")
+    arguments = parser.parse_args()
+    for row in map(by_name.__getitem__, arguments.only):
+        seeds = arguments.seeds or list(range(row.seeds))
+        train(row, seeds, arguments.log_dir)
+        if 0 in seeds:
+            check(row)
+
+    headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
+    write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
+    headers = "Run,Policy,Before,First episode,Tenth episode,After"
+    write_table("adaptation", headers.split(","), [line for r in ROWS for line in adaptation(r)])
+
+
+if __name__ == "__main__":
+    main()
