@@ -42,6 +42,7 @@ class Row:
 
 
 ROWS = [
+    Row("rl2 ml10", 60, 1, {"train": (70, 87, "86.9"), "test": (30, 40, "35.8")}),
     Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, ("reference",)),
     Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, ("without-memory", "without-rewards")),
 ]

@@ -15,11 +15,18 @@ def rl2_trpo_ml10(
 ) -> None:
     # Workers start here, and load their libraries while the rest is built.
     with metarl.MultiprocessingSampler() as sampler:
-        benchmark = metarl.make_benchmark("ml10", seed=seed)
+        benchmark = metarl.make_benchmark("ml10", seed=seed, task_sampler="unsolved")
         config = metarl.RL2TRPOConfig(
-            trials=4 * len(benchmark.train.families),
+            trials=2 * len(benchmark.train.families),
             episodes_per_trial=2,
             core="gru",
+            offsets=True,
+            orientations=False,
+            compress_rewards=True,
+            disguise=0.08,
+            learning_rate=1e-3,
+            gae_lambda=0.85,
+            passes=4,
             max_kl=0.02,
         )
         metarl.Trainer(context).train(
@@ -32,7 +39,7 @@ def rl2_trpo_ml10(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train RL2 with TRPO on ML10.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=5_000_000)
+    parser.add_argument("--steps", type=int, default=6_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

@@ -15,11 +15,18 @@ def rl2_trpo_ml45(
 ) -> None:
     # Workers start here, and load their libraries while the rest is built.
     with metarl.MultiprocessingSampler() as sampler:
-        benchmark = metarl.make_benchmark("ml45", seed=seed)
+        benchmark = metarl.make_benchmark("ml45", seed=seed, task_sampler="unsolved")
         config = metarl.RL2TRPOConfig(
             trials=len(benchmark.train.families),
             episodes_per_trial=2,
             core="gru",
+            offsets=True,
+            orientations=False,
+            compress_rewards=True,
+            disguise=0.08,
+            learning_rate=1e-3,
+            gae_lambda=0.85,
+            passes=4,
             max_kl=0.02,
         )
         metarl.Trainer(context).train(

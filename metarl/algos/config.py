@@ -30,6 +30,14 @@ class RL2Settings(CriticSettings, PolicyConfig, _Trials):
     previous_observation: bool = setting(
         False, "show the policy the observation that its last action was chosen on"
     )
+    compress_rewards: bool = setting(
+        False, "show the policy the reward and its change on a logarithmic scale"
+    )
+    disguise: float = setting(
+        0.0,
+        "mirror half of the training trials, and shift all by about this many metres; 0 is off",
+        low=0,
+    )
     chunk_length: int = setting(25, "time steps that a recurrent gradient flows back", low=1)
     critic: str = setting(
         "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")

@@ -18,6 +18,8 @@ class ObservingAgent(Agent):
         self._frame_size = spec.frame_size if config.frame_differences else 0
         if config.offsets and len(spec.positions) < 2:
             raise InputError("offsets needs a benchmark whose spec has at least two positions")
+        hidden = () if config.orientations else spec.orientations
+        self._hidden = [start + part for start in hidden for part in range(4)]
         self._starts = spec.positions if config.offsets else ()
         self.input_size = spec.observation_size + extra_inputs + offsets_size(len(self._starts))
         self.normaliser = RunningNormaliser(self.input_size) if config.normalise_inputs else None
@@ -29,6 +31,8 @@ class ObservingAgent(Agent):
         if self._starts:
             extras = *extras, offsets(self.positions(observations))
         inputs, size = np.concatenate([observations, *extras], axis=-1), self._frame_size
+        if self._hidden:
+            inputs[..., self._hidden] = 0
         if size:
             inputs[..., size : 2 * size] = inputs[..., :size] - inputs[..., size : 2 * size]
         return torch.from_numpy(inputs)

@@ -10,9 +10,11 @@ from metarl.algos.config import RL2Config, RL2Settings, RL2TRPOConfig
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.requirements import require_batch_fits
 from metarl.algos.rl2_agent import RL2Agent
+from metarl.envs.gym_slots import simulator_of
 from metarl.learners.actor_critic import ActorCritic
 from metarl.learners.critics import Critic, LinearFeatureBaseline, NeuralCritic
 from metarl.learners.experience import Experience, Situations
+from metarl.nets.offsets import offsets
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import draw_tasks
@@ -33,12 +35,17 @@ class RL2(Algorithm[RL2Settings]):
             episodes_per_trial=config.episodes_per_trial,
             horizon=spec.max_episode_length,
         )
+        if config.disguise:  # refused now if it can't be done
+            [task, *_] = self.benchmark.train.evaluation_tasks(1, seed=0)
+            simulator_of(task).disguised(task, config.disguise, np.random.default_rng(0))
         self.agent = RL2Agent(spec, config)
         policy = self._mirror.of(self.agent.policy)
         self.learner = ActorCritic(policy, self._critic(), config, config.chunk_length)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         agent, tasks = self.agent, draw_tasks(self.benchmark.train, self.config.trials)
+        if spread := self.config.disguise:
+            tasks = [simulator_of(task).disguised(task, spread, self.rng) for task in tasks]
         shards = sampler.start(agent, tasks, self.rng)
         batch, _ = sampler.collect(agent, shards, episodes=self.config.episodes_per_trial)
 
@@ -64,7 +71,7 @@ class RL2(Algorithm[RL2Settings]):
             config,
             inputs=self.agent.input_size,
             states=self.agent.policy.state_size * config.critic_sees_memory,
-            goals=spec.goal_size,
+            goals=self._goals(np.zeros(spec.observation_size), np.zeros(spec.goal_size)).size,
             families=len(self.benchmark.train.families),
             span=episodes * spec.max_episode_length,
             device=self.device,
@@ -80,11 +87,20 @@ class RL2(Algorithm[RL2Settings]):
         situations = Situations(
             inputs=self.agent.inputs(batch.observations, batch.agent_infos["feedback"]),
             states=torch.from_numpy(batch.agent_infos["state"]),
-            goals=torch.from_numpy(batch.env_infos["goal"]),
+            goals=torch.from_numpy(self._goals(batch.observations, batch.env_infos["goal"])),
             families=families[:, None].expand(ends.shape),
             steps=torch.from_numpy(steps),
         )
         return Experience.of(batch, situations, ends, self._after)
+
+    def _goals(self, observations: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """For the critic. A goal in space comes with its offsets, as the policy's positions do."""
+        if not self.config.offsets or goals.shape[-1] != 3:
+            return goals
+        # Halved, to about the spread of the standardised inputs beside them.
+        return np.concatenate(
+            [goals, offsets([*self.agent.positions(observations), goals]) / 2], -1
+        )
 
     @torch.no_grad()
     def _after(

@@ -13,6 +13,8 @@ from metarl.sampling.agent import Memory
 
 # The last three entries of a feedback vector, after the previous observation and the action.
 _REWARD, _REWARD_CHANGE, _DONE = -3, -2, -1
+# Compressed rewards and their changes count in full up to these, and by their logarithm beyond.
+_FINE_REWARD, _FINE_CHANGE = 0.05, 1 / 300
 
 
 class RL2Agent(ObservingAgent):
@@ -25,7 +27,7 @@ class RL2Agent(ObservingAgent):
         feedback_size = recalled_size + spec.action_size + 3
         super().__init__(spec, config, extra_inputs=feedback_size)
         self._recalled_size, self._feedback_size = recalled_size, feedback_size
-        self._discrete = spec.discrete
+        self._discrete, self._compresses = spec.discrete, config.compress_rewards
         self.policy = Policy(self.input_size, spec, config)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
@@ -58,9 +60,14 @@ class RL2Agent(ObservingAgent):
             feedback[np.arange(len(actions)), recalled + actions] = 1
         else:
             feedback[:, recalled:_REWARD] = actions
+        if self._compresses:
+            rewards = np.arcsinh(rewards / _FINE_REWARD)
         feedback[:, _REWARD] = rewards
         # Whether the last move helped is how a hidden goal is found, and it is far smaller than
         # the reward itself. Across a reset it means nothing.
-        feedback[:, _REWARD_CHANGE] = (rewards - last[:, _REWARD]) * (1 - last[:, _DONE])
+        change = (rewards - last[:, _REWARD]) * (1 - last[:, _DONE])
+        feedback[:, _REWARD_CHANGE] = (
+            np.arcsinh(change / _FINE_CHANGE) if self._compresses else change
+        )
         feedback[:, _DONE] = done
         return {**memory, "feedback": feedback}

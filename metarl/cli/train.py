@@ -29,7 +29,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 def run(arguments: dict[str, Any]) -> None:
     request = checked(requested(arguments))
     name, entry = find_benchmark(request["benchmark"])
-    seed, snapshots = request.get("seed", SeedConfig.seed), SnapshotConfig.among(request)
+    seed, snapshots = SeedConfig(**SeedConfig.among(request)).seed, SnapshotConfig.among(request)
     context = request.get("log_dir") and ExperimentContext(request["log_dir"], **snapshots)
     if imported_by({"name": name, **request}):
         search_current_folder()
@@ -37,9 +37,7 @@ def run(arguments: dict[str, Any]) -> None:
     @functools.cache
     def benchmark() -> Any:
         options = entry.options.among(request)
-        return make_benchmark(
-            name, seed=request.get("benchmark_seed", request.get("seed", 0)), **options
-        )
+        return make_benchmark(name, seed=request.get("benchmark_seed", seed), **options)
 
     one_task = entry is EXTERNAL and kind_of(benchmark()) == "gymnasium"
     sampling = SamplerConfig.among(request)

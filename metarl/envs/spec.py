@@ -22,7 +22,8 @@ class EnvSpec:
 
     `goal_size` is the length of `info["goal"]`, which critics may see and policies never do.
     `frame_size` says that an observation starts with a frame of that size and the one before it.
-    `positions` are the indices at which it holds points in space, as x, y and z in metres.
+    `positions` are the indices at which it holds points in space, as x, y and z in metres, and
+    `orientations` those at which it holds quaternions.
     """
 
     observation_space: spaces.Space
@@ -32,6 +33,7 @@ class EnvSpec:
     goal_size: int = 0
     frame_size: int = 0
     positions: tuple[int, ...] = ()
+    orientations: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.action_space, spaces.Box | spaces.Discrete):
@@ -44,8 +46,9 @@ class EnvSpec:
             )
         if 2 * self.frame_size > self.observation_size:
             raise InputError(f"observations are too short for two frames of {self.frame_size}")
-        if not all(0 <= start <= self.observation_size - 3 for start in self.positions):
-            raise InputError(f"positions {self.positions} don't all lie within an observation")
+        for starts, size in ((self.positions, 3), (self.orientations, 4)):
+            for start in (s for s in starts if not 0 <= s <= self.observation_size - size):
+                raise InputError(f"an observation has no {size} values from index {start}")
 
     @property
     def observation_size(self) -> int:

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +97,7 @@ class Simulator(ABC):
     def bytes_needed(self, slots: int, families: int) -> int:
         """Roughly, in one process."""
         return 0
+
+    def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
+        """The same task, seen from a place about `spread` metres away, and perhaps in a mirror."""
+        raise InputError(f"only Meta-World's tasks can be disguised, and {task.family} isn't one")

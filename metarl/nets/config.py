@@ -19,6 +19,7 @@ class NetworkSettings(Settings):
     offsets: bool = setting(
         False, "add the offsets between observed positions, such as the hand's and the object's"
     )
+    orientations: bool = setting(True, "show the orientations of objects")
 
 
 @dataclass(frozen=True, kw_only=True)

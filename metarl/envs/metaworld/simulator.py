@@ -1,24 +1,22 @@
 """The engine behind the rollout loop's interface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from metarl.envs.metaworld.disguise import Disguised, Views
 from metarl.envs.metaworld.engine import Engine, SlotState, choose_path
 from metarl.envs.metaworld.slot import Moment
-from metarl.envs.metaworld.suites import FRAME_SIZE, HORIZON
+from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, HAND, HORIZON, OBJECT, SECOND_OBJECT
 from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 
 
-_HAND, _OBJECT, _GOAL = 0, 4, 2 * FRAME_SIZE
-
-
 def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
-    positions = (_HAND, _OBJECT, _GOAL) if goal_visible else (_HAND, _OBJECT)
+    positions = (HAND, OBJECT, GOAL) if goal_visible else (HAND, OBJECT)
     return EnvSpec(
         observation_space(),
         action_space(),
@@ -26,6 +24,7 @@ def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
         goal_size=3,
         frame_size=FRAME_SIZE,
         positions=positions,
+        orientations=tuple(f + o + 3 for f in (0, FRAME_SIZE) for o in (OBJECT, SECOND_OBJECT)),
     )
 
 
@@ -42,30 +41,34 @@ class MetaWorldSimulator(Simulator):
             return slots * 20_000_000
         return slots * 1_000_000 + families * 5_000_000
 
+    def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
+        return replace(task, params=Disguised.draw(task.params, spread, rng))
+
 
 class MetaWorldSlots(Slots):
-    """A task's `params` is its `Goal`."""
+    """A task's `params` is its `Goal`, or that `Disguised`."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
-        self._engine.set_goals([task.params for task in tasks])
+        self._views = Views([task.params for task in tasks])
+        self._engine.set_goals(self._views.goals)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._engine.reset(mask.nonzero()[0])
-        return self._engine.observations.astype(np.float32)
+        return self._views.observations(self._engine.observations)
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
         engine = self._engine
-        rewards, successes = engine.step(actions, active)
+        rewards, successes = engine.step(self._views.real_actions(actions), active)
         return Step(
-            observations=engine.observations.astype(np.float32),
+            observations=self._views.observations(engine.observations),
             rewards=rewards,
             terminated=np.zeros_like(active),
             truncated=engine.steps == HORIZON,
             successes=successes,
-            goals=engine.targets.astype(np.float32),
+            goals=self._views.targets(engine.targets),
         )
 
     def save(self) -> list[dict[str, Any]]:

@@ -7,6 +7,9 @@ GOALS_PER_FAMILY = 50
 # An observation is the current frame, the previous frame, then the goal.
 FRAME_SIZE = 18
 OBSERVATION_SIZE = 2 * FRAME_SIZE + 3
+# Where things start in a frame: the hand, then each object's position and quaternion.
+HAND, OBJECT, SECOND_OBJECT = 0, 4, 11
+GOAL = 2 * FRAME_SIZE
 # ML1 draws its test goals with seed + 1, and NumPy's legacy generator takes 32 bits.
 MAX_SEED = 2**32 - 2
 

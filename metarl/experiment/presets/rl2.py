@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from metarl.algos.config import RL2Config
-from metarl.experiment.presets import Preset, evaluation_goals, whole_rounds
+from metarl.experiment.presets import Preset, curriculum, evaluation_goals, whole_rounds
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -45,14 +45,25 @@ def rl2(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
             "final_learning_rate_scale": 1.0,
             "max_kl": 0.01,
         }
-    return (
-        evaluation_goals(families)
-        | spread
-        | {
-            "trials": whole_rounds(RL2Config.trials, families),
-            "steps": 5_000_000 if families <= 10 else 20_000_000,
-        }
-    )
+    if kind == "metaworld":
+        return evaluation_goals(families) | _metaworld(benchmark)
+    sizes = {"trials": whole_rounds(RL2Config.trials, families), "steps": 5_000_000}
+    return evaluation_goals(families) | spread | sizes
+
+
+def _metaworld(benchmark: "Benchmark") -> Preset:
+    families = len(benchmark.train.families)
+    tuned = curriculum(families) | {
+        "steps": 1_500_000 if families == 1 else 6_000_000 if families <= 10 else 20_000_000,
+        "trials": whole_rounds(20, families),
+        "offsets": True,
+        "compress_rewards": True,
+        "learning_rate": 1e-3,
+        "gae_lambda": 0.85,
+        "passes": 4,
+    }
+    new_families = benchmark.test and set(benchmark.test.families) - set(benchmark.train.families)
+    return tuned | ({"disguise": 0.08, "orientations": False} if new_families else {})
 
 
 def _whole_trials(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
