@@ -41,10 +41,18 @@ class Row:
         return BASELINES / self.words.replace(" ", "-").replace(":", "-")
 
 
+_ABLATIONS = ("without-memory", "without-rewards")
 ROWS = [
-    Row("rl2 ml10", 60, 1, {"train": (70, 87, "86.9"), "test": (30, 40, "35.8")}),
+    Row(
+        "rl2 ml10",
+        60,
+        1,
+        {"train": (70, 87, "86.9"), "test": (30, 40, "35.8")},
+        _ABLATIONS,
+        "--split train --goals 5 --episodes 1",
+    ),
     Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, ("reference",)),
-    Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, ("without-memory", "without-rewards")),
+    Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, _ABLATIONS),
 ]
 
 
@@ -89,18 +97,16 @@ def scores(row: Row) -> list[list[str]]:
 
 
 def adaptation(row: Row) -> list[list[str]]:
-    paths = {"as trained": evaluation_path(row.folder, list(row.targets)[-1])}
-    paths |= {
-        name.replace("-", " "): row.folder / f"check-{name}.json"
-        for name in row.checks
-        if name.startswith("without")
-    }
-    results = {name: json.loads(path.read_text()) for name, path in paths.items()}
-    return [
-        [f"`{row.words}`", name, *map(_cell, (r["before_adaptation"], curve[0], curve[-1], r))]
-        for name, r in results.items()
-        if (curve := r["adaptation_curve"])
-    ]
+    paths = [evaluation_path(row.folder, split) for split in reversed(row.targets)]
+    paths += [row.folder / f"check-{name}.json" for name in row.checks if name in _ABLATIONS]
+    lines = []
+    for result in (json.loads(path.read_text()) for path in paths):
+        protocol, curve = result["protocol"], result["adaptation_curve"]
+        if curve:
+            tasks = f"{protocol['split']}, {protocol['goals']} goals"
+            figures = map(_cell, (result["before_adaptation"], curve[0], curve[-1], result))
+            lines.append([f"`{row.words}`", tasks, protocol.get("without", ""), *figures])
+    return lines
 
 
 def _cell(figures: dict[str, Any]) -> str:
@@ -122,7 +128,7 @@ def main() -> None:
 
     headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
     write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
-    headers = "Run,Policy,Before,First episode,Tenth episode,After"
+    headers = "Run,Tasks,Without,Before,First episode,Tenth episode,After"
     write_table("adaptation", headers.split(","), [line for r in ROWS for line in adaptation(r)])
 
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 
-import metarl
+from benchmarks.defaults import default_algorithm
 from benchmarks.rounds import Row, compare
 from benchmarks.watch_run import Watched, watch
 
@@ -29,7 +29,7 @@ def rows(rounds: int) -> Iterator[Row]:
             max(halves) <= limit,
         )
 
-    config = metarl.RL2Config()
+    config = default_algorithm("rl2", "ml10").config
     wide = _run(
         "ml10", f"--trials={10 * config.trials}", f"--minibatches={10 * config.minibatches}"
     )

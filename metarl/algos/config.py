@@ -1,6 +1,7 @@
 """The algorithms' hyperparameters. Quick to import: no PyTorch.
 
-Each config's defaults are its recipe for ML10 or MT10.
+Presets start from these defaults. A setting that is added must default to what was done before it,
+because older runs' config.json files don't have it.
 """
 
 from dataclasses import dataclass

@@ -36,8 +36,8 @@ TYPES: dict[str, Any] = {"algorithm": str, "benchmark": str, "preset": str, "log
 
 def add_request(parser: Parser, words: Sequence[str], *, log_dir_help: str) -> None:
     parser.epilog = (
-        f"`{parser.prog} ALGO --help` adds that algorithm's flags, with its defaults on ML10 or "
-        "MT10. A run's config.json has the settings that it used."
+        f"`{parser.prog} ALGO --help` adds that algorithm's flags, with the defaults that presets "
+        "start from. A run's config.json has the settings that it used."
     )
     for name, metavar in (("algorithm", "ALGO"), ("benchmark", "BENCHMARK")):
         parser.add_argument(name, nargs="?", metavar=metavar, help="see `metarl list`")

@@ -12,6 +12,7 @@ from metarl import InputError, LocalSampler, MetaEvaluator, MultiprocessingSampl
 from metarl.experiment.config import TrainConfig
 from metarl.experiment.recipes import ALGORITHMS, PRESETS
 from metarl.tasks.catalog import kind_of
+from metarl.tasks.options import TaskSamplerOptions
 from tests.toys import Target, families_of, score, smoke, train
 
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
@@ -135,9 +136,12 @@ def test_training_leaves_the_global_generators_alone(name):
     ],
 )
 def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names):
-    benchmark, kind = make_benchmark(benchmark_name), kind_of(make_benchmark(benchmark_name))
+    kind = kind_of(benchmark := make_benchmark(benchmark_name))
     for entry in (ALGORITHMS[name] for name in names.split()):
-        forms = [other.config for other in ALGORITHMS.values() if other.preset is entry.preset]
+        # An algorithm's PPO and TRPO forms share a module, and a preset.
+        module = entry.path.partition(":")[0]
+        forms = [other.config for other in ALGORITHMS.values() if other.path.startswith(module)]
+        forms.append(TaskSamplerOptions)
         for preset in PRESETS:
             values = entry.preset(benchmark, kind, preset)
             assert values.keys() <= {key for c in (*forms, TrainConfig) for key in c.names()}

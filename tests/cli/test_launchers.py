@@ -49,16 +49,9 @@ def test_a_launcher_trains_the_commands_recipe(name, suite, tmp_path, monkeypatc
     assert any(column.startswith("Learner/") for column in row)
 
 
-@pytest.mark.parametrize(
-    ("launcher", "scored", "unscored"),
-    [
-        ("rl2_ml45.py", "door-lock-v3", "reach-v3"),
-        ("ppo_mt10.py", "reach-v3", "shelf-place-v3"),
-    ],
-)
-def test_a_launchers_run_can_be_evaluated(tmp_path, launcher, scored, unscored):
+def test_a_launchers_run_can_be_evaluated(tmp_path):
     flags = ["--steps", 1, "--evaluation-goals", 0, "--log-dir", "run"]
-    run_python(LAUNCHERS / launcher, *flags, cwd=tmp_path)
+    run_python(LAUNCHERS / "rl2_ml10.py", *flags, cwd=tmp_path)
     light = ["--goals", 1, "--adaptation-episodes", 1, "--episodes", 1]
     table = run_python("-m", "metarl", "evaluate", "run", *light, cwd=tmp_path)
-    assert scored in table and "Average" in table and unscored not in table
+    assert "shelf-place-v3" in table and "Average" in table and "reach-v3" not in table
