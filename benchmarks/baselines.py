@@ -19,12 +19,6 @@ from metarl.experiment.snapshots import Snapshots
 from metarl.reporting.reading import read_runs
 
 BASELINES = ROOT / "data/baselines"
-# Further evaluations of the first seed, each kept in a file of that name.
-CHECKS = {
-    "reference": "--engine reference",
-    "without-memory": "--without memory",
-    "without-rewards": "--without rewards",
-}
 
 
 @dataclass(frozen=True)
@@ -33,26 +27,28 @@ class Row:
     minutes: int  # allowed on two cores
     seeds: int
     targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
-    checks: tuple[str, ...] = ()  # of CHECKS
-    check_flags: str = ""
+    checks: dict[str, str]  # further evaluations of seed 0: a file's name, and its flags
 
     @property
     def folder(self) -> Path:
         return BASELINES / self.words.replace(" ", "-").replace(":", "-")
 
 
-_ABLATIONS = ("without-memory", "without-rewards")
+def _ablations(flags: str = "") -> dict[str, str]:
+    return {f"without-{part}": f"--without {part} {flags}" for part in ("memory", "rewards")}
+
+
 ROWS = [
     Row(
         "rl2 ml10",
         60,
-        1,
+        3,
         {"train": (70, 87, "86.9"), "test": (30, 40, "35.8")},
-        _ABLATIONS,
-        "--split train --goals 5 --episodes 1",
+        _ablations("--split train --goals 5 --episodes 1")
+        | {engine: f"--engine {engine} --goals 8 --episodes 1" for engine in ("fast", "reference")},
     ),
-    Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, ("reference",)),
-    Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, _ABLATIONS),
+    Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, {"reference": "--engine reference"}),
+    Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, _ablations()),
 ]
 
 
@@ -72,9 +68,8 @@ def train(row: Row, seeds: list[int], scratch: Path) -> None:
 
 def check(row: Row) -> None:
     """On the shipped weights."""
-    for name in row.checks:
-        flags = f"{CHECKS[name]} {row.check_flags}".split()
-        result = _metarl("evaluate", str(row.folder), *flags, "--json")
+    for name, flags in row.checks.items():
+        result = _metarl("evaluate", str(row.folder), *flags.split(), "--json")
         (row.folder / f"check-{name}.json").write_text(result)
 
 
@@ -91,6 +86,7 @@ def scores(row: Row) -> list[list[str]]:
         rates = [100 * run.evaluations[split]["success_rate"] for run in runs]
         mean, each = statistics.mean(rates), ", ".join(f"{rate:.1f}" for rate in rates)
         met = verdict(mean >= least and minutes <= row.minutes)
+        met += f", on {len(runs)} of {row.seeds} seeds" * (len(runs) < row.seeds)
         found.append([*heading, split, f"**{mean:.1f}**", each, published, f"{least}, {aim}", met])
         heading = [""] * len(heading)
     return found
@@ -98,7 +94,7 @@ def scores(row: Row) -> list[list[str]]:
 
 def adaptation(row: Row) -> list[list[str]]:
     paths = [evaluation_path(row.folder, split) for split in reversed(row.targets)]
-    paths += [row.folder / f"check-{name}.json" for name in row.checks if name in _ABLATIONS]
+    paths += sorted(row.folder.glob("check-without-*.json"))
     lines = []
     for result in (json.loads(path.read_text()) for path in paths):
         protocol, curve = result["protocol"], result["adaptation_curve"]
