@@ -7,18 +7,15 @@ import argparse
 import json
 import shutil
 import statistics
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.results import BASELINES, run_metarl
 from benchmarks.tables import ROOT, verdict, write_table
 from metarl.experiment.run_directory import CONFIG, PROGRESS, evaluation_path
 from metarl.experiment.snapshots import Snapshots
 from metarl.reporting.reading import read_runs
-
-BASELINES = ROOT / "data/baselines"
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ ROWS = [
 def train(row: Row, seeds: list[int], scratch: Path) -> None:
     """As a sweep, so each seed has one core and its results don't depend on how many there are."""
     words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.targets]
-    _metarl("sweep", *words, "--log-dir", str(scratch))
+    run_metarl("sweep", *words, "--log-dir", str(scratch))
     for seed in seeds:
         run = scratch / row.folder.name / f"seed-{seed}"
         kept = row.folder / run.name if seed else row.folder
@@ -69,13 +66,8 @@ def train(row: Row, seeds: list[int], scratch: Path) -> None:
 def check(row: Row) -> None:
     """On the shipped weights."""
     for name, flags in row.checks.items():
-        result = _metarl("evaluate", str(row.folder), *flags.split(), "--json")
+        result = run_metarl("evaluate", str(row.folder), *flags.split(), "--json")
         (row.folder / f"check-{name}.json").write_text(result)
-
-
-def _metarl(*words: str) -> str:
-    command = [sys.executable, "-m", "metarl", *words]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def scores(row: Row) -> list[list[str]]:

@@ -58,10 +58,10 @@ EXPERIMENTS = [
 def run(experiment: Experiment, scratch: Path) -> None:
     directory, kept = scratch / experiment.name, BASELINES / experiment.name
     limit = ["--minutes", str(experiment.minutes)] if experiment.minutes else []
-    _metarl("train", *experiment.words.split(), *limit, *ONE_CORE, "--log-dir", str(directory))
+    run_metarl("train", *experiment.words.split(), *limit, *ONE_CORE, "--log-dir", str(directory))
     kept.mkdir(exist_ok=True)
     if experiment.figure:
-        result = json.loads(_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
+        result = json.loads(run_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
         if experiment.wrong_context:
             result["average_return_with_wrong_context"] = _wrong_context_return(directory)
         text = json.dumps(result, indent=2) + "\n"
@@ -71,7 +71,7 @@ def run(experiment: Experiment, scratch: Path) -> None:
     print(*map(line, rows(experiment)), sep="\n", flush=True)
 
 
-def _metarl(*words: str) -> str:
+def run_metarl(*words: str) -> str:
     command = [sys.executable, "-m", "metarl", *words]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 

@@ -50,6 +50,12 @@ class Settings:
         return {name: values[name] for name in cls.names() if name in values}
 
     @classmethod
+    def checked_among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that are given, as the settings spell them."""
+        given = cls.among(values)
+        return {name: value for name, value in vars(cls(**given)).items() if name in given}
+
+    @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         names = cls.names()
         return cls(**{require_choice("setting", key, names): values[key] for key in values})

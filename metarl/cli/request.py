@@ -73,8 +73,7 @@ def checked(request: Request) -> Request:
     _refuse_strays(request, _ALGORITHM_CONFIGS, ALGORITHMS[algorithm].config, algorithm)
     result = request | {"algorithm": algorithm, "benchmark": benchmark, "preset": preset}
     for settings in (*_RUN_SETTINGS, entry.options, ALGORITHMS[algorithm].config):
-        given = settings.among(request)
-        result |= {name: value for name, value in vars(settings(**given)).items() if name in given}
+        result |= settings.checked_among(request)
     return result
 
 

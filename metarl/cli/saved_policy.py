@@ -24,8 +24,7 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     directory = Path(arguments["run"]).expanduser()
     options: dict[str, Any] = {}
     for settings in BENCHMARK_OPTIONS:
-        given = settings.among(arguments)
-        options |= {name: value for name, value in vars(settings(**given)).items() if name in given}
+        options |= settings.checked_among(arguments)
     parse_epoch(arguments["from_epoch"], "best")
     require_trust(directory, read_config(directory), arguments["trust_code"])
     name = arguments["benchmark"] and find_benchmark(arguments["benchmark"])[0]

@@ -19,7 +19,6 @@ from metarl.errors import InputError, MetaRLError
 from metarl.experiment.config import SweepConfig
 from metarl.experiment.run_directory import locked
 from metarl.experiment.sweep import Job, run_jobs
-from metarl.tasks.catalog import imported_by
 
 _MOST_RUNS = 1000
 _LONGEST_NAME = 100
@@ -59,8 +58,7 @@ def run(arguments: dict[str, Any]) -> None:
         point = dict(zip(grid, values, strict=True))
         request = checked(one_core | shared | point | {"seed": seed})
         directory = folder / _name(request, point) / f"seed-{seed}"
-        trusted = bool(imported_by({"name": request["benchmark"], **request}))
-        jobs[directory] = Job(directory, request, trusted, config.evaluate)
+        jobs[directory] = Job(directory, request, config.evaluate)
     for job in jobs.values():
         job.require_same_request()
 
@@ -68,7 +66,7 @@ def run(arguments: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         failed = run_jobs(list(jobs.values()), config.jobs or max(available_cores() // cores, 1))
-        if logged := [str(job.directory) for job in jobs.values() if job.steps_logged()]:
+        if logged := [str(job.directory) for job in jobs.values() if job.last_row()]:
             report.write(compare(logged), folder / "report")
     if failed:
         raise MetaRLError(f"{failed} of {len(jobs)} runs failed; the same command tries them again")

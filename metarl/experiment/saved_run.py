@@ -139,16 +139,20 @@ def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> 
     """Built from the run's seed, so that its held-out goals stay held out."""
     own = algorithm.benchmark
     recipe = own._recipe or {}
-    if not name and not recipe and not options:
+    if not name and not recipe:  # a script built it, so it has no options
+        _require_options(own.name, options, known=[])
         return own
-    name, entry = find_benchmark(name or recipe["name"]) if name or recipe else (own.name, None)
-    for option in options:
-        if entry is None or option not in entry.options.names():
-            raise InputError(f"the benchmark {name} has no {option} to set")
-    assert entry is not None
+    name, entry = find_benchmark(name or recipe["name"])
+    _require_options(name, options, entry.options.names())
     same = name == recipe.get("name")
     if same and all(recipe[option] == value for option, value in options.items()):
         return own
     kept = {key: recipe[key] for key in recipe if same or key in MetaWorldOptions.names()}
     seed = recipe.get("seed", algorithm.seed)
     return make_benchmark(name, seed=seed, **entry.options.among(kept) | options)
+
+
+def _require_options(benchmark: str, options: dict[str, Any], known: list[str]) -> None:
+    for option in options:
+        if option not in known:
+            raise InputError(f"the benchmark {benchmark} has no {option} to set")

@@ -18,6 +18,7 @@ from metarl.experiment.run_directory import (
     CONFIG,
     SNAPSHOTS,
     evaluation_path,
+    needs_trust,
     read_config,
     reading_config,
     require_unused,
@@ -34,7 +35,6 @@ _LAUNCH_ONLY = ("minutes", "memory_gb", "sampler", "workers", "timeout", "ray_ad
 class Job:
     directory: Path
     request: dict[str, Any]
-    trusted: bool  # it imports the user's own code
     splits: Sequence[str]  # to evaluate in full at the end
 
     @property
@@ -57,14 +57,15 @@ class Job:
                     f"{after}; choose another --log-dir"
                 )
 
-    def steps_logged(self) -> int:
+    def last_row(self) -> dict[str, str]:
         header, rows = read_rows(self.directory)
-        return int(rows[-1][header.index("TotalEnvSteps")]) if rows else 0
+        return dict(zip(header, rows[-1], strict=True)) if rows else {}
 
     def is_trained(self) -> bool:
-        if not (steps := self.steps_logged()):
+        if not (row := self.last_row()):
             return False
-        config, epoch = read_config(self.directory), int(read_rows(self.directory)[1][-1][0])
+        config = read_config(self.directory)
+        epoch, steps = int(row["Epoch"]), int(row["TotalEnvSteps"])
         with reading_config(self.directory):
             total = config.get("total_steps", config["train"]["steps"])
             keeps_snapshots = config["snapshots"]["snapshot_mode"] != "none"
@@ -74,7 +75,8 @@ class Job:
 
     def commands(self) -> Iterator[list[str]]:
         """What is left to do. Each is worked out when the one before has finished."""
-        run, trust = str(self.directory.absolute()), ["--trust-code"] * self.trusted
+        run = str(self.directory.absolute())
+        trust = ["--trust-code"] * needs_trust({"name": self.request["benchmark"], **self.request})
         if not (self.directory / CONFIG).exists():
             self.directory.mkdir(parents=True, exist_ok=True)
             (self.directory / _REQUEST).write_text(json.dumps(self.request, indent=2) + "\n")
