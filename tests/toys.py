@@ -1,8 +1,12 @@
 """Tiny environments with known answers."""
 
+import tempfile
+import uuid
+from pathlib import Path
+
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from metarl import (
     Benchmark,
@@ -14,7 +18,11 @@ from metarl import (
     RL2Config,
     SetTaskSampler,
 )
+from metarl.evaluation.episode_file import EpisodeRecorder
 from metarl.experiment.recipes import ALGORITHMS
+
+IMITATORS = [name for name, entry in ALGORITHMS.items() if "demonstrations" in entry.config.names()]
+_FOLDER = tempfile.TemporaryDirectory()
 
 
 class Counter(gymnasium.Env):
@@ -60,6 +68,39 @@ class HiddenSide(gymnasium.Env):
         chosen = 1 if np.ravel(action)[0] > 0 else -1
         right = chosen == self.side
         return self.np_random.random(1, np.float32), float(right), False, False, {"success": right}
+
+
+class Side(HiddenSide):
+    def __init__(self, side):
+        super().__init__(discrete=True)
+        self.side = side
+
+
+class Bits(gymnasium.Env):
+    """Flip one bit a step until all match the goal (Andrychowicz et al. 2017, section 3.1)."""
+
+    def __init__(self, bits=8):
+        keys = ("achieved_goal", "desired_goal")
+        self.observation_space = Dict(dict.fromkeys(keys, MultiBinary(bits)))
+        self.action_space, self.max_episode_length = Discrete(bits), bits
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bits, self.goal = self.np_random.integers(2, size=(2, self.action_space.n))
+        return {"achieved_goal": self.bits.copy(), "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.bits[action] ^= 1
+        seen = {"achieved_goal": self.bits.copy(), "desired_goal": self.goal}
+        done = self.compute_terminated(self.bits, self.goal, {})
+        reward = self.compute_reward(self.bits, self.goal, {})
+        return seen, reward, done, False, {"is_success": done}
+
+    def compute_terminated(self, achieved, desired, info):
+        return bool((achieved == desired).all())
+
+    def compute_reward(self, achieved, desired, info):
+        return self.compute_terminated(achieved, desired, info) - 1.0
 
 
 def counter_spec(horizon):
@@ -141,5 +182,27 @@ def smoke(name, benchmark, seed=0, device="cpu", **overrides):
     """An algorithm with its smoke preset."""
     entry = ALGORITHMS[name]
     values = entry.preset(benchmark, "toy", "smoke")
-    values = {key: values[key] for key in values if key in entry.config.names()}
-    return entry.build(benchmark, entry.config(**values | overrides), seed, device)
+    values = entry.config.among(values) | overrides
+    if name in IMITATORS and "demonstrations" not in values:
+        values["demonstrations"] = str(Path(_FOLDER.name, f"{uuid.uuid4()}.npz"))
+        demonstrate(smoke("ppo", benchmark), values["demonstrations"])
+    return entry.build(benchmark, entry.config(**values), seed, device)
+
+
+def demonstrate(algorithm, path, episodes=4):
+    protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=episodes)
+    recorder = EpisodeRecorder(algorithm.benchmark.spec, episodes)
+    MetaEvaluator(algorithm.benchmark, split="train", protocol=protocol).evaluate(
+        algorithm.agent, LocalSampler(shards=1), listeners=[recorder]
+    )
+    with Path(path).open("wb") as file:
+        recorder.write(file)
+    return str(path)
+
+
+def toy_for(name):
+    """Two families if the algorithm takes as many, with actions of its kind."""
+    if name == "dqn":
+        return families_of(10, left=lambda: Side(-1), right=lambda: Side(1))
+    others = {} if name in IMITATORS else {"right": lambda: Target(1)}
+    return families_of(10, left=lambda: Target(-1), **others)

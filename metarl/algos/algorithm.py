@@ -10,6 +10,7 @@ from metarl.cores import torch_threads
 from metarl.errors import InputError
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.device import Mirror, choose_device
+from metarl.learners.relabeller import Relabeller
 from metarl.learners.replay import Replay
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
@@ -62,6 +63,7 @@ class Algorithm(ABC, Generic[Config]):
         self.device = choose_device(device)
         self._mirror = Mirror(self.device)
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
+        self._relabeller: Relabeller | None = None
         self.rng = generator(seed, self.name)
         with torch.random.fork_rng(devices=[]), torch_threads(1):
             torch.default_generator.manual_seed(draw_seed(self.rng))
@@ -70,6 +72,9 @@ class Algorithm(ABC, Generic[Config]):
     @abstractmethod
     def build(self) -> None:
         """Refuse what the algorithm can't do, then make `agent` and `learner`."""
+
+    def _prepare(self) -> None:
+        """Fetch what only a new run's training needs, so that opening a saved one doesn't."""
 
     @abstractmethod
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
@@ -85,6 +90,7 @@ class Algorithm(ABC, Generic[Config]):
             "learner": self.learner and self.learner.state_dict(),
             "tasks": self.benchmark.train.state_dict(),
             "rng": self.rng.bit_generator.state,
+            **({"relabeller": self._relabeller.state_dict()} if self._relabeller else {}),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -93,6 +99,8 @@ class Algorithm(ABC, Generic[Config]):
             self.learner.load_state_dict(state["learner"])
         self.benchmark.train.load_state_dict(state["tasks"])
         self.rng.bit_generator.state = state["rng"]
+        if self._relabeller:
+            self._relabeller.load_state_dict(state["relabeller"])
 
 
 def adaptation_statistics(before: Outcomes, after: Outcomes) -> dict[str, float]:

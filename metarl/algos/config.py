@@ -7,13 +7,28 @@ because older runs' config.json files don't have it.
 from dataclasses import dataclass
 
 from metarl.learners.config import (
+    AdversarialSettings,
     CriticSettings,
+    DQNSettings,
+    FIRLSettings,
+    HindsightSettings,
+    KFACSettings,
+    OffPolicySettings,
     PolicyGradientSettings,
     PPOSettings,
+    RMSpropSettings,
     SACSettings,
+    TD3Settings,
     TRPOSettings,
+    VIMESettings,
 )
-from metarl.nets.config import FeedForwardGaussianSettings, FeedForwardSettings, PolicyConfig
+from metarl.nets.config import (
+    CoreSettings,
+    FeedForwardGaussianSettings,
+    FeedForwardSettings,
+    ImageSettings,
+    PolicyConfig,
+)
 from metarl.settings import Settings, setting
 
 
@@ -39,11 +54,9 @@ class RL2Settings(CriticSettings, PolicyConfig, _Trials):
         "mirror half of the training trials, and shift all by about this many metres; 0 is off",
         low=0,
     )
-    chunk_length: int = setting(25, "time steps that a recurrent gradient flows back", low=1)
     critic: str = setting(
         "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")
     )
-    critic_sees_memory: bool = setting(False, "give the neural critic the policy's recurrent state")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +70,7 @@ class RL2TRPOConfig(RL2Settings, TRPOSettings, defaults={"max_kl": 0.02, "fisher
 
 
 @dataclass(frozen=True, kw_only=True)
-class MAMLSettings(PolicyGradientSettings, FeedForwardGaussianSettings, _Trials):
+class MAMLSettings(VIMESettings, PolicyGradientSettings, FeedForwardGaussianSettings, _Trials):
     episodes_per_step: int = setting(
         4, "episodes of each task before an inner step, and after the last", low=1, high=10_000
     )
@@ -108,9 +121,10 @@ class PEARLConfig(SACSettings, FeedForwardSettings, _Trials, defaults={"trials":
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiTaskSettings(FeedForwardSettings):
+class MultiTaskSettings(ImageSettings, FeedForwardSettings):
     slots_per_family: int = setting(4, "environments of each family", low=1, high=10_000)
     slot_steps: int = setting(500, "steps that each takes in a collection", low=1)
+    collections: int = setting(1, "collections in an epoch", low=1)
     task_input: str = setting(
         "one-hot", "how the policy is told its family", choices=("one-hot", "embedding", "none")
     )
@@ -119,25 +133,138 @@ class MultiTaskSettings(FeedForwardSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnPolicyMultiTaskSettings(CriticSettings, FeedForwardGaussianSettings, MultiTaskSettings):
-    pass
-
-
-_WIDE = {"policy_sizes": (192, 192)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class PPOConfig(OnPolicyMultiTaskSettings, PPOSettings, defaults=_WIDE):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class TRPOConfig(OnPolicyMultiTaskSettings, TRPOSettings, defaults=_WIDE | {"max_kl": 0.02}):
+class OnPolicyMultiTaskSettings(
+    CriticSettings,
+    CoreSettings,
+    FeedForwardGaussianSettings,
+    MultiTaskSettings,
+    defaults={"core": "mlp", "policy_sizes": (192, 192)},
+):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACConfig(SACSettings, MultiTaskSettings, defaults={"slots_per_family": 1, "slot_steps": 10}):
+class PPOConfig(VIMESettings, OnPolicyMultiTaskSettings, PPOSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TRPOConfig(VIMESettings, OnPolicyMultiTaskSettings, TRPOSettings, defaults={"max_kl": 0.02}):
+    pass
+
+
+_ONE_STEP_A_BATCH = {
+    "passes": 1,
+    "minibatches": 1,
+    "slots_per_family": 16,
+    "slot_steps": 20,
+    "collections": 10,
+    "policy_sizes": (64, 64),
+    "critic_sizes": (64, 64),
+    "activation": "tanh",
+    "final_learning_rate_scale": 0.0,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CConfig(
+    RMSpropSettings,
+    OnPolicyMultiTaskSettings,
+    defaults=_ONE_STEP_A_BATCH | {"learning_rate": 1e-3},
+):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ACKTRConfig(
+    KFACSettings, OnPolicyMultiTaskSettings, defaults=_ONE_STEP_A_BATCH | {"learning_rate": 0.25}
+):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicyMultiTaskSettings(
+    OffPolicySettings,
+    MultiTaskSettings,
+    defaults={"slots_per_family": 1, "slot_steps": 10, "collections": 200},
+):
     updates: int = setting(20, "gradient steps after each collection", low=1)
-    collections: int = setting(200, "collections in an epoch", low=1)
     warmup_steps: int = setting(5000, "steps before the first update", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACMultiTaskSettings(SACSettings, OffPolicyMultiTaskSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACConfig(HindsightSettings, SACMultiTaskSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Config(HindsightSettings, TD3Settings, OffPolicyMultiTaskSettings):
+    noise: str = setting(
+        "gaussian", "how actions are explored", choices=("gaussian", "ornstein-uhlenbeck")
+    )
+    noise_std: float = setting(
+        0.1, "spread of a step's new noise, with actions from -1 to 1", low=0
+    )
+    noise_decay: float = setting(
+        0.15, "share of Ornstein-Uhlenbeck noise that fades in a step", above=0, high=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGConfig(
+    TD3Config,
+    defaults={"critics": 1, "policy_delay": 1, "target_noise": 0.0, "noise": "ornstein-uhlenbeck"},
+):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNConfig(
+    HindsightSettings,
+    DQNSettings,
+    OffPolicyMultiTaskSettings,
+    defaults={"normalise_rewards": False, "reward_scale": 1.0, "batch_size": 64, "updates": 5},
+):
+    dueling: bool = setting(True, "value the state and the actions' advantages apart")
+    epsilon: float = setting(1.0, "the first chance of a random action", low=0, high=1)
+    final_epsilon: float = setting(0.04, "the last", low=0, high=1)
+    exploration_share: float = setting(0.2, "of the run, over which it falls", above=0, high=1)
+
+    def epsilon_at(self, progress: float) -> float:
+        fallen = min(progress / self.exploration_share, 1)
+        return self.epsilon + fallen * (self.final_epsilon - self.epsilon)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAILConfig(AdversarialSettings, OnPolicyMultiTaskSettings, PPOSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAILSACConfig(AdversarialSettings, SACMultiTaskSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AIRLConfig(AdversarialSettings, OnPolicyMultiTaskSettings, PPOSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class AIRLSACConfig(AdversarialSettings, SACMultiTaskSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class FIRLConfig(FIRLSettings, SACMultiTaskSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class FIRLPPOConfig(FIRLSettings, OnPolicyMultiTaskSettings, PPOSettings):
+    pass

@@ -7,6 +7,7 @@ from torch import nn
 from metarl.envs.spec import EnvSpec
 from metarl.learners.config import PolicyGradientSettings, PPOSettings, TRPOSettings
 from metarl.learners.trpo import STEPS_AT_ONCE
+from metarl.nets.images import ImageEncoder
 
 _FLOAT = 4
 # A step passes through a worker's tape, its reply, the joined batch and the learner's gathers.
@@ -22,7 +23,8 @@ class Footprint(NamedTuple):
 
 
 def batch_bytes(spec: EnvSpec, steps: int, extra_floats: int = 0) -> int:
-    floats = spec.observation_size + 3 * spec.action_size + spec.goal_size + 6 + extra_floats
+    observation = spec.observation_size // (_FLOAT if spec.image else 1)
+    floats = observation + 3 * spec.action_size + spec.goal_size + 6 + extra_floats
     return steps * floats * _FLOAT * _COPIES_OF_A_BATCH
 
 
@@ -31,11 +33,13 @@ def update_bytes(network: nn.Module, rows: float, copies: int = 1) -> int:
     weights = sum(tensor.numel() for tensor in network.parameters())
     # Every unit has a bias. Stacked networks keep theirs as [network, 1, unit].
     units = sum(t.numel() for t in network.parameters() if t.ndim == 1 or t.shape[-2] == 1)
+    units += sum(each.activations for each in network.modules() if isinstance(each, ImageEncoder))
     return int((rows * units + copies * weights) * _FLOAT * _COPIES_OF_A_LAYER)
 
 
 def rows_at_once(config: PolicyGradientSettings, steps: int) -> float:
-    if isinstance(config, PPOSettings):
-        return steps / config.minibatches
-    assert isinstance(config, TRPOSettings)
-    return max(min(steps, STEPS_AT_ONCE), 2 * config.fisher_share * steps)
+    if isinstance(config, TRPOSettings):
+        part = min(steps, config.steps_at_once or STEPS_AT_ONCE)
+        return max(part, 2 * config.fisher_share * steps)
+    rows = steps / config.minibatches if isinstance(config, PPOSettings) else steps
+    return rows / config.parts_of(rows)

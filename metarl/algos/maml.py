@@ -6,13 +6,15 @@ import torch
 
 from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
 from metarl.algos.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
+from metarl.algos.curiosity import add_vime
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.maml_agent import MAMLAgent
-from metarl.algos.requirements import require_batch_fits, require_scored_by_episode
+from metarl.algos.requirements import require_batch_fits, require_scored_by_episode, require_vectors
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.actor_critic import policy_optimiser
 from metarl.learners.device import moved
 from metarl.learners.meta_gradient import MetaBatch
+from metarl.learners.relabeller import Trajectories
 from metarl.learners.surrogate import Part, PolicyOptimiser
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
@@ -30,6 +32,7 @@ class MAML(Algorithm[MAMLSettings]):
     def build(self) -> None:
         config, spec = self.config, self.benchmark.spec
         require_scored_by_episode(self.name, self.benchmark)
+        require_vectors(self.name, self.benchmark)
         require_batch_fits(
             trials=config.trials,
             episodes_per_step=config.episodes_per_step,
@@ -39,6 +42,8 @@ class MAML(Algorithm[MAMLSettings]):
         self.agent = MAMLAgent(spec, config)
         self._policy = self._mirror.of(self.agent.policy)
         self.learner = policy_optimiser(self._policy, config)
+        if vime := add_vime(self, config, config.discount):
+            self.agent.curiosity = vime.curiosity
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         batches = self._collect(sampler)
@@ -46,6 +51,8 @@ class MAML(Algorithm[MAMLSettings]):
             statistics = self.learner.improve(self._meta_batch(batches), progress, self.rng)
         for batch in batches:
             self.agent.update_normaliser(batch.observations[batch.valid])
+        if self._relabeller:  # only now, because the update must repeat the workers' inner steps
+            statistics |= self._relabeller.learn(Trajectories.of(batches), self.rng)
 
         outcomes = [Outcomes.of(batch, self.config.episodes_per_step) for batch in batches]
         statistics |= adaptation_statistics(outcomes[0], outcomes[-1])

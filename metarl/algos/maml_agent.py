@@ -1,5 +1,6 @@
 """MAML's agent: a policy whose memory is a copy of its own weights."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,9 @@ from metarl.learners.meta_gradient import (
     stacked_weights,
     steps_by_task,
 )
+from metarl.learners.replay import Transitions
 from metarl.learners.surrogate import Part
+from metarl.learners.vime import Curiosity
 from metarl.nets.policy import Policy
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
@@ -28,6 +31,7 @@ class MAMLAgent(ObservingAgent):
         super().__init__(spec, config)
         self._config = config
         self.policy = Policy(self.input_size, spec, config.policy_config())
+        self.curiosity: Curiosity | None = None  # its bonus counts in every gradient step
 
     def initial_state(self, families: Sequence[str]) -> Memory:
         return _as_memory(stacked_weights(self.policy, len(families)))
@@ -47,6 +51,9 @@ class MAMLAgent(ObservingAgent):
         )
 
     def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Part:
+        if self.curiosity:
+            rewards = self.curiosity.rewards(Transitions.of(batch)) * batch.valid
+            batch = dataclasses.replace(batch, rewards=rewards)
         return steps_by_task(batch, self.inputs(batch.observations), trials, self._config)
 
 

@@ -1,4 +1,4 @@
-"""The agent of PPO, TRPO and SAC: a policy that may be told its family, and never adapts."""
+"""The agents that may be told their family, and never adapt."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.algos.config import MultiTaskSettings
+from metarl.algos.config import MultiTaskSettings, TD3Config
 from metarl.algos.observing import ObservingAgent
 from metarl.errors import InputError
+from metarl.nets.bounded import DeterministicPolicy
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning
+from metarl.nets.feed_forward import FeedForward
 from metarl.nets.policy import Policy
-from metarl.nets.soft import SquashedPolicy
 from metarl.sampling.agent import Memory
 from metarl.tasks.benchmark import Benchmark
 
-Network = TypeVar("Network", Policy, SquashedPolicy)
+Network = TypeVar("Network", bound=Policy | FeedForward)
 
 
 class MultiTaskAgent(ObservingAgent, Generic[Network]):
@@ -47,10 +48,7 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
-        inputs = self.inputs(observations)
-        if self._known.size:
-            inputs = torch.cat([inputs, torch.from_numpy(memory["family"])], dim=-1)
-        distributions = self.policy(inputs).numpy()
+        distributions = self.policy(self._told(memory, observations)).numpy()
         return self.policy.choose(distributions, rng), {"distribution": distributions}, memory
 
     def policy_inputs(self, observations: np.ndarray, families: Tensor) -> Tensor:
@@ -60,6 +58,69 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
             return inputs
         one_hots = torch.eye(self._known.size)[families].expand(*inputs.shape[:-1], -1)
         return torch.cat([inputs, one_hots], dim=-1)
+
+    def _told(self, memory: Memory, observations: np.ndarray) -> Tensor:
+        inputs = self.inputs(observations)
+        if not self._known.size:
+            return inputs
+        return torch.cat([inputs, torch.from_numpy(memory["family"])], dim=-1)
+
+
+class _EpisodicAgent(MultiTaskAgent[Network]):
+    """Memory also has a "state", which is zero when an episode begins."""
+
+    state_size: int
+
+    def initial_state(self, families: Sequence[str]) -> Memory:
+        state = np.zeros((len(families), self.state_size), np.float32)
+        return super().initial_state(families) | {"state": state}
+
+    def begin_episode(
+        self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
+    ) -> Memory:
+        return memory | {"state": np.where(starting[:, None], 0, memory["state"])}
+
+
+class RecurrentAgent(_EpisodicAgent[Policy]):
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        config: MultiTaskSettings,
+        make_policy: Callable[[int, Conditioning], Policy],
+    ) -> None:
+        super().__init__(benchmark, config, make_policy)
+        self.state_size = self.policy.state_size
+
+    def act(
+        self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
+        inputs = self._told(memory, observations)
+        distributions, state = self.policy.step(inputs, torch.from_numpy(memory["state"]))
+        extras = {"distribution": distributions.numpy(), "state": memory["state"]}
+        actions = self.policy.choose(extras["distribution"], rng)
+        return actions, extras, memory | {"state": state.numpy()}
+
+
+class NoisyAgent(_EpisodicAgent[DeterministicPolicy]):
+    """Its state is the exploration noise. The Gaussian kind is the one that fades at once."""
+
+    def __init__(self, benchmark: Benchmark, config: TD3Config) -> None:
+        spec = benchmark.spec
+        super().__init__(
+            benchmark, config, lambda inputs, told: DeterministicPolicy(inputs, spec, config, told)
+        )
+        self.state_size, self._std = spec.action_size, config.noise_std
+        self._kept = 0.0 if config.noise == "gaussian" else 1 - config.noise_decay
+
+    def act(
+        self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
+        actions = self.policy(self._told(memory, observations)).numpy()
+        if rng is not None:
+            fresh = self._std * rng.standard_normal(actions.shape, np.float32)
+            memory = memory | {"state": self._kept * memory["state"] + fresh}
+            actions = actions + memory["state"]
+        return self.policy.choose(actions, rng), {}, memory
 
 
 def _conditioning(benchmark: Benchmark, config: MultiTaskSettings) -> Conditioning:

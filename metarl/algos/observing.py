@@ -22,7 +22,8 @@ class ObservingAgent(Agent):
         self._hidden = [start + part for start in hidden for part in range(4)]
         self._starts = spec.positions if config.offsets else ()
         self.input_size = spec.observation_size + extra_inputs + offsets_size(len(self._starts))
-        self.normaliser = RunningNormaliser(self.input_size) if config.normalise_inputs else None
+        normalises = config.normalise_inputs and not spec.image  # a network scales its own pixels
+        self.normaliser = RunningNormaliser(self.input_size) if normalises else None
 
     def positions(self, observations: np.ndarray) -> list[np.ndarray]:
         return [observations[..., start : start + 3] for start in self._starts]
@@ -39,7 +40,12 @@ class ObservingAgent(Agent):
 
     def inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
         raw = self.raw_inputs(observations, *extras)
-        return raw if self.normaliser is None else self.normaliser(raw)
+        if self.normaliser is None:
+            return raw
+        inputs = self.normaliser(raw)
+        if mask := self.spec.action_mask:
+            inputs[..., mask] = raw[..., mask]
+        return inputs
 
     def update_normaliser(self, observations: np.ndarray, *extras: np.ndarray) -> None:
         """Take in [row, ...]. An on-policy learner must first see them as the policy saw them."""

@@ -1,101 +1,107 @@
-"""PPO and TRPO, on one task or on many."""
+"""PPO, TRPO, A2C and ACKTR, on one task or on many. They differ in their config alone."""
 
-from typing import Any
+import statistics
+from typing import ClassVar
 
 import numpy as np
 import torch
 
-from metarl.algos.algorithm import Algorithm, EpochResult
-from metarl.algos.config import OnPolicyMultiTaskSettings, PPOConfig, TRPOConfig
+from metarl.algos import config as configs
+from metarl.algos.curiosity import add_vime
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
-from metarl.algos.multitask_agent import MultiTaskAgent
-from metarl.algos.requirements import require_batch_fits, require_scored_by_episode
-from metarl.algos.stream import Stream
+from metarl.algos.multitask_agent import MultiTaskAgent, RecurrentAgent
+from metarl.algos.streaming import Streaming
 from metarl.learners.actor_critic import ActorCritic
+from metarl.learners.config import VIMESettings
 from metarl.learners.critics import NeuralCritic
 from metarl.learners.experience import Experience, Situations
 from metarl.nets.policy import Policy
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.sampler import Sampler
 
 
-class _OnPolicy(Algorithm[OnPolicyMultiTaskSettings]):
+class OnPolicy(Streaming[configs.OnPolicyMultiTaskSettings]):
+    config_type: ClassVar[type]
     agent: MultiTaskAgent[Policy]
     learner: ActorCritic
 
     def build(self) -> None:
-        config, benchmark, spec = self.config, self.benchmark, self.benchmark.spec
-        families = len(benchmark.train.families)
-        require_scored_by_episode(self.name, benchmark)
-        require_batch_fits(
-            families=families,
-            slots_per_family=config.slots_per_family,
-            slot_steps=config.slot_steps,
-        )
-        self._stream = Stream(benchmark.train, families * config.slots_per_family)
-        self.agent = MultiTaskAgent(
-            benchmark,
+        super().build()
+        config, spec = self.config, self.benchmark.spec
+        self.agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
+            self.benchmark,
             config,
             lambda inputs, told: Policy(inputs, spec, config.policy_config(), told),
         )
+        policy = self.agent.policy
         critic = NeuralCritic(
             config,
             inputs=self.agent.policy_input_size,
-            states=0,
+            images=policy.images,
+            states=policy.state_size * config.critic_sees_memory,
             goals=spec.goal_size,
-            families=families,
+            families=self._families,
             span=spec.max_episode_length,
             device=self.device,
         )
-        self.learner = ActorCritic(self._mirror.of(self.agent.policy), critic, config)
-
-    def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
-        batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self.rng)
-        with self._mirror.learning():
-            statistics = self.learner.update(self._experience(batch), progress, self.rng)
-        self.agent.update_normaliser(batch.observations[batch.valid])
-        return EpochResult(batch.n_steps, self._stream.take_outcomes(), statistics)
+        self.learner = ActorCritic(self._mirror.of(policy), critic, config, config.chunk_length)
+        self._records: list[dict[str, float]] = []
+        if isinstance(config, VIMESettings):
+            add_vime(self, config, config.discount)
 
     def footprint(self) -> Footprint:
-        config, agent = self.config, self.agent
-        families = len(self.benchmark.train.families)
-        slots = families * config.slots_per_family
-        steps = slots * config.slot_steps
-        update = update_bytes(agent, rows_at_once(config, steps))
-        return Footprint(slots, batch_bytes(agent.spec, steps, families), update)
+        agent, steps = self.agent, self._slots * self.config.slot_steps
+        batch = batch_bytes(agent.spec, steps, self._families + agent.policy.state_size)
+        return Footprint(self._slots, batch, update_bytes(agent, rows_at_once(self.config, steps)))
 
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"stream": self._stream.state_dict()}
+    def _learn(self, batch: EpisodeBatch, progress: float) -> None:
+        experience = self._experience(self._relabelled(batch))
+        with self._mirror.learning():
+            self._records.append(self.learner.update(experience, progress, self.rng))
+        self.agent.update_normaliser(batch.observations[batch.valid])
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._stream.load_state_dict(state["stream"])
+    def _take_statistics(self) -> dict[str, float]:
+        records, self._records = self._records, []
+        return {name: statistics.fmean(each[name] for each in records) for name in records[0]}
 
     def _experience(self, batch: EpisodeBatch) -> Experience:
         ends = batch.done
         ends[:, -1] = True  # the critic stands in for the rest of an episode that is under way
-        families = torch.tensor(self.benchmark.train.family_indices(batch.families))[:, None]
+        families = torch.from_numpy(self._families_of(batch))[:, None]
+        states = batch.agent_infos.get("state", np.empty((*ends.shape, 0), np.float32))
         situations = Situations(
             inputs=self.agent.policy_inputs(batch.observations, families),
-            states=torch.empty(*ends.shape, 0),
+            states=torch.from_numpy(states),
             goals=torch.from_numpy(batch.env_infos["goal"]),
             families=families.expand(ends.shape),
             steps=torch.from_numpy(batch.episode_steps),
         )
-        return Experience.of(batch, situations, ends, self._after)
+        return Experience.of(batch, situations, ends, self._after, episodes_reset=True)
 
+    @torch.no_grad()
     def _after(
         self, batch: EpisodeBatch, cuts: np.ndarray, before: Situations
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        inputs = self.agent.policy_inputs(batch.next_observations[cuts], before.families)
-        return inputs, before.states
+        agent, states = self.agent, before.states
+        if agent.policy.state_size and len(states):
+            _, states = agent.policy.step(before.inputs, states)
+        return agent.policy_inputs(batch.next_observations[cuts], before.families), states
 
 
-class PPO(_OnPolicy):
+class PPO(OnPolicy):
     name = "ppo"
-    config_type = PPOConfig
+    config_type = configs.PPOConfig
 
 
-class TRPO(_OnPolicy):
+class TRPO(OnPolicy):
     name = "trpo"
-    config_type = TRPOConfig
+    config_type = configs.TRPOConfig
+
+
+class A2C(OnPolicy):
+    name = "a2c"
+    config_type = configs.A2CConfig
+
+
+class ACKTR(OnPolicy):
+    name = "acktr"
+    config_type = configs.ACKTRConfig

@@ -11,10 +11,11 @@ from metarl.algos.algorithm import Algorithm, EpochResult, adaptation_statistics
 from metarl.algos.config import PEARLConfig
 from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.pearl_agent import PEARLAgent
-from metarl.algos.requirements import require_batch_fits, require_bounded_actions
+from metarl.algos.requirements import require_batch_fits, require_bounded_actions, require_vectors
 from metarl.evaluation.outcomes import Outcomes
+from metarl.learners.off_policy import ReplayBatch
 from metarl.learners.replay import Replay
-from metarl.learners.sac import SoftActorCritic, SoftBatch
+from metarl.learners.sac import SoftActorCritic
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import Drawn, draw_tasks
@@ -31,6 +32,7 @@ class PEARL(Algorithm[PEARLConfig]):
     def build(self) -> None:
         config, spec, source = self.config, self.benchmark.spec, self.benchmark.train
         require_bounded_actions(self.name, self.benchmark, instead="rl2")
+        require_vectors(self.name, self.benchmark)
         require_batch_fits(
             trials=config.trials,
             episodes=config.prior_episodes + config.posterior_episodes,
@@ -58,6 +60,7 @@ class PEARL(Algorithm[PEARLConfig]):
             self._pool.draw()
         families = np.array(self.benchmark.train.family_indices(t.family for t in self._pool.tasks))
         batches = self._collect(sampler, families)
+        self.learner.learning_rate = self.config.learning_rate_at(progress)
         with self._mirror.learning():
             divergences = [self._update(families) for _ in range(self.config.updates)]
 
@@ -129,6 +132,6 @@ class PEARL(Algorithm[PEARLConfig]):
             for observations in (steps.observations, steps.next_observations)
         )
         divergence = belief.divergence_from_prior().mean()
-        batch = SoftBatch.of(steps, inputs, next_inputs, families[tasks], agent.policy)
+        batch = ReplayBatch.of(steps, inputs, next_inputs, families[tasks], agent.policy)
         self.learner.update(batch, rng, penalty=config.kl_weight * divergence)
         return divergence.item()

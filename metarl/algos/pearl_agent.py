@@ -10,9 +10,9 @@ from metarl.algos.config import PEARLConfig
 from metarl.algos.observing import ObservingAgent
 from metarl.envs.spec import EnvSpec
 from metarl.learners.replay import Transitions
+from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.context import Belief, ContextEncoder
 from metarl.nets.normaliser import RunningNormaliser
-from metarl.nets.soft import SquashedPolicy
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
@@ -60,7 +60,7 @@ class PEARLAgent(ObservingAgent):
         """Rewards are raw: scaling them by family would tell the policy which one it is in."""
         parts = [
             self.raw_inputs(transitions.observations),
-            self.policy.unit_actions(transitions.actions),
+            self.policy.learner_actions(transitions.actions),
             torch.from_numpy(transitions.rewards).float()[..., None],
         ]
         if self._sees_next:

@@ -31,3 +31,16 @@ def require_scored_by_episode(algorithm: str, benchmark: Benchmark) -> None:
             f"{benchmark.name} scores what an agent learns from one episode to the next, which "
             f"{algorithm} can't do; try rl2"
         )
+
+
+def require_discrete_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:
+    if not benchmark.spec.discrete:
+        raise InputError(
+            f"{algorithm} needs discrete actions, but {benchmark.name} has "
+            f"{benchmark.spec.action_space}; try {instead}"
+        )
+
+
+def require_vectors(what: str, benchmark: Benchmark) -> None:
+    if benchmark.spec.image:
+        raise InputError(f"{what} can't read images, which {benchmark.name} observes")

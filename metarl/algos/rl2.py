@@ -8,7 +8,7 @@ import torch
 from metarl.algos.algorithm import Algorithm, EpochResult
 from metarl.algos.config import RL2Config, RL2Settings, RL2TRPOConfig
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
-from metarl.algos.requirements import require_batch_fits
+from metarl.algos.requirements import require_batch_fits, require_vectors
 from metarl.algos.rl2_agent import RL2Agent
 from metarl.envs.gym_slots import simulator_of
 from metarl.learners.actor_critic import ActorCritic
@@ -59,17 +59,20 @@ class RL2(Algorithm[RL2Settings]):
         config, agent = self.config, self.agent
         steps = config.trials * config.episodes_per_trial * agent.spec.max_episode_length
         stored = agent.policy.state_size + agent.input_size - agent.spec.observation_size
+        stored += agent.input_size * bool(agent.spec.image)  # joined to feedback, pixels are floats
         update = update_bytes(agent, rows_at_once(config, steps))
         return Footprint(config.trials, batch_bytes(agent.spec, steps, stored), update)
 
     def _critic(self) -> Critic:
         config, spec = self.config, self.benchmark.spec
         if config.critic == "linear":
+            require_vectors("the linear critic", self.benchmark)
             return LinearFeatureBaseline(config.discount)
         episodes = config.episodes_per_trial if config.credit_across_episodes else 1
         return NeuralCritic(
             config,
             inputs=self.agent.input_size,
+            images=self.agent.policy.images,
             states=self.agent.policy.state_size * config.critic_sees_memory,
             goals=self._goals(np.zeros(spec.observation_size), np.zeros(spec.goal_size)).size,
             families=len(self.benchmark.train.families),

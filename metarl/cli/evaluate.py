@@ -47,7 +47,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         parser,
         "protocol (default: the benchmark's)",
         EvaluationProtocol,
-        only=("goals", "adaptation_episodes", "adaptation_steps", "episodes"),
+        only=("goals", "adaptation_episodes", "adaptation_steps", "episodes", "sampled_actions"),
         show_defaults=False,
     )
     add_benchmark(parser)

@@ -22,12 +22,12 @@ def run(arguments: dict[str, Any]) -> None:
         return
     print("Algorithms:")
     for name, algorithm in ALGORITHMS.items():
-        print(f"  {name:14}{algorithm.summary}")
+        print(f"  {name:19}{algorithm.summary}")
     print("\nBenchmarks:")
     for name, benchmark in BENCHMARKS.items():
         spelling = f"{name}:FAMILY" if name in ONE_FAMILY_SUITES else name
-        print(f"  {spelling:14}{benchmark.summary}")
-    print(f"  {'GYMNASIUM-ID':14}{EXTERNAL.summary}")
-    print(f"  {'MODULE:NAME':14}your own benchmark or environment, from the current folder too")
+        print(f"  {spelling:19}{benchmark.summary}")
+    print(f"  {'GYMNASIUM-ID':19}{EXTERNAL.summary}")
+    print(f"  {'MODULE:NAME':19}your own benchmark or environment, from the current folder too")
     print(f"\nTask samplers: {', '.join(TASK_SAMPLERS)}, or your own as MODULE:NAME")
     print("\nFAMILY is a name such as reach-v3; `metarl list --families` shows all 50.")

@@ -39,7 +39,7 @@ def run(arguments: dict[str, Any]) -> None:
         options = entry.options.among(request)
         return make_benchmark(name, seed=request.get("benchmark_seed", seed), **options)
 
-    one_task = entry is EXTERNAL and kind_of(benchmark()) == "gymnasium"
+    one_task = entry.kind == EXTERNAL.kind and kind_of(benchmark()) == "gymnasium"
     sampling = SamplerConfig.among(request)
     in_process = one_task or ALGORITHMS[request["algorithm"]].samples_in_process
     if in_process and "workers" not in sampling:
@@ -58,6 +58,7 @@ def run(arguments: dict[str, Any]) -> None:
         outputs = load_outputs(arguments)
         if not context:
             require_memory(algorithm, sampler, train.memory_gb)  # or leave no folder
+            algorithm._prepare()
             folder = re.sub("[:/]", "-", f"{algorithm.name}-{name}-seed{seed}")
             context = ExperimentContext(new_log_dir(folder), **snapshots)
         with logging_to(outputs, context.log_dir):

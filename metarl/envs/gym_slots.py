@@ -57,11 +57,11 @@ class GymSlots(Slots):
         self._allocate()
 
     def _allocate(self) -> None:
-        tasks = self._tasks
-        self._observations = np.zeros((len(tasks), self._spec.observation_size), np.float32)
+        tasks, spec = self._tasks, self._spec
+        self._observations = np.zeros((len(tasks), spec.observation_size), spec.observation_dtype)
         self._steps = np.zeros(len(tasks), int)
         self._seeds = [0] * len(tasks)
-        space: Any = self._spec.action_space
+        space: Any = spec.action_space
         self._played = np.zeros((len(tasks), 1, *space.shape), space.dtype)  # [slot, time, ...]
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:

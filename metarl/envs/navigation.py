@@ -1,4 +1,4 @@
-"""2D navigation (Finn et al. 2017, section 5.3)."""
+"""2D navigation (Finn et al. 2017, section 5.3), and a form with sparse rewards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,14 @@ def navigation_spec(horizon: int) -> EnvSpec:
 class NavigationSimulator(Simulator):
     def open(self, spec: EnvSpec) -> Slots:
         return NavigationSlots(spec.max_episode_length)
+
+
+@dataclass(frozen=True)
+class SparseNavigationSimulator(Simulator):
+    radius: float
+
+    def open(self, spec: EnvSpec) -> Slots:
+        return SparseNavigationSlots(spec.max_episode_length, self.radius)
 
 
 class NavigationSlots(ArraySlots):
@@ -51,4 +59,19 @@ class NavigationSlots(ArraySlots):
             truncated=self.steps >= self._horizon,
             successes=arrived,
             goals=self._goals.astype(np.float32),
+        )
+
+
+class SparseNavigationSlots(NavigationSlots):
+    """Each step near the goal pays 1, and only the time limit ends an episode."""
+
+    def __init__(self, horizon: int, radius: float) -> None:
+        super().__init__(horizon)
+        self._radius = radius
+
+    def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
+        dense = super().step(actions, active, rng)
+        near = -dense.rewards < self._radius
+        return dense._replace(
+            rewards=near.astype(float), terminated=np.zeros_like(near), successes=near
         )

@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 
 class Slots(ABC):
-    """Environments side by side. Returned arrays are the caller's; observations are float32."""
+    """Environments side by side. Returned arrays are the caller's; observations are flat."""
 
     @abstractmethod
     def set_tasks(self, tasks: Sequence[Task]) -> None:

@@ -31,6 +31,7 @@ class _Round(NamedTuple):
     phase: str
     width: int  # episodes that a trial plays at once
     adapting: bool
+    sampled: bool
 
 
 class MetaEvaluator:
@@ -91,7 +92,8 @@ class MetaEvaluator:
 
         rounds, before = _rounds(protocol, agent), None
         if self._plays_before(protocol):  # on a stream of its own, so that it changes no score
-            before = play([_Round("before", 1, adapting=False)], "before adaptation")
+            unadapted = rounds[-1]._replace(phase="before")
+            before = play([unadapted], "before adaptation")
         return Evaluation(protocol, play(rounds, "evaluation actions"), before)
 
     def _plays_before(self, protocol: EvaluationProtocol) -> bool:
@@ -109,12 +111,12 @@ def _play_wave(
     listeners: Sequence[Listener],
 ) -> Outcomes:
     shards, episodes = sampler.start(agent, [tasks[trial] for trial in trials], rng), []
-    for phase, width, adapting in rounds:
+    for phase, width, adapting, sampled in rounds:
         batch, after = sampler.collect(
             agent,
             shards,
             width=width,
-            deterministic=not adapting,
+            deterministic=not sampled,
             adapt=adapting,
             agent_infos=False,
         )
@@ -136,8 +138,10 @@ def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[_Round]:
             f"a gradient step's episodes are played side by side, so adaptation_episodes must be "
             f"at most {_MOST_EPISODES_AT_ONCE}; got {width}"
         )
-    unscored = [_Round("adaptation", width, adapting=True)] * (protocol.unscored_episodes // width)
-    return unscored + [_Round("scored", 1, adapting=protocol.whole_trial)] * protocol.episodes
+    unscored = _Round("adaptation", width, adapting=True, sampled=True)
+    sampled = protocol.whole_trial or protocol.sampled_actions
+    scored = _Round("scored", 1, adapting=protocol.whole_trial, sampled=sampled)
+    return [unscored] * (protocol.unscored_episodes // width) + [scored] * protocol.episodes
 
 
 def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tuple[str, ...]:

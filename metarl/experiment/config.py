@@ -19,6 +19,9 @@ class TrainConfig(Settings):
         5_000_000, "environment steps to train for, which schedules span; presets set it", low=1
     )
     minutes: float | None = setting(None, "stop at the first epoch's end after this", above=0)
+    target_return: float | None = setting(
+        None, "finish once the average return on training tasks reaches this"
+    )
     threads: int | None = setting(
         None, "the learner's threads (default: one a core)", low=1, high=1024
     )

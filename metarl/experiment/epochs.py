@@ -6,14 +6,17 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from metarl.algos.algorithm import Algorithm
 from metarl.errors import DivergenceError
+from metarl.experiment.config import TrainConfig
 from metarl.experiment.interrupts import Interrupts
 from metarl.experiment.monitor import Monitor
+from metarl.experiment.run_directory import read_config, write_config
 from metarl.experiment.run_log import RunLog
 from metarl.experiment.snapshots import Snapshots
 from metarl.learners.optimiser import require_finite
@@ -28,6 +31,7 @@ class Position:
     steps: int = 0
     seconds: float = 0.0
     best: dict[str, Any] | None = None  # the "agent" with the highest "score", and when it was
+    reached_target: bool = False  # so a resume to a new total ignores it
 
     @classmethod
     def of(cls, snapshot: dict[str, Any]) -> "Position":
@@ -43,22 +47,31 @@ class EpochLoop:
     position: Position
     schedule_steps: int  # the total at the first launch, which schedules go on following
 
-    def run(self, sampler: Sampler, log: RunLog, total_steps: int, minutes: float | None) -> None:
-        position, began = self.position, time.perf_counter()
+    def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
+        position, began, total_steps = self.position, time.perf_counter(), config.steps
+        target = None if position.reached_target else config.target_return
         seconds_before, stopping = position.seconds, False
         with Interrupts() as interrupts:
             while not stopping:
-                steps, row = self._train(sampler, total_steps)
+                steps, row = self._train(sampler, total_steps, target)
+                reached = _reaches(target, self.monitor.training_score(row))
+                total_steps = steps if reached else total_steps
                 elapsed = time.perf_counter() - began
-                stopping = steps >= total_steps or elapsed >= 60 * (minutes or math.inf)
+                stopping = steps >= total_steps or elapsed >= 60 * (config.minutes or math.inf)
                 with interrupts.held():
                     position.epoch, position.steps = position.epoch + 1, steps
                     position.seconds = seconds_before + elapsed
+                    if reached:  # as the run's total, so that `resume` and `sweep` see it finished
+                        position.reached_target = True
+                        write_config(directory, read_config(directory) | {"total_steps": steps})
                     self._record(row, log, final=stopping)
         verb = "Finished" if steps >= total_steps else "Reached the time limit after"
+        verb = "Reached the target return after" if reached else verb
         log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
 
-    def _train(self, sampler: Sampler, total_steps: int) -> tuple[int, dict[str, float]]:
+    def _train(
+        self, sampler: Sampler, total_steps: int, target: float | None
+    ) -> tuple[int, dict[str, float]]:
         """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
         algorithm, steps_before = self.algorithm, self.position.steps
         began, sampled_before = time.perf_counter(), sampler.seconds
@@ -72,11 +85,13 @@ class EpochLoop:
             algorithm.benchmark.train.update(result.outcomes.by_task())
         trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
         steps = steps_before + result.steps
-        due = steps >= total_steps or self.monitor.is_due(steps_before, steps)
-        evaluated = self.monitor.evaluate(sampler) if due else {}
         whole_trial = algorithm.benchmark.protocol.whole_trial
+        played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
+        due = steps >= total_steps or self.monitor.is_due(steps_before, steps)
+        promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
+        evaluated = self.monitor.evaluate(sampler) if due or promising else {}
         return steps, {
-            **(result.outcomes.columns("", whole_trial) if result.outcomes else {}),
+            **played,
             **{f"Learner/{name}": value for name, value in result.statistics.items()},
             "Time/Sampling": sampling,
             "Time/Learning": trained - began - sampling,
@@ -97,6 +112,10 @@ class EpochLoop:
             position.best = {"score": score, "agent": agent, **when}
         state = vars(position) | {"algorithm": algorithm.state_dict()}
         self.snapshots.save(position.epoch, state, algorithm.replays, final=final)
+
+
+def _reaches(target: float | None, score: list[float] | None) -> bool:
+    return target is not None and score is not None and score[-1] >= target
 
 
 def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None:

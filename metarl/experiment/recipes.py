@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from metarl.algos import config
 from metarl.experiment.config import DeviceConfig, SeedConfig, TrainConfig
 from metarl.experiment.presets import Preset
+from metarl.experiment.presets.imitation import over_ppo, over_sac
 from metarl.experiment.presets.maml import maml
-from metarl.experiment.presets.multitask import on_policy, ppo, sac
+from metarl.experiment.presets.off_policy import dqn, sac, td3
+from metarl.experiment.presets.on_policy import a2c, on_policy, ppo
 from metarl.experiment.presets.pearl import pearl
 from metarl.experiment.presets.rl2 import rl2
 from metarl.settings import Settings
@@ -74,12 +76,83 @@ ALGORITHMS = {
         on_policy,
         "metarl.algos.on_policy:TRPO",
     ),
+    "a2c": Entry(
+        "advantage actor-critic: one RMSprop step on each small batch",
+        config.A2CConfig,
+        a2c,
+        "metarl.algos.on_policy:A2C",
+        samples_in_process=True,
+    ),
+    "acktr": Entry(
+        "the same, with K-FAC's natural gradient",
+        config.ACKTRConfig,
+        a2c,
+        "metarl.algos.on_policy:ACKTR",
+        samples_in_process=True,
+    ),
     "sac": Entry(
         "soft actor-critic, on one task or many; continuous actions only",
         config.SACConfig,
         sac,
         "metarl.algos.sac:SAC",
         samples_in_process=True,
+    ),
+    "td3": Entry(
+        "a deterministic policy with twin critics; continuous actions only",
+        config.TD3Config,
+        td3,
+        "metarl.algos.td3:TD3",
+        samples_in_process=True,
+    ),
+    "ddpg": Entry(
+        "the same, with one critic and no delay",
+        config.DDPGConfig,
+        td3,
+        "metarl.algos.td3:DDPG",
+        samples_in_process=True,
+    ),
+    "dqn": Entry(
+        "deep Q-learning; discrete actions only",
+        config.DQNConfig,
+        dqn,
+        "metarl.algos.dqn:DQN",
+        samples_in_process=True,
+    ),
+    "gail": Entry(
+        "adversarial imitation of --demonstrations, over PPO",
+        config.GAILConfig,
+        over_ppo,
+        "metarl.algos.imitation:GAIL",
+    ),
+    "gail-sac": Entry(
+        "the same, over SAC",
+        config.GAILSACConfig,
+        over_sac,
+        "metarl.algos.imitation:GAILSAC",
+        samples_in_process=True,
+    ),
+    "airl": Entry(
+        "adversarial inverse RL from --demonstrations, over PPO",
+        config.AIRLConfig,
+        over_ppo,
+        "metarl.algos.imitation:AIRL",
+    ),
+    "airl-sac": Entry(
+        "the same, over SAC",
+        config.AIRLSACConfig,
+        over_sac,
+        "metarl.algos.imitation:AIRLSAC",
+        samples_in_process=True,
+    ),
+    "f-irl": Entry(
+        "inverse RL that matches the states of --demonstrations, over SAC",
+        config.FIRLConfig,
+        over_sac,
+        "metarl.algos.imitation:FIRL",
+        samples_in_process=True,
+    ),
+    "f-irl-ppo": Entry(
+        "the same, over PPO", config.FIRLPPOConfig, over_ppo, "metarl.algos.imitation:FIRLPPO"
     ),
 }
 

@@ -55,6 +55,7 @@ class Trainer:
         config = dataclasses.replace(config, threads=config.threads or available_cores())
         monitor = Monitor(algorithm, config)
         require_memory(algorithm, sampler, config.memory_gb)
+        algorithm._prepare()
         settings = {
             "train": dataclasses.asdict(config),
             "sampler": {"shards": sampler.shards},
@@ -161,10 +162,11 @@ def _run(
     log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *lines, *notes]))
     with contextlib.closing(log), torch_threads(config.threads or available_cores()):
         try:
-            loop.run(sampler, log, config.steps, config.minutes)
+            loop.run(sampler, log, config, directory)
         finally:
             saved = loop.snapshots.epochs()
-            finished = loop.position.steps >= config.steps and saved[-1:] == [loop.position.epoch]
+            total = min(config.steps, read_config(directory).get("total_steps", config.steps))
+            finished = loop.position.steps >= total and saved[-1:] == [loop.position.epoch]
             if not finished and (saved or loop.position.epoch < 0):
                 trust = ["--trust-code"] * run_directory.needs_trust(benchmark._recipe)
                 command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])

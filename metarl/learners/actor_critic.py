@@ -1,4 +1,4 @@
-"""An on-policy update: advantages from a critic, then a step of PPO or TRPO."""
+"""An on-policy update: advantages from a critic, then a step of the policy's optimiser."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metarl.learners.a2c import A2COptimiser
 from metarl.learners.advantages import generalised_advantages, standardised_by_group
 from metarl.learners.chunks import Chunks
-from metarl.learners.config import CriticSettings, PolicyGradientSettings, PPOSettings, TRPOSettings
+from metarl.learners.config import (
+    CriticSettings,
+    DescentSettings,
+    PolicyGradientSettings,
+    PPOSettings,
+    TRPOSettings,
+)
 from metarl.learners.critics import Critic
 from metarl.learners.device import device_of
 from metarl.learners.experience import Experience
@@ -23,8 +30,10 @@ def policy_optimiser(policy: Policy, config: PolicyGradientSettings) -> PolicyOp
     """The one whose settings `config` has."""
     if isinstance(config, PPOSettings):
         return PPOOptimiser(policy, config)
-    assert isinstance(config, TRPOSettings)
-    return TRPOOptimiser(policy, config)
+    if isinstance(config, TRPOSettings):
+        return TRPOOptimiser(policy, config)
+    assert isinstance(config, DescentSettings)
+    return A2COptimiser(policy, config)
 
 
 class ChunkedBatch(PolicyBatch):
@@ -36,6 +45,7 @@ class ChunkedBatch(PolicyBatch):
             experience.valid,
             experience.situations.states,
             chunk_length if policy.state_size else 1,
+            experience.resets,
             inputs=experience.situations.inputs,
             actions=experience.actions,
             distributions=experience.distributions,
@@ -46,8 +56,8 @@ class ChunkedBatch(PolicyBatch):
     def distributions(self, part: Part, *, second_order: bool = False) -> Tensor:
         return self._policy(part["inputs"], part["states"], second_order=second_order)
 
-    def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
-        return self._chunks.minibatches(count, lanes, rng)
+    def minibatches(self, count: int, parts: int, rng: np.random.Generator) -> Iterator[list[Part]]:
+        return self._chunks.minibatches(count, parts, rng)
 
     def sample(self, share: float, rng: np.random.Generator) -> Part:
         return self._chunks.sample(share, rng)

@@ -11,36 +11,46 @@ from metarl.learners.surrogate import Part
 
 
 def shuffled_parts(
-    size: int, minibatches: int, lanes: int, rng: np.random.Generator, device: torch.device
+    size: int, minibatches: int, parts: int, rng: np.random.Generator, device: torch.device
 ) -> list[tuple[Tensor, ...]]:
-    """One pass over `size` indices: for each minibatch, each lane's share. None is empty."""
+    """One pass over `size` indices: for each minibatch, its `parts`. None is empty."""
     order = torch.from_numpy(rng.permutation(size)).to(device)
     return [
-        minibatch.tensor_split(min(lanes, len(minibatch)))
+        minibatch.tensor_split(min(parts, len(minibatch)))
         for minibatch in order.tensor_split(min(minibatches, size))
     ]
 
 
 class Chunks:
-    """Cuts [slot, time, ...] tensors into chunks of `length` steps."""
+    """Cuts [slot, time, ...] tensors into chunks of `length` steps, and at the state's `resets`."""
 
-    def __init__(self, valid: Tensor, states: Tensor, length: int, **tensors: Tensor) -> None:
+    def __init__(
+        self,
+        valid: Tensor,
+        states: Tensor,
+        length: int,
+        resets: Tensor | None = None,
+        **tensors: Tensor,
+    ) -> None:
         slots, time = valid.shape
+        age = torch.arange(time, device=valid.device).expand(slots, -1)
+        if resets is not None:
+            age = age - (age * resets).cummax(1).values
         offsets = torch.arange(min(length, time), device=valid.device)[:, None]
-        slot, first = valid[:, :: len(offsets)].nonzero().T
-        first = first * len(offsets)
-        # [time, chunk]. A chunk that runs off the end repeats the last step, with no weight.
+        slot, first = (valid & (age % length == 0)).nonzero().T
+        # [time, chunk]. Steps past a reset have no weight, nor has the last one where it repeats.
         self._rows = slot * time + (first + offsets).clamp(max=time - 1)
-        self._weights = (valid.ravel()[self._rows] & (first + offsets < time)).float()
+        unbroken = age.ravel()[self._rows] == age[slot, first] + offsets
+        self._weights = (valid.ravel()[self._rows] & unbroken).float()
         self._states = states[slot, first]
         self._tensors = {
             name: tensor.reshape(slots * time, *tensor.shape[2:])
             for name, tensor in tensors.items()
         }
 
-    def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
+    def minibatches(self, count: int, parts: int, rng: np.random.Generator) -> Iterator[list[Part]]:
         """One shuffled pass. Tensors are [time, chunk, ...]; a minibatch's "weights" sum to 1."""
-        return self._gather(shuffled_parts(len(self._states), count, lanes, rng, self._rows.device))
+        return self._gather(shuffled_parts(len(self._states), count, parts, rng, self._rows.device))
 
     def sample(self, share: float, rng: np.random.Generator) -> Part:
         count = len(self._states)

@@ -1,5 +1,6 @@
 """The learners' hyperparameters, in groups that the algorithms' configs combine."""
 
+import math
 from dataclasses import dataclass
 
 from metarl.learners.schedules import annealed
@@ -22,6 +23,13 @@ class PolicyGradientSettings(_Discounted):
         "linear", "how annealed values move over the run's steps", choices=("linear", "cosine")
     )
     final_entropy_scale: float = setting(1.0, "last entropy bonus over the first", low=0)
+    steps_at_once: int | None = setting(
+        None, "split minibatches into parts of this many steps, to save memory", low=1
+    )
+
+    def parts_of(self, steps: float, least: int = 1) -> int:
+        """Into how many a minibatch is split."""
+        return max(least, math.ceil(steps / (self.steps_at_once or math.inf)))
 
     def entropy_bonus_at(self, progress: float) -> float:
         return annealed(self.entropy_bonus, self.final_entropy_scale, progress, self.schedule)
@@ -29,10 +37,10 @@ class PolicyGradientSettings(_Discounted):
 
 @dataclass(frozen=True, kw_only=True)
 class DescentSettings(PolicyGradientSettings):
-    learning_rate: float = setting(5e-4, "Adam's first step size", above=0)
+    learning_rate: float = setting(5e-4, "the optimiser's first step size", above=0)
     final_learning_rate_scale: float = setting(0.2, "last step size over the first", low=0)
     max_grad_norm: float = setting(1.0, "gradients are scaled down to this norm", above=0)
-    passes: int = setting(5, "Adam's passes over each batch", low=1)
+    passes: int = setting(5, "the optimiser's passes over each batch", low=1)
     minibatches: int = setting(24, "gradient steps in a pass", low=1)
 
     def learning_rate_at(self, progress: float) -> float:
@@ -65,17 +73,22 @@ class TRPOSettings(PolicyGradientSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACSettings(_Discounted):
-    learning_rate: float = setting(1e-3, "Adam's step size", above=0)
-    critic_sizes: tuple[int, ...] = setting(
-        (128, 128, 128), "each critic's layers", low=1, high=8192
-    )
-    target_smoothing: float = setting(
-        0.01, "how far the target critics move towards the critics in an update", above=0, high=1
-    )
-    temperature: float = setting(0.02, "the first weight of the policy's entropy", above=0)
-    learn_temperature: bool = setting(True, "tune each family's temperature to the target entropy")
-    target_entropy: float = setting(-1.0, "for each action dimension, with actions from -1 to 1")
+class RMSpropSettings(Settings):
+    rmsprop_decay: float = setting(0.99, "of the running mean of squared gradients", low=0, high=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KFACSettings(Settings):
+    max_kl: float = setting(0.002, "how far an update may move the policy, in mean KL", above=0)
+    kfac_damping: float = setting(0.01, "added to the Fisher matrix's diagonal", above=0)
+    kfac_decay: float = setting(0.95, "of the running means of its factors", low=0, high=1)
+    kfac_interval: int = setting(10, "updates between inversions of the factors", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicySettings(_Discounted):
+    learning_rate: float = setting(1e-3, "Adam's first step size", above=0)
+    final_learning_rate_scale: float = setting(1.0, "last step size over the first", low=0)
     normalise_rewards: bool = setting(
         True, "divide each family's rewards by their root mean square, so returns share a scale"
     )
@@ -83,4 +96,105 @@ class SACSettings(_Discounted):
     replay_size: int = setting(1_000_000, "transitions kept, over all tasks", low=1)
     batch_size: int = setting(
         256, "transitions in an update, over all tasks", low=1, high=1_000_000
+    )
+
+    def learning_rate_at(self, progress: float) -> float:
+        return annealed(self.learning_rate, self.final_learning_rate_scale, progress, "linear")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QCriticSettings(OffPolicySettings):
+    critic_sizes: tuple[int, ...] = setting(
+        (128, 128, 128), "each critic's layers", low=1, high=8192
+    )
+    target_smoothing: float = setting(
+        0.01, "how far the target networks move towards the real ones in a step", above=0, high=1
+    )
+    policy_delay: int = setting(1, "updates of the critics for each of the policy", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACSettings(QCriticSettings):
+    temperature: float = setting(0.02, "the first weight of the policy's entropy", above=0)
+    learn_temperature: bool = setting(True, "tune each family's temperature to the target entropy")
+    target_entropy: float = setting(-1.0, "for each action dimension, with actions from -1 to 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Settings(QCriticSettings, defaults={"policy_delay": 2}):
+    critics: int = setting(2, "critics, of which targets take the lowest", low=1, high=16)
+    target_noise: float = setting(0.2, "spread of the noise on a target's unit action", low=0)
+    target_noise_clip: float = setting(0.5, "the most that it may be", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(OffPolicySettings):
+    target_interval: int = setting(128, "updates between copies to the target network", low=1)
+    double: bool = setting(True, "let the online network choose the action that the target values")
+    max_grad_norm: float = setting(10.0, "gradients are scaled down to this norm", above=0)
+    clip_rewards: bool = setting(False, "learn from rewards clipped to between -1 and 1")
+    priority_exponent: float = setting(
+        0.0, "replay by the last error to this power: 0 is even, and 0.6 usual", low=0, high=1
+    )
+    importance_exponent: float = setting(
+        0.4, "how much of the priorities' bias is undone at first; it rises to 1", low=0, high=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HindsightSettings(Settings):
+    hindsight: str = setting(
+        "none",
+        "also replay each step with goals that its episode achieved: later, last, or at any time",
+        choices=("none", "future", "final", "episode"),
+    )
+    hindsight_goals: int = setting(4, "such goals for each step; final has one", low=1, high=100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VIMESettings(Settings):
+    vime: str = setting(
+        "off",
+        "add a bonus for what a step teaches a model of the next observation, or of the action",
+        choices=("off", "forward", "inverse"),
+    )
+    vime_eta: float = setting(0.01, "the bonus of a step of median novelty", above=0)
+    vime_eta_rate: float = setting(0.0, "how fast that is learned; 0 keeps it fixed", low=0)
+    vime_sizes: tuple[int, ...] = setting((32, 32), "the model's layers", low=1, high=8192)
+    vime_updates: int = setting(100, "its gradient steps in an epoch", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationSettings(Settings):
+    demonstrations: str | None = setting(
+        None, "the expert's episodes, from `metarl evaluate --save-episodes`"
+    )
+    state_indices: tuple[int, ...] = setting(
+        (), "the entries of an observation that the reward may read; none means all", low=0
+    )
+    reward_sizes: tuple[int, ...] = setting(
+        (64, 64), "the learned reward's layers", low=1, high=8192
+    )
+    reward_learning_rate: float = setting(1e-3, "Adam's step size for it", above=0)
+    reward_updates: int = setting(20, "its gradient steps in an epoch", low=1)
+    reward_noise: float = setting(
+        0.75, "blur the steps that it learns from, by this share of their spread", low=0
+    )
+    reward_history: float = setting(
+        0.5, "share of the policy's steps that it takes from earlier epochs", low=0, high=1
+    )
+    reward_penalty: float = setting(0.01, "weight of its squared outputs, to bound them", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdversarialSettings(ImitationSettings):
+    state_only: bool = setting(False, "hide the action from the learned reward")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FIRLSettings(ImitationSettings, defaults={"reward_penalty": 0.1}):
+    divergence: str = setting(
+        "forward-kl",
+        "between the expert's states and the policy's; maxent is MaxEnt IRL",
+        choices=("forward-kl", "reverse-kl", "jensen-shannon", "maxent"),
     )

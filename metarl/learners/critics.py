@@ -1,5 +1,7 @@
 """Value estimates for on-policy learners. Each family's returns keep their own scale."""
 
+import copy
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,10 +12,12 @@ from torch import Tensor, nn
 from metarl.learners.advantages import discounted_sums
 from metarl.learners.chunks import shuffled_parts
 from metarl.learners.config import CriticSettings
+from metarl.learners.descents import descent_for
 from metarl.learners.experience import Experience, Situations
 from metarl.learners.lanes import open_lanes
 from metarl.learners.linear_baseline import linear_baseline
-from metarl.learners.optimiser import ClippedAdam, Gradients
+from metarl.learners.optimiser import Gradients
+from metarl.nets.images import ImageEncoder
 from metarl.nets.mlp import hidden_layers, linear
 
 _ROWS_AT_ONCE = 4096  # keeps activations in the cache, and memory level for any batch size
@@ -99,21 +103,28 @@ class NeuralCritic(Critic):
         config: CriticSettings,
         *,
         inputs: int,
+        images: ImageEncoder,
         states: int,
         goals: int,
         families: int,
         span: int,
         device: torch.device,
     ) -> None:
-        """`states` is 0 if it isn't to see them. `span` is the most steps that a return covers."""
+        """`states` is 0 if it isn't to see them. `span` is the most steps that a return covers.
+
+        It trains a copy of the policy's `images`.
+        """
         self._config, self._families, self._span = config, families, span
         self._sees_states = states > 0
-        size = inputs + families + 1 + goals * config.critic_sees_goal + states
+        self.images = copy.deepcopy(images)
+        size = images.size_after(inputs) + families + 1 + goals * config.critic_sees_goal + states
         self.body, width = hidden_layers(size, config.critic_sizes, "relu")
         self.heads = PopArtHeads(width, families)
-        self.network = nn.ModuleDict({"body": self.body, "heads": self.heads}).to(device)
+        self.network = nn.ModuleDict(
+            {"images": self.images, "body": self.body, "heads": self.heads}
+        ).to(device)
         self._device = device
-        self._optimiser = ClippedAdam(self.network, "the critic's loss", config.max_grad_norm)
+        self._optimiser = descent_for(self.network, "the critic's loss", config)
 
     def values(self, experience: Experience) -> tuple[Tensor, Tensor]:
         return self._predict(experience.situations), self._predict(experience.after_cuts)
@@ -121,23 +132,34 @@ class NeuralCritic(Critic):
     def fit(
         self, situations: Situations, returns: Tensor, rate: float, rng: np.random.Generator
     ) -> None:
-        features, families = self._features(situations), situations.families
+        inputs, extras, families = situations.inputs, self._extras(situations), situations.families
         self.heads.rescale(returns, families)
         mean, std = self.heads.scale()
         targets = (returns - mean[families]) / std[families]
         config = self._config
         typical_size = max(len(targets) / config.minibatches, 1)
 
+        def predicted(rows: Tensor) -> Tensor:
+            return self._standardised(
+                *(x.index_select(0, rows) for x in (inputs, extras, families))
+            )
+
         def gradients(rows: Tensor) -> Gradients:
-            predicted = self.heads(self.body(features.index_select(0, rows)), families[rows])
-            loss = nn.functional.mse_loss(predicted, targets[rows], reduction="sum") / typical_size
-            return self._optimiser.gradients(loss)
+            loss = nn.functional.mse_loss(predicted(rows), targets[rows], reduction="sum")
+            return self._optimiser.gradients(loss / typical_size)
+
+        def log_likelihoods(rows: Tensor) -> Tensor:
+            """With the gradient of a draw from a unit Gaussian around each prediction."""
+            noise = torch.from_numpy(rng.standard_normal(len(rows), np.float32))
+            return predicted(rows) * noise.to(self._device)
 
         with open_lanes(self._device) as lanes:
+            split = config.parts_of(typical_size, lanes.count)
             for _ in range(config.passes):
                 for parts in shuffled_parts(
-                    len(targets), config.minibatches, lanes.count, rng, self._device
+                    len(targets), config.minibatches, split, rng, self._device
                 ):
+                    self._optimiser.measure_curvature(functools.partial(log_likelihoods, parts[0]))
                     self._optimiser.step(lanes.map(gradients, parts), rate)
 
     def state_dict(self) -> dict[str, Any]:
@@ -149,15 +171,19 @@ class NeuralCritic(Critic):
 
     @torch.no_grad()
     def _predict(self, situations: Situations) -> Tensor:
-        features, families = self._features(situations).flatten(0, -2), situations.families.ravel()
-        blocks = zip(features.split(_ROWS_AT_ONCE), families.split(_ROWS_AT_ONCE), strict=True)
-        standardised = torch.cat([self.heads(self.body(rows), own) for rows, own in blocks])
+        inputs, extras = (x.flatten(0, -2) for x in (situations.inputs, self._extras(situations)))
+        families, size = situations.families.ravel(), self._config.steps_at_once or _ROWS_AT_ONCE
+        blocks = zip(*(x.split(size) for x in (inputs, extras, families)), strict=True)
+        standardised = torch.cat([self._standardised(*block) for block in blocks])
         mean, std = self.heads.scale()
         return (standardised * std[families] + mean[families]).view(situations.families.shape)
 
-    def _features(self, situations: Situations) -> Tensor:
+    def _standardised(self, inputs: Tensor, extras: Tensor, families: Tensor) -> Tensor:
+        return self.heads(self.body(torch.cat([self.images(inputs), extras], dim=-1)), families)
+
+    def _extras(self, situations: Situations) -> Tensor:
+        """What the critic sees and the policy doesn't."""
         parts = [
-            situations.inputs,
             torch.eye(self._families, device=self._device)[situations.families],
             situations.steps[..., None] / self._span,
         ]

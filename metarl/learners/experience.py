@@ -39,6 +39,7 @@ class Experience:
     rewards: Tensor
     valid: Tensor
     ends: Tensor  # no credit flows back past the end of these steps
+    resets: Tensor  # the recurrent state was wiped before these steps
     cut_short: Tensor  # the ends where a time limit or the batch's end, not the task, stopped play
     after_cuts: Situations  # [cut, ...], in the order of `cut_short.nonzero()`
 
@@ -49,6 +50,8 @@ class Experience:
         situations: Situations,
         ends: np.ndarray,
         after: Callable[[EpisodeBatch, np.ndarray, Situations], tuple[Tensor, Tensor]],
+        *,
+        episodes_reset: bool = False,
     ) -> "Experience":
         """`after(batch, cuts, before)` gives the policy's inputs and state had play gone on."""
         cuts = ends & ~batch.terminated
@@ -61,6 +64,7 @@ class Experience:
             rewards=torch.from_numpy(batch.rewards).float(),
             valid=torch.from_numpy(batch.valid),
             ends=torch.from_numpy(ends),
+            resets=torch.from_numpy(batch.episode_starts & episodes_reset),
             cut_short=torch.from_numpy(cuts),
             after_cuts=replace(before, inputs=inputs, states=states, steps=before.steps + 1),
         )

@@ -27,8 +27,9 @@ class Lanes:
         """Results in the order of `parts`, whichever thread finishes first."""
         if self._helper is None:
             return [work(part) for part in parts]
-        others = [self._helper.submit(work, part) for part in parts[1:]]
-        return [work(parts[0]), *(other.result() for other in others)]
+        half = (len(parts) + 1) // 2
+        others = [self._helper.submit(work, part) for part in parts[half:]]
+        return [*map(work, parts[:half]), *(other.result() for other in others)]
 
 
 @contextlib.contextmanager

@@ -100,9 +100,9 @@ class MetaBatch(PolicyBatch):
             weights = inner_step(policy, weights, steps, self._rate, differentiable=differentiable)
         return stacked_distributions(policy, weights, part["inputs"])
 
-    def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
+    def minibatches(self, count: int, parts: int, rng: np.random.Generator) -> Iterator[list[Part]]:
         """Each holds whole tasks."""
-        for shares in shuffled_parts(self._tasks, count, lanes, rng, self._device):
+        for shares in shuffled_parts(self._tasks, count, parts, rng, self._device):
             total = sum(map(len, shares))
             yield [
                 _joined([{k: v[tasks] for k, v in steps.items()} for steps in self._rounds], total)

@@ -46,9 +46,10 @@ class PPOOptimiser(PolicyOptimiser):
             return self._adam.gradients((losses * weights).sum()), record
 
         with open_lanes(self._device) as lanes:
+            split = config.parts_of(batch.steps / config.minibatches, lanes.count)
             for _ in range(config.passes):
                 last_pass: list[Tensor] = []
-                for parts in batch.minibatches(config.minibatches, lanes.count, rng):
+                for parts in batch.minibatches(config.minibatches, split, rng):
                     shares, records = zip(*lanes.map(gradients, parts), strict=True)
                     self._adam.step(shares, rate)
                     last_pass += records

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,45 +24,57 @@ class Transitions(NamedTuple):
     def of(cls, batch: EpisodeBatch) -> "Transitions":
         return cls(*(getattr(batch, name) for name in cls._fields))
 
+    def at(self, index: Any) -> "Transitions":
+        return Transitions(*(field[index] for field in self))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Transitions"]) -> "Transitions":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 class Replay:
     def __init__(self, spec: EnvSpec, rings: int, capacity: int) -> None:
         """Each ring keeps its newest `capacity` transitions."""
-        sizes = [spec.observation_size, spec.action_size, 1, spec.observation_size, 1]
-        edges = np.cumsum([0, *sizes]).tolist()
-        self._columns = [slice(*edges[0:2]), slice(*edges[1:3]), edges[2], slice(*edges[3:5]), -1]
-        self._shape = rings, capacity, edges[-1]
+        observation = spec.observation_dtype, (spec.observation_size,)
+        action = np.int32 if spec.discrete else (np.float32, (spec.action_size,))
+        formats = [observation, action, np.float32, observation, np.float32]
+        self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
+        self._shape = rings, capacity, self._record.itemsize
         self._added = np.zeros(rings, int)
 
     @functools.cached_property
     def _rows(self) -> np.ndarray:
-        """Allocated whole at its first use. One row a transition, so a sample is one gather."""
-        return np.empty(self._shape, np.float32)
+        """Allocated whole at its first use. A row of bytes a transition, for a quick gather."""
+        return np.empty(self._shape, np.uint8)
 
     @property
     def n_bytes(self) -> int:
-        return 4 * math.prod(self._shape)
+        return math.prod(self._shape)
 
     @property
     def filled_rings(self) -> np.ndarray:
         return self._added.nonzero()[0]
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.minimum(self._added, self._shape[1])
+
     def add(self, rings: np.ndarray, batch: EpisodeBatch) -> None:
         """`rings` says where each slot's steps go."""
-        rows = np.empty((*batch.valid.shape, self._rows.shape[2]), np.float32)
-        for columns, values in zip(self._columns, Transitions.of(batch), strict=True):
-            rows[..., columns] = values
-        capacity = self._rows.shape[1]
+        rows = self._packed(Transitions.of(batch))
         for ring, own, valid in zip(rings, rows, batch.valid, strict=True):
-            own = own[valid][-capacity:]
-            self._rows[ring, (self._added[ring] + np.arange(len(own))) % capacity] = own
-            self._added[ring] += len(own)
+            self._store(ring, own[valid])
+
+    def extend(self, ring: int, steps: Transitions) -> None:
+        """From [step, ...]."""
+        self._store(ring, self._packed(steps))
 
     def sample(self, rings: np.ndarray, count: int, rng: np.random.Generator) -> Transitions:
         """[ring, count, ...], drawn with replacement."""
-        sizes = np.minimum(self._added[rings], self._rows.shape[1])
-        rows = self._rows[rings[:, None], rng.integers(sizes[:, None], size=(len(rings), count))]
-        return Transitions(*(rows[..., columns] for columns in self._columns))
+        return self.at(rings, rng.integers(self.sizes[rings, None], size=(len(rings), count)))
+
+    def at(self, rings: np.ndarray, places: np.ndarray) -> Transitions:
+        return self._unpacked(self._rows[rings[:, None], places])
 
     def news(self, added_before: np.ndarray | None) -> dict[str, np.ndarray]:
         """The transitions that have come, and not gone again, since an earlier news's "added"."""
@@ -75,11 +88,30 @@ class Replay:
 
     def take_in(self, news: dict[str, np.ndarray]) -> None:
         self._added = news["added"].copy()
-        self._rows[self._newest(news["counts"])] = news["rows"]
+        self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
 
     def still_holds(self, added_then: np.ndarray) -> bool:
         """Whether any ring has any of its first `added_then` transitions left."""
         return bool((added_then > np.maximum(self._added - self._shape[1], 0)).any())
+
+    def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
+        """Returns their places."""
+        rows = rows[-self._shape[1] :]
+        places = (self._added[ring] + np.arange(len(rows))) % self._shape[1]
+        self._rows[ring, places] = rows
+        self._added[ring] += len(rows)
+        return places
+
+    def _packed(self, steps: Transitions) -> np.ndarray:
+        rows = np.zeros((*steps.rewards.shape, self._record.itemsize), np.uint8)
+        for field, values in zip(self._unpacked(rows), steps, strict=True):
+            field[...] = values
+        return rows
+
+    def _unpacked(self, rows: np.ndarray) -> Transitions:
+        """Views of the rows."""
+        records = rows.view(self._record)[..., 0]
+        return Transitions(*(records[name] for name in Transitions._fields))
 
     def _newest(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = (self._added - counts.cumsum()).repeat(counts) + np.arange(counts.sum())

@@ -25,8 +25,8 @@ class PolicyBatch(ABC):
         """Safe to call from several threads at once."""
 
     @abstractmethod
-    def minibatches(self, count: int, lanes: int, rng: np.random.Generator) -> Iterator[list[Part]]:
-        """One shuffled pass, with each minibatch shared between lanes. Its weights sum to 1."""
+    def minibatches(self, count: int, parts: int, rng: np.random.Generator) -> Iterator[list[Part]]:
+        """One shuffled pass, with each minibatch split into `parts`. Its weights sum to 1."""
 
     @abstractmethod
     def sample(self, share: float, rng: np.random.Generator) -> Part:

@@ -47,17 +47,17 @@ class TRPOOptimiser(PolicyOptimiser):
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         config, entropy_bonus = self._config, self._config.entropy_bonus_at(progress)
-        count = math.ceil(batch.steps / STEPS_AT_ONCE)
-        parts = [part for [part] in batch.minibatches(count, 1, rng)]
+        count = math.ceil(batch.steps / (config.steps_at_once or STEPS_AT_ONCE))
+        [parts] = batch.minibatches(1, count, rng)
 
         slopes, figures = [], []
         for part in parts:
             measured = self._measure(batch, part, entropy_bonus)
             slopes.append(flat_gradient(measured[0], self._parameters))
             figures.append(measured.detach())
-        loss, _, entropy = torch.stack(figures).mean(0).tolist()
+        loss, _, entropy = torch.stack(figures).sum(0).tolist()
         require_finite("the policy's loss", loss)
-        full_step = self._natural_step(batch, torch.stack(slopes).mean(0), rng)
+        full_step = self._natural_step(batch, torch.stack(slopes).sum(0), rng)
         require_finite("the policy's natural gradient", full_step.sum().item())
 
         statistics = {"Entropy": entropy, "KL": 0.0, "Improvement": 0.0, "StepFraction": 0.0}
@@ -66,7 +66,7 @@ class TRPOOptimiser(PolicyOptimiser):
             for fraction in config.backtrack_ratio ** np.arange(config.backtracks):
                 self._move_to(start + fraction * full_step)
                 figures = [self._measure(batch, part, entropy_bonus) for part in parts]
-                new_loss, kl, _ = torch.stack(figures).mean(0).tolist()
+                new_loss, kl, _ = torch.stack(figures).sum(0).tolist()
                 if new_loss < loss and kl <= config.max_kl:
                     gains = {"KL": kl, "Improvement": loss - new_loss}
                     return statistics | gains | {"StepFraction": float(fraction)}

@@ -48,6 +48,7 @@ class Readout(nn.Linear):
 
     def __init__(self, features: int, outputs: int, heads: int, gain: float) -> None:
         super().__init__(features, heads * outputs)
+        self.heads = heads
         nn.init.orthogonal_(self.weight, gain)
         nn.init.zeros_(self.bias)
 

@@ -1,7 +1,9 @@
 """The shapes of policies, and what they are shown."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from metarl.errors import InputError
 from metarl.settings import Settings, setting
 
 
@@ -28,12 +30,37 @@ class GaussianSettings(NetworkSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicyConfig(GaussianSettings):
+class ImageSettings(Settings):
+    conv_channels: tuple[int, ...] = setting(
+        (16, 32), "the convolutions that read an image observation", low=1, high=1024
+    )
+    conv_kernels: tuple[int, ...] = setting((8, 4), "their kernel sizes", low=1, high=64)
+    conv_strides: tuple[int, ...] = setting((4, 2), "their strides", low=1, high=64)
+
+    @property
+    def convolutions(self) -> list[tuple[int, int, int]]:
+        lists = self.conv_channels, self.conv_kernels, self.conv_strides
+        if len(set(map(len, lists))) > 1:
+            raise InputError(
+                "conv_channels, conv_kernels and conv_strides need an entry for each layer, but "
+                f"have {', '.join(str(len(each)) for each in lists)}"
+            )
+        return list(zip(*lists, strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreSettings(Settings):
     core: str = setting(
         "gru", "the policy's recurrent layer; mlp has none", choices=("gru", "lstm", "mlp")
     )
-    encoder_sizes: tuple[int, ...] = setting((128,), "layers before the core", low=1, high=8192)
     core_size: int = setting(128, "width of the recurrent layer", low=1, high=8192)
+    chunk_length: int = setting(25, "time steps that a recurrent gradient flows back", low=1)
+    critic_sees_memory: bool = setting(False, "give the neural critic the policy's recurrent state")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyConfig(ImageSettings, CoreSettings, GaussianSettings):
+    encoder_sizes: tuple[int, ...] = setting((128,), "layers before the core", low=1, high=8192)
     head_sizes: tuple[int, ...] = setting((128, 128), "layers after the core", low=1, high=8192)
 
 
@@ -45,10 +72,8 @@ class FeedForwardSettings(NetworkSettings):
 @dataclass(frozen=True, kw_only=True)
 class FeedForwardGaussianSettings(FeedForwardSettings, GaussianSettings):
     def policy_config(self) -> PolicyConfig:
-        return PolicyConfig(
-            core="mlp",
-            encoder_sizes=(),
-            head_sizes=self.policy_sizes,
-            activation=self.activation,
-            initial_std=self.initial_std,
-        )
+        """With a core, `policy_sizes` come before it."""
+        shared: dict[str, Any] = {"core": "mlp"} | PolicyConfig.among(vars(self))
+        if shared["core"] == "mlp":
+            return PolicyConfig(**shared, encoder_sizes=(), head_sizes=self.policy_sizes)
+        return PolicyConfig(**shared, encoder_sizes=self.policy_sizes, head_sizes=())

@@ -12,6 +12,13 @@ from metarl.nets.conditioning import Readout, own_share
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # A small last layer starts every policy out near uniform, or near the zero action.
 OUTPUT_GAIN = 0.01
+FORBIDDEN = -1e9  # finite, so that a probability of 0 times its logarithm is 0
+
+
+def masked(scores: Tensor, mask: Tensor) -> Tensor:
+    """A mask that allows nothing, as at the end of a game, forbids nothing."""
+    forbidden = mask == 0
+    return scores.masked_fill(forbidden & ~forbidden.all(-1, keepdim=True), FORBIDDEN)
 
 
 class ActionHead(nn.Module, ABC):

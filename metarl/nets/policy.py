@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from metarl.envs.spec import EnvSpec
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
 from metarl.nets.config import PolicyConfig
-from metarl.nets.distributions import ActionHead, CategoricalHead, GaussianHead
+from metarl.nets.distributions import ActionHead, CategoricalHead, GaussianHead, masked
+from metarl.nets.images import ImageEncoder
 from metarl.nets.mlp import hidden_layers
 from metarl.nets.recurrent import GRUCore, LSTMCore
 
@@ -27,7 +28,8 @@ class Policy(nn.Module):
         conditioning: Conditioning = UNCONDITIONED,
     ) -> None:
         super().__init__()
-        self.family_input = FamilyInput(inputs, conditioning)
+        self.images, self._mask = ImageEncoder(spec, config), spec.action_mask
+        self.family_input = FamilyInput(self.images.size_after(inputs), conditioning)
         self.encoder, width = hidden_layers(
             self.family_input.size, config.encoder_sizes, config.activation
         )
@@ -47,12 +49,12 @@ class Policy(nn.Module):
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One time step: the action distribution's parameters, and the next state."""
-        inputs, families = self.family_input(inputs)
-        features = self.encoder(inputs)
+        features, families = self.family_input(self.images(inputs))
+        features = self.encoder(features)
         if self.core is not None:
             recalled, state = self.core.step(features, state)
             features = torch.cat([features, recalled], dim=-1)
-        return self.actions(self.head(features), families), state
+        return self._distributions(features, families, inputs), state
 
     def forward(
         self, inputs: Tensor, state: Tensor | None = None, *, second_order: bool = False
@@ -61,15 +63,24 @@ class Policy(nn.Module):
 
         With no core, inputs have any leading dimensions. `second_order` allows a second derivative.
         """
-        inputs, families = self.family_input(inputs)
-        features = self.encoder(inputs)
+        features, families = self.family_input(self.images(inputs))
+        features = self.encoder(features)
         if self.core is not None:
             recalled = (self._unrolled if second_order else self.core)(features, state)
             features = torch.cat([features, recalled], dim=-1)
-        return self.actions(self.head(features), families)
+        return self._distributions(features, families, inputs)
 
     def choose(self, distributions: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         return self.actions.choose(distributions, rng)
+
+    def log_prob(self, distributions: Tensor, actions: np.ndarray) -> Tensor:
+        return self.actions.log_prob(distributions, torch.from_numpy(actions))
+
+    def _distributions(self, features: Tensor, families: Tensor | None, inputs: Tensor) -> Tensor:
+        distributions = self.actions(self.head(features), families)
+        if self._mask is None:
+            return distributions
+        return masked(distributions, inputs[..., self._mask]).log_softmax(-1)
 
     def _unrolled(self, features: Tensor, state: Tensor | None) -> Tensor:
         outputs = []

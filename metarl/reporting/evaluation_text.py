@@ -22,6 +22,7 @@ def _heading(algorithm: str, protocol: Figures) -> str:
         f"the sum over {protocol['episodes']} sampled episodes"
         if protocol["whole_trial"]
         else f"{protocol['episodes']} scored episodes"
+        + " with sampled actions" * protocol["sampled_actions"]
     )
     steps = protocol["adaptation_steps"]
     rounds = "" if steps == 1 else f"{steps} rounds of "

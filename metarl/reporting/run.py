@@ -87,4 +87,5 @@ def protocol_text(protocol: dict[str, Any]) -> str:
         return f"{goals}, whole trials of {episodes} episodes"
     rounds = protocol.get("adaptation_steps", 1)
     adapting = f"{rounds} rounds of " * (rounds != 1) + str(protocol["adaptation_episodes"])
-    return f"{goals}, {adapting} adaptation and {episodes} scored episodes"
+    sampled = " with sampled actions" * protocol.get("sampled_actions", False)
+    return f"{goals}, {adapting} adaptation and {episodes} scored episodes{sampled}"

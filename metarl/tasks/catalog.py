@@ -10,6 +10,7 @@ from metarl.envs.metaworld.suites import SUITES, parse_suite
 from metarl.errors import InputError, require_choice
 from metarl.settings import Settings
 from metarl.tasks import options
+from metarl.tasks.extras import register_extra
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -52,6 +53,18 @@ BENCHMARKS = {
         options.NavigationOptions,
         "metarl.tasks.classic:navigation",
     ),
+    "sparse-navigation": Entry(
+        "the same, with a distant goal and no reward until it is found",
+        "navigation",
+        options.SparseNavigationOptions,
+        "metarl.tasks.classic:sparse_navigation",
+    ),
+    "catch": Entry(
+        "one small task seen as pixels: catch a falling ball",
+        "external",
+        Settings,
+        "metarl.tasks.classic:catch",
+    ),
     "cheetah-vel": Entry(
         "a half-cheetah that must run at a hidden speed",
         "locomotion",
@@ -88,6 +101,7 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
     if kind not in BENCHMARKS:
         import gymnasium
 
+        register_extra(name)
         return require_choice("benchmark", name, [*BENCHMARKS, *gymnasium.registry]), EXTERNAL
     if kind in SUITES:
         parse_suite(kind + colon + family)

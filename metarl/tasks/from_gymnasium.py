@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from metarl.envs.action_masks import make_masked
+from metarl.envs.atari import ATARI_HORIZON, is_atari, make_atari
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Task
@@ -16,6 +18,7 @@ from metarl.seeding import draw_seed, generator
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.drawn import FEW_EPISODES, ONE_GRADIENT_STEP
 from metarl.tasks.env_samplers import ConstructEnvsSampler, SetTaskSampler
+from metarl.tasks.extras import register_extra
 from metarl.tasks.options import GymnasiumOptions
 from metarl.tasks.protocol import EvaluationProtocol
 from metarl.tasks.sampler import ListSampler, TaskSampler
@@ -34,22 +37,31 @@ def gymnasium_benchmark(
     test: Split | None = None,
     name: str | None = None,
     horizon: int | None = None,
+    action_masks: bool = False,
     seed: int = 0,
 ) -> Benchmark:
     """A task is a set of keywords for `env`, which is a Gymnasium id or a constructor.
 
     A split is a list of them, or a function that draws one. With no `train`, tasks come from the
     environment's `sample_tasks` and `set_task`, or else the environment is the one task.
+    `action_masks` moves `info["action_mask"]` into the observation, where policies obey it.
     """
     horizon = GymnasiumOptions(horizon=horizon).horizon
     name = name or (env if isinstance(env, str) else str(getattr(env, "__name__", "env")))
+    atari = False
     if isinstance(env, str):
+        register_extra(env)
         # The registration itself, because a worker's registry lacks what this process added.
         registration = gymnasium.spec(require_choice("Gymnasium id", env, gymnasium.registry))
-        horizon = horizon or registration.max_episode_steps or _USUAL_HORIZON
+        atari = is_atari(registration)
+        usual = ATARI_HORIZON if atari else _USUAL_HORIZON
+        horizon = horizon or registration.max_episode_steps or usual
+        make = functools.partial(gymnasium.make, max_episode_steps=horizon)
         env = functools.partial(
-            gymnasium.make, registration, max_episode_steps=horizon, disable_env_checker=True
+            make_atari if atari else make, registration, disable_env_checker=True
         )
+    if action_masks:
+        env = functools.partial(make_masked, env)
     if train is None and test is not None:
         raise InputError("test tasks need train tasks too")
 
@@ -68,6 +80,8 @@ def gymnasium_benchmark(
     if not splits:
         only = ConstructEnvsSampler([env], families=[name], seed=seed)
         protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=10)
+        # The mode of an Atari policy can wait for ever for a ball that it never serves.
+        protocol = dataclasses.replace(protocol, sampled_actions=atari)
         return Benchmark(name=name, spec=spec, train=only, protocol=protocol)
 
     goals = min(FEW_EPISODES.goals, *(s.n_tasks or FEW_EPISODES.goals for s in splits.values()))

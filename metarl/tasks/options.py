@@ -77,6 +77,12 @@ class NavigationOptions(_Horizon, defaults={"horizon": 100}):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SparseNavigationOptions(_Horizon, defaults={"horizon": 50}):
+    goal_distance: float = setting(2.0, "how far away a sparse-navigation goal lies", above=0)
+    goal_radius: float = setting(0.3, "how close to it a step must end to be paid", above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class LocomotionOptions(_Horizon):
     pass
 
@@ -95,4 +101,7 @@ class AntDirOptions(LocomotionOptions):
 class GymnasiumOptions(Settings):
     horizon: int | None = setting(
         None, "most steps in an episode (default: as registered, or 1000)", low=1, high=100_000
+    )
+    action_masks: bool = setting(
+        False, 'play only the actions that the environment allows in info["action_mask"]'
     )

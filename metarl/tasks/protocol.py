@@ -17,6 +17,7 @@ class EvaluationProtocol(Settings):
         1, "rounds of adaptation episodes; MAML takes a gradient step after each", low=0, high=1000
     )
     episodes: int = setting(3, "scored episodes on each task", low=1, high=10_000)
+    sampled_actions: bool = setting(False, "sample the scored episodes' actions too")
     whole_trial: bool = setting(
         False,
         "score the sum over one trial of sampled episodes, rather than each episode "

@@ -13,12 +13,14 @@ from metarl.experiment.config import TrainConfig
 from metarl.experiment.recipes import ALGORITHMS, PRESETS
 from metarl.tasks.catalog import kind_of
 from metarl.tasks.options import TaskSamplerOptions
-from tests.toys import Target, families_of, score, smoke, train
+from tests.toys import IMITATORS, hidden_side_benchmark, score, smoke, toy_for, train
 
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 
-def navigation():
+def navigation(name=None):
+    if name == "dqn":
+        return hidden_side_benchmark(discrete=True, horizon=10)
     return make_benchmark("navigation", horizon=10)
 
 
@@ -33,24 +35,22 @@ def trainable(algorithm):
     modules = [algorithm.agent]
     if hasattr(learner, "critic"):
         modules.append(learner.critic.network)
-    if hasattr(learner, "critics"):
-        modules += [
-            learner.critics,
-            learner.targets,
-            torch.nn.ParameterList([learner.log_temperatures]),
-        ]
+    modules += [
+        each.networks for each in (learner, algorithm._relabeller) if hasattr(each, "networks")
+    ]
     return dict(torch.nn.ModuleList(modules).named_parameters())
 
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [(name, {}) for name in ALGORITHMS]
+    [(name, {"target_interval": 5} if name == "dqn" else {}) for name in ALGORITHMS]
+    + [("ppo", {"core": "lstm"}), ("acktr", {"core": "gru", "task_heads": True})]
+    + [("maml", {"vime": "forward", "vime_updates": 2})]
     + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "trpo", "sac")]
     + [("maml", {"first_order": True}), ("pearl", {"kl_weight": 0, "updates": 1})],
 )
 def test_one_epoch_changes_every_trainable_tensor(name, settings):
-    benchmark = families_of(10, left=lambda: Target(-1), right=lambda: Target(1))
-    algorithm = smoke(name, benchmark, **settings)
+    algorithm = smoke(name, toy_for(name), **settings)
     before = copy.deepcopy(trainable(algorithm))
     train(algorithm, 1)
     assert [key for key, tensor in trainable(algorithm).items() if tensor.equal(before[key])] == []
@@ -58,7 +58,7 @@ def test_one_epoch_changes_every_trainable_tensor(name, settings):
 
 @every_algorithm
 def test_a_deterministic_action_is_deterministic_and_a_sampled_one_is_not(name):
-    algorithm, sampler = smoke(name, navigation()), LocalSampler(shards=1)
+    algorithm, sampler = smoke(name, navigation(name)), LocalSampler(shards=1)
     train(algorithm, 1)
     agent, tasks = algorithm.agent, algorithm.benchmark.test.sample(2)
     _, [adapted] = sampler.collect(
@@ -76,7 +76,7 @@ def test_a_deterministic_action_is_deterministic_and_a_sampled_one_is_not(name):
 @every_algorithm
 def test_evaluating_changes_nothing_and_a_snapshot_scores_the_same(name):
     protocol = {"goals": 3, "adaptation_episodes": 2, "episodes": 1}
-    algorithm, other = smoke(name, navigation()), smoke(name, navigation(), seed=1)
+    algorithm, other = smoke(name, navigation(name)), smoke(name, navigation(name), seed=1)
     train(algorithm, 2)
     before = copy.deepcopy(algorithm.state_dict())
     result = score(algorithm, **protocol)
@@ -101,6 +101,8 @@ def workers():
         ("pearl", {"trials": 4}),
         ("ppo", {"slots_per_family": 4, "slot_steps": 7}),
         ("sac", {"slots_per_family": 4, "slot_steps": 3}),
+        ("ddpg", {"slots_per_family": 4, "slot_steps": 3}),
+        ("maml", {"trials": 4, "vime": "inverse", "vime_updates": 2}),
     ],
 )
 def test_workers_and_evaluations_in_between_leave_training_as_it_is(name, settings, workers):
@@ -121,7 +123,7 @@ def test_workers_and_evaluations_in_between_leave_training_as_it_is(name, settin
 @every_algorithm
 def test_training_leaves_the_global_generators_alone(name):
     torch_state, numpy_state = torch.get_rng_state(), np.random.get_state()[1].copy()
-    train(smoke(name, navigation()), 1)
+    train(smoke(name, navigation(name)), 1)
     assert torch.get_rng_state().equal(torch_state)
     assert (np.random.get_state()[1] == numpy_state).all()
 
@@ -130,17 +132,25 @@ def test_training_leaves_the_global_generators_alone(name):
     ("benchmark_name", "names"),
     [
         *[(b, "rl2 rl2-trpo maml maml-ppo pearl") for b in ("ml1:reach-v3", "ml10", "ml45")],
-        *[(b, "ppo trpo sac") for b in ("mt1:reach-v3", "mt10", "mt50", "Pendulum-v1")],
-        *[(b, " ".join(ALGORITHMS)) for b in ("navigation", "cheetah-dir")],
+        *[
+            (b, "ppo trpo a2c acktr sac td3 ddpg")
+            for b in ("mt1:reach-v3", "mt10", "mt50", "Pendulum-v1")
+        ],
+        *[(b, " ".join(ALGORITHMS).replace("dqn", "")) for b in ("navigation", "cheetah-dir")],
+        *[(b, "ppo trpo a2c dqn rl2") for b in ("catch", "CartPole-v1", "ALE/Breakout-v5")],
+        ("Pendulum-v1", " ".join(IMITATORS)),
+        ("FetchReach-v4", "sac td3 ddpg"),
         *[(b, "rl2 rl2-trpo") for b in ("bandit", "tabular-mdp")],
     ],
 )
 def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names):
     kind = kind_of(benchmark := make_benchmark(benchmark_name))
     for entry in (ALGORITHMS[name] for name in names.split()):
-        # An algorithm's PPO and TRPO forms share a module, and a preset.
+        # An algorithm's forms share a module or a preset.
         module = entry.path.partition(":")[0]
         forms = [other.config for other in ALGORITHMS.values() if other.path.startswith(module)]
+        forms += [ALGORITHMS["ppo"].config] if entry.path.endswith(("GAIL", "AIRL", "PPO")) else []
+        forms += [ALGORITHMS["trpo"].config] if "imitation" in module else []
         forms.append(TaskSamplerOptions)
         for preset in PRESETS:
             values = entry.preset(benchmark, kind, preset)
@@ -155,6 +165,17 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
     ("build", "message"),
     [
         (lambda: metarl.SAC(make_benchmark("CartPole-v1")), "continuous actions.*try ppo"),
+        (lambda: metarl.TD3(make_benchmark("CartPole-v1")), "continuous actions.*try ppo"),
+        (lambda: metarl.DQN(make_benchmark("Pendulum-v1")), "discrete actions.*try td3"),
+        (lambda: metarl.MAML(make_benchmark("catch")), "maml can't read images"),
+        (lambda: metarl.GAIL(make_benchmark("catch")), "gail can't read images"),
+        (lambda: metarl.GAIL(make_benchmark("mt10")), "one reward, but mt10 has 10 families"),
+        (lambda: metarl.PPO(make_benchmark("catch")), "don't fit an image of 10 by 10"),
+        (lambda: smoke("ppo", make_benchmark("catch"), vime="forward"), "vime can't read"),
+        (lambda: smoke("ppo", make_benchmark("catch"), conv_strides=[1]), "but have 2, 2, 1"),
+        (lambda: smoke("sac", navigation(), hindsight="final"), "achieved_goal and desired_goal"),
+        (lambda: smoke("airl", navigation(), core="gru"), "core must be mlp"),
+        (lambda: smoke("f-irl", navigation(), state_indices=[2]), "has 2, but .* are 0 to 1"),
         (lambda: metarl.PEARL(make_benchmark("bandit")), "continuous actions.*try rl2"),
         (lambda: metarl.MAML(make_benchmark("tabular-mdp")), "maml can't do; try rl2"),
         (lambda: metarl.PPO(make_benchmark("bandit")), "ppo can't do; try rl2"),

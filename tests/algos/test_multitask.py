@@ -88,7 +88,7 @@ def test_sac_stores_the_actions_it_played_and_learns_from_them_scaled():
     steps = algorithm._replay.sample(np.arange(1), 200, RNG(0))
     np.testing.assert_allclose(steps.rewards, -abs(steps.actions[..., 0] - 1.6), atol=1e-6)
     stored = steps.actions.copy()
-    np.testing.assert_array_equal(algorithm.agent.policy.unit_actions(steps.actions), stored / 2)
+    np.testing.assert_array_equal(algorithm.agent.policy.learner_actions(steps.actions), stored / 2)
     assert (steps.actions == stored).all() and stored.max() > 1
 
 

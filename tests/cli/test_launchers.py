@@ -8,13 +8,12 @@ import pytest
 import metarl
 from metarl.cli import train
 from metarl.cli.main import main
-from metarl.experiment.recipes import ALGORITHMS
 from tests.commands import run_python
 
 LAUNCHERS = Path(__file__).parents[2] / "launchers"
 RECIPES = [
     (name, suite)
-    for name in ALGORITHMS
+    for name in ("rl2", "rl2-trpo", "maml", "maml-ppo", "pearl", "ppo", "trpo", "sac")
     for suite in (("mt10", "mt50") if name in ("ppo", "trpo", "sac") else ("ml10", "ml45"))
 ]
 

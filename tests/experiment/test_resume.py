@@ -23,9 +23,10 @@ from metarl.experiment import storage
 from metarl.experiment.events import read_events
 from metarl.experiment.saved_run import open_run
 from metarl.experiment.snapshots import Snapshots
-from tests.toys import Counter, families_of, smoke, tiny_config
+from tests.toys import IMITATORS, Counter, families_of, smoke, tiny_config
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+VIME = {"vime": "forward", "vime_updates": 3, "vime_eta_rate": 0.5}
 
 
 class Killed(BaseException):
@@ -93,14 +94,25 @@ def curve(run, tag="Average/AverageReturn"):
             25,
         ),
         ("sac", "mt10", {"slot_steps": 70, "collections": 2, "replay_size": 3000}, 7000, 3),
+        ("a2c", "CartPole-v1", {"slots_per_family": 2, "slot_steps": 3}, 180, 11),
+        ("acktr", "catch", {"slot_steps": 4, "kfac_interval": 3}, 140, 11),
+        ("ppo", "catch", {"slots_per_family": 3, "slot_steps": 7, "core": "lstm"}, 200, 3),
+        ("td3", "Pendulum-v1", {"collections": 7, "updates": 1}, 56, 17),
+        ("ddpg", "Pendulum-v1", {"collections": 7}, 56, 17),
+        ("td3", "FetchReach-v4", {"collections": 7, "replay_size": 90}, 56, 17),
+        ("dqn", "catch", {"collections": 7, "replay_size": 20, "priority_exponent": 0.6}, 56, 17),
+        ("dqn", "CartPole-v1", {"collections": 7, "target_interval": 5}, 56, 17),
+        ("ppo", "navigation", VIME | {"slots_per_family": 3, "slot_steps": 7}, 200, 3),
+        ("maml", "navigation", VIME | {"vime": "inverse"}, 480, 5),
+        *[(name, "Pendulum-v1", {"collections": 7, "slot_steps": 1}, 56, 17) for name in IMITATORS],
     ],
 )
 def test_a_run_that_dies_again_and_again_ends_as_the_unbroken_one(
     name, benchmark, settings, steps, collections, tmp_path, read_progress
 ):
     def build():
-        sizes, meta_world = {"horizon": 10}, benchmark == "mt10"
-        return smoke(name, make_benchmark(benchmark, **{} if meta_world else sizes), **settings)
+        sizes = {} if benchmark in ("mt10", "catch") else {"horizon": 10}
+        return smoke(name, make_benchmark(benchmark, **sizes), **settings)
 
     whole, broken, goals = tmp_path / "whole", tmp_path / "broken", int(benchmark != "mt10")
     unbroken = start(whole, build(), steps, goals=goals)

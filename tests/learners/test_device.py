@@ -10,7 +10,7 @@ from metarl.experiment.recipes import ALGORITHMS
 from metarl.experiment.saved_run import open_run
 from metarl.learners.device import choose_device
 from tests.pretend_gpu import DEVICE, PretendGPU
-from tests.toys import Target, families_of, smoke, train
+from tests.toys import smoke, toy_for, train
 
 
 @pytest.fixture(params=["pretend", "cuda"])
@@ -28,12 +28,13 @@ def gpu(request, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [(name, {}) for name in ALGORITHMS]
-    + [("rl2-trpo", {"core": "lstm", "critic": "linear"})]
+    + [("rl2-trpo", {"core": "lstm", "critic": "linear"}), ("ppo", {"core": "gru"})]
+    + [("dqn", {"priority_exponent": 0.6}), ("trpo", {"vime": "forward", "vime_updates": 2})]
     + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "sac")],
 )
 def test_the_learner_works_on_the_device_and_the_agent_gets_its_weights(name, settings, gpu):
     def trained(device):
-        benchmark = families_of(10, left=lambda: Target(-1), right=lambda: Target(1))
+        benchmark = toy_for(name)
         algorithm = smoke(name, benchmark, device=device, **settings)
         statistics = train(algorithm, 2)[-1].statistics
         return algorithm, statistics

@@ -10,9 +10,11 @@ from gymnasium.spaces import Box
 
 from metarl import EnvSpec, LocalSampler, SACConfig, Task
 from metarl.algos.rl2_agent import RL2Agent
+from metarl.learners.off_policy import ReplayBatch, RewardScales
 from metarl.learners.replay import Replay
-from metarl.learners.sac import RewardScales, SoftActorCritic, SoftBatch, soft_targets
-from metarl.nets.soft import SquashedPolicy, TwinCritics
+from metarl.learners.sac import SoftActorCritic, soft_targets
+from metarl.nets.action_values import StackedCritics
+from metarl.nets.bounded import SquashedPolicy
 from tests.toys import Counter, counter_spec, tiny_config
 
 RNG = np.random.default_rng
@@ -22,7 +24,8 @@ SPEC = EnvSpec(Box(0, 1, (3,)), Box(np.float32([0, -1]), np.float32([4, 1])), 1)
 def test_targets_take_the_lower_critic_less_the_entropy_cost_unless_the_episode_terminated():
     values = torch.tensor([[10.0, 4, 7], [6, 8, 9]])
     rewards, terminated, costs = torch.tensor([[1.0, 2, 3], [0, 0, 1], [2, -2, 5]])
-    assert soft_targets(rewards, terminated, values, costs, 0.5).tolist() == [3, 5, 3]
+    batch = ReplayBatch(None, None, rewards, None, terminated, None)
+    assert soft_targets(batch, values, costs, 0.5).tolist() == [3, 5, 3]
 
 
 def test_log_densities_are_those_of_a_gaussian_through_tanh():
@@ -38,7 +41,7 @@ def test_log_densities_are_those_of_a_gaussian_through_tanh():
     # Acting draws the same actions, in the environment's units.
     played = policy.choose(policy(inputs).detach().numpy(), RNG(0))
     np.testing.assert_allclose(played, actions.detach().numpy() * [2, 1] + [2, 0], atol=1e-5)
-    torch.testing.assert_close(policy.unit_actions(played), actions)
+    torch.testing.assert_close(policy.learner_actions(played), actions)
 
 
 def test_a_saturated_action_has_a_finite_density():
@@ -48,7 +51,7 @@ def test_a_saturated_action_has_a_finite_density():
 
 
 def test_stacked_critics_are_two_separate_networks():
-    critics = TwinCritics(SquashedPolicy(3, SPEC, SACConfig()), (4,), "plain-relu")
+    critics = StackedCritics(SquashedPolicy(3, SPEC, SACConfig()), (4,), "plain-relu")
     inputs, actions = torch.randn(5, 3), torch.randn(5, 2)
     found, (w1, w2), (b1, b2) = critics(inputs, actions), critics.weights, critics.biases
     for twin in range(2):
@@ -74,7 +77,9 @@ def test_an_update_moves_the_temperature_towards_the_target_entropy_and_the_targ
     )
     before = copy.deepcopy(list(learner.targets.parameters()))
     inputs, zeros = torch.randn(8, 3), torch.zeros(8)
-    learner.update(SoftBatch(inputs, torch.zeros(8, 2), zeros, inputs, zeros, zeros.long()), RNG(0))
+    learner.update(
+        ReplayBatch(inputs, torch.zeros(8, 2), zeros, inputs, zeros, zeros.long()), RNG(0)
+    )
     # Adam's first step is its learning rate, and the second family wasn't in the batch.
     assert learner.log_temperatures.tolist() == pytest.approx([0.1 * move, 0])
     pairs = zip(before, learner.critics.parameters(), strict=True)

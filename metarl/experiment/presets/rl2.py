@@ -3,7 +3,13 @@
 from typing import TYPE_CHECKING
 
 from metarl.algos.config import RL2Config
-from metarl.experiment.presets import Preset, curriculum, evaluation_goals, whole_rounds
+from metarl.experiment.presets import (
+    Preset,
+    convolutions,
+    curriculum,
+    evaluation_goals,
+    whole_rounds,
+)
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -20,8 +26,11 @@ _TINY: Preset = {
 
 
 def rl2(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
-    if benchmark.protocol.whole_trial:
-        return _whole_trials(benchmark, kind, preset)
+    by_protocol = _whole_trials if benchmark.protocol.whole_trial else _by_episode
+    return by_protocol(benchmark, kind, preset) | convolutions(benchmark)
+
+
+def _by_episode(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     families, horizon = len(benchmark.train.families), benchmark.spec.max_episode_length
     spread = {"initial_std": 0.05} if kind == "navigation" else {}
     if preset == "smoke":

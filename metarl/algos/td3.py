@@ -1,0 +1,37 @@
+"""TD3 and DDPG, on one task or on many. They differ in their defaults alone."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from metarl.algos.config import DDPGConfig, TD3Config
+from metarl.algos.multitask_agent import NoisyAgent
+from metarl.algos.off_policy import OffPolicy
+from metarl.algos.requirements import require_bounded_actions
+from metarl.learners.td3 import DeterministicActorCritic
+
+
+class TD3(OffPolicy[TD3Config]):
+    name = "td3"
+    config_type: ClassVar[type] = TD3Config
+    agent: NoisyAgent
+    learner: DeterministicActorCritic
+
+    def build(self) -> None:
+        super().build()
+        require_bounded_actions(self.name, self.benchmark, instead="ppo")
+        self.agent = NoisyAgent(self.benchmark, self.config)
+        self.learner = DeterministicActorCritic(
+            self._mirror.of(self.agent.policy),
+            self.config,
+            activation=self.config.activation,
+            families=self._families,
+        )
+
+    def _update(self, families: np.ndarray, share: int, progress: float) -> None:
+        self.learner.update(self._sample(families, share), self.rng)
+
+
+class DDPG(TD3):
+    name = "ddpg"
+    config_type = DDPGConfig

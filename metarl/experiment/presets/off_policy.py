@@ -1,0 +1,145 @@
+"""The presets of SAC, TD3, DDPG and DQN."""
+
+from typing import TYPE_CHECKING
+
+from metarl.experiment.presets import Preset, has_large_images
+from metarl.experiment.presets.multitask import GYMNASIUM, PAPERS, TINY, common_to_all
+
+if TYPE_CHECKING:
+    from metarl.tasks.benchmark import Benchmark
+
+_AN_UPDATE_A_STEP: Preset = {
+    "slot_steps": 1,
+    "updates": 1,
+    "collections": 1000,
+    "activation": "plain-relu",
+    "target_smoothing": 0.005,
+    "normalise_rewards": False,
+    "reward_scale": 1.0,
+}
+_GOAL_CONDITIONED: Preset = {
+    "hindsight": "future",
+    "steps": 10_000,
+    "slot_steps": 10,
+    "updates": 5,
+    "collections": 50,
+    "warmup_steps": 200,
+    "policy_sizes": (64, 64),
+    "critic_sizes": (64, 64),
+    "activation": "relu",
+    "normalise_inputs": True,
+    "discount": 0.95,
+    "learning_rate": 1e-3,
+    "target_smoothing": 0.02,
+    "reward_scale": 0.1,
+    "threads": 1,
+}
+_IMAGE_REPLAY: Preset = {"replay_size": 30_000, "batch_size": 32}
+
+
+def sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    haarnoja_et_al = {"learning_rate": 3e-4, "temperature": 1.0}
+    settings = _continuous(benchmark, kind, preset, haarnoja_et_al, (256, 256))
+    if benchmark.spec.goal_conditioned and preset == "default":
+        return settings | {"temperature": 0.02}
+    return settings
+
+
+def td3(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    return _continuous(benchmark, kind, preset, {"learning_rate": 1e-3}, (400, 300))
+
+
+def dqn(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
+    common = common_to_all(benchmark) | _hindsight(benchmark)
+    if preset == "smoke":
+        return common | _smoke(benchmark)
+    if preset == "paper":  # Mnih et al. 2015, extended data table 1, with Adam
+        return (
+            common
+            | GYMNASIUM
+            | _MNIH_ET_AL
+            | {"policy_sizes": (512,) if benchmark.spec.image else (64, 64)}
+        )
+    if has_large_images(benchmark):
+        scaled = {"steps": 200_000, "warmup_steps": 5000, "target_interval": 250}
+        return (
+            common
+            | _MNIH_ET_AL
+            | _IMAGE_REPLAY
+            | scaled
+            | {"policy_sizes": (256,), "learning_rate": 2.5e-4}
+        )
+    pixels = (
+        {"steps": 15_000, "policy_sizes": (64,), "discount": 0.9} if benchmark.spec.image else {}
+    )
+    return common | GYMNASIUM | _SMALL_DQN | pixels
+
+
+_MNIH_ET_AL: Preset = {
+    "steps": 50_000_000,
+    "slot_steps": 4,
+    "updates": 1,
+    "collections": 500,
+    "batch_size": 32,
+    "warmup_steps": 50_000,
+    "target_interval": 10_000,
+    "learning_rate": 1e-4,
+    "activation": "plain-relu",
+    "final_epsilon": 0.1,
+    "exploration_share": 0.02,
+    "clip_rewards": True,
+    "threads": None,
+}
+_SMALL_DQN: Preset = {
+    "steps": 60_000,
+    "slots_per_family": 4,
+    "slot_steps": 5,
+    "updates": 10,
+    "collections": 50,
+    "warmup_steps": 1000,
+    "replay_size": 100_000,
+    "final_learning_rate_scale": 0.0,
+}
+
+
+def _continuous(
+    benchmark: "Benchmark", kind: str, preset: str, published: Preset, sizes: tuple[int, ...]
+) -> Preset:
+    families = len(benchmark.train.families)
+    common = common_to_all(benchmark) | _hindsight(benchmark)
+    if preset == "smoke":
+        return common | _smoke(benchmark)
+    common |= _IMAGE_REPLAY if benchmark.spec.image else {}
+    if kind == "gymnasium":
+        one_task = {
+            "steps": 20_000 if preset == "default" else 1_000_000,
+            "policy_sizes": sizes,
+            "critic_sizes": sizes,
+            "warmup_steps": 100,
+            "threads": None,
+        }
+        settings = common | GYMNASIUM | _AN_UPDATE_A_STEP | published | one_task
+        tuned = benchmark.spec.goal_conditioned and preset == "default"
+        return settings | (_GOAL_CONDITIONED if tuned else {})
+    if preset == "paper":
+        yu_et_al = {
+            "steps": 2_000_000 * families,
+            "policy_sizes": (400, 400),
+            "critic_sizes": (400, 400),
+            "batch_size": 128 * families,
+        }
+        return common | PAPERS | _AN_UPDATE_A_STEP | published | yu_et_al
+    if families == 1:
+        return common | {"steps": 150_000, "slots_per_family": 4, "updates": 10, "collections": 250}
+    return common | {"steps": 300_000 * families, "batch_size": max(256, 10 * families)}
+
+
+def _hindsight(benchmark: "Benchmark") -> Preset:
+    return {"hindsight": "future"} if benchmark.spec.goal_conditioned else {}
+
+
+def _smoke(benchmark: "Benchmark") -> Preset:
+    families, horizon = len(benchmark.train.families), min(benchmark.spec.max_episode_length, 1000)
+    quick = {"collections": 10, "updates": 2, "batch_size": 32, "warmup_steps": 0}
+    sizes = {"slot_steps": max(horizon // 10, 1), "steps": 2 * families * horizon}
+    return TINY | quick | sizes | (_IMAGE_REPLAY if benchmark.spec.image else {})

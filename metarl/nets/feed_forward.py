@@ -1,0 +1,44 @@
+"""What the acting networks of the off-policy learners share."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from torch import Tensor, nn
+
+from metarl.envs.spec import EnvSpec
+from metarl.nets.conditioning import Conditioning, FamilyInput, Readout
+from metarl.nets.config import FeedForwardSettings
+from metarl.nets.distributions import OUTPUT_GAIN
+from metarl.nets.images import ImageEncoder
+from metarl.nets.mlp import hidden_layers
+
+
+class FeedForward(nn.Module, ABC):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        spec: EnvSpec,
+        config: FeedForwardSettings,
+        conditioning: Conditioning,
+    ) -> None:
+        super().__init__()
+        self.input_size, self.action_size = inputs, spec.action_size
+        self.conditioning, self.images = conditioning, ImageEncoder(spec, config)
+        self.family_input = FamilyInput(self.images.size_after(inputs), conditioning)
+        self.body, width = hidden_layers(
+            self.family_input.size, config.policy_sizes, config.activation
+        )
+        self.readout = Readout(width, outputs, conditioning.heads, OUTPUT_GAIN)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs, families = self.family_input(self.images(inputs))
+        return self.readout(self.body(inputs), families)
+
+    @abstractmethod
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """Actions for the environment. With no `rng`, those that it thinks best."""
+
+    @abstractmethod
+    def learner_actions(self, actions: np.ndarray) -> Tensor:
+        """The environment's actions, as the learner takes them."""
