@@ -46,6 +46,8 @@ ROWS = [
     ),
     Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, {"reference": "--engine reference"}),
     Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, _ablations()),
+    Row("sac mt10", 60, 1, {"train": (60, 80, "68.3")}, {}),
+    Row("maml ml10", 60, 1, {"train": (35, 45, "44.4")}, {}),
 ]
 
 

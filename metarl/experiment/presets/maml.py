@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from metarl.algos.config import MAMLConfig
-from metarl.experiment.presets import Preset, whole_rounds
+from metarl.experiment.presets import Preset, curriculum, whole_rounds
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -55,6 +55,13 @@ _LOCOMOTION: Preset = {
     "inner_learning_rate": 0.1,
     "evaluation_goals": 10,
 }
+_METAWORLD: Preset = {
+    "offsets": True,
+    "episodes_per_step": 2,
+    "max_kl": 0.04,
+    "discount": 0.97,
+    "gae_lambda": 0.9,
+}
 
 
 def maml(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
@@ -79,7 +86,8 @@ def maml(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
                 "entropy_bonus": 5e-5,
             }
         )
-    return evaluation | {
+    sizes = {
         "trials": whole_rounds(MAMLConfig.trials, families),
-        "steps": 10_000_000 if families <= 10 else 40_000_000,
+        "steps": 3_000_000 if families <= 10 else 12_000_000,
     }
+    return evaluation | curriculum(families) | _METAWORLD | sizes

@@ -42,6 +42,10 @@ def sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     settings = _continuous(benchmark, kind, preset, haarnoja_et_al, (256, 256))
     if benchmark.spec.goal_conditioned and preset == "default":
         return settings | {"temperature": 0.02}
+    families = len(benchmark.train.families)
+    if (kind, preset) == ("metaworld", "default") and families > 1:
+        tuned = {"offsets": True, "discount": 0.97, "updates": 10, "final_learning_rate_scale": 0.3}
+        return settings | tuned | {"steps": 120_000 * families}
     return settings
 
 
