@@ -39,6 +39,12 @@ _PAPERS: Preset = {
     "updates": 2000,
 }
 _DEFAULTS: dict[str, Preset] = {
+    "metaworld": {
+        "offsets": True,
+        "discount": 0.97,
+        "updates": 1000,
+        "final_learning_rate_scale": 0.3,
+    },
     # Enough tasks that the encoder can't learn their contexts by heart.
     "navigation": {
         "steps": 4_000_000,
@@ -79,14 +85,12 @@ def pearl(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
         return _TINY | {"steps": 8 * horizon}
     if preset == "paper":
         return evaluation_goals(families) | _PAPERS | _paper(kind, families)
-    return evaluation_goals(families) | _DEFAULTS.get(
-        kind,
-        {
-            "steps": 2_000_000 if families <= 10 else 8_000_000,
-            "trials": whole_rounds(PEARLConfig.trials, families),
-            "tasks": max(PEARLConfig.tasks, 10 * families),
-        },
-    )
+    sizes = {
+        "steps": 1_200_000 if families <= 10 else 8_000_000,
+        "trials": whole_rounds(PEARLConfig.trials, families),
+        "tasks": max(PEARLConfig.tasks, 10 * families),
+    }
+    return evaluation_goals(families) | sizes | _DEFAULTS.get(kind, {})
 
 
 def _paper(kind: str, families: int) -> Preset:

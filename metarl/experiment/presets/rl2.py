@@ -63,13 +63,14 @@ def _by_episode(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
 def _metaworld(benchmark: "Benchmark") -> Preset:
     families = len(benchmark.train.families)
     tuned = curriculum(families) | {
-        "steps": 1_500_000 if families == 1 else 6_000_000 if families <= 10 else 20_000_000,
+        "steps": 1_500_000 if families == 1 else 6_000_000 if families <= 10 else 10_000_000,
         "trials": whole_rounds(20, families),
         "offsets": True,
         "compress_rewards": True,
         "learning_rate": 1e-3,
         "gae_lambda": 0.85,
         "passes": 4,
+        "minibatches": 24 if families <= 20 else 48,
     }
     new_families = benchmark.test and set(benchmark.test.families) - set(benchmark.train.families)
     return tuned | ({"disguise": 0.08, "orientations": False} if new_families else {})
