@@ -250,13 +250,17 @@ class GAILSACConfig(AdversarialSettings, SACMultiTaskSettings):
     pass
 
 
+# The discriminator holds the newest policy's density, by which older steps look like the expert's.
+_AIRL = {"reward_history": 0.0}
+
+
 @dataclass(frozen=True, kw_only=True)
-class AIRLConfig(AdversarialSettings, OnPolicyMultiTaskSettings, PPOSettings):
+class AIRLConfig(AdversarialSettings, OnPolicyMultiTaskSettings, PPOSettings, defaults=_AIRL):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
-class AIRLSACConfig(AdversarialSettings, SACMultiTaskSettings):
+class AIRLSACConfig(AdversarialSettings, SACMultiTaskSettings, defaults=_AIRL):
     pass
 
 

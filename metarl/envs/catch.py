@@ -7,11 +7,13 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 _SIDE = 10
+_ZOOM = 32
 
 
 class Catch(gymnasium.Env):
     """A ball falls a row a step, and a paddle moves a column. A catch pays 1, and a miss -1."""
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
     observation_space = Box(0, 255, (_SIDE, _SIDE), np.uint8)
     action_space = Discrete(3)
     max_episode_length = _SIDE - 1
@@ -30,6 +32,9 @@ class Catch(gymnasium.Env):
         landed = self._row == _SIDE - 1
         caught = landed and self._ball == self._paddle
         return self._screen(), float(2 * caught - landed), landed, False, {"success": caught}
+
+    def render(self) -> Any:
+        return self._screen().repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1)
 
     def _screen(self) -> np.ndarray:
         screen = np.zeros((_SIDE, _SIDE), np.uint8)

@@ -33,6 +33,11 @@ class GoalRules:
         pairs = list(zip(*goals, strict=True))
 
         def answers(rule: Any) -> np.ndarray:
-            return np.array([rule(*pair, {}) for pair in pairs]).reshape(len(pairs))
+            try:
+                return np.array([rule(*pair, {}) for pair in pairs]).reshape(len(pairs))
+            except KeyError as error:
+                raise InputError(
+                    f"hindsight gives {rule.__name__} an empty info, but it looked for {error}"
+                ) from error
 
         return answers(self._reward), answers(self._terminated) if self._terminated else terminated

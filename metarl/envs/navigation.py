@@ -26,7 +26,7 @@ class NavigationSimulator(Simulator):
 
 
 @dataclass(frozen=True)
-class SparseNavigationSimulator(Simulator):
+class SparseNavigationSimulator(NavigationSimulator):
     radius: float
 
     def open(self, spec: EnvSpec) -> Slots:

@@ -1,6 +1,8 @@
 """Gymnasium ids that an optional package registers."""
 
+import contextlib
 import importlib
+import io
 import re
 
 from metarl.errors import InputError
@@ -19,7 +21,9 @@ def register_extra(env_id: str) -> None:
     for extra, (beginning, modules) in _EXTRAS.items():
         for module in modules if re.match(beginning, env_id.strip().lower()) else ():
             try:
-                importlib.import_module(module)
+                # gymnasium_robotics prints a notice about environments of its own.
+                with contextlib.redirect_stderr(io.StringIO()):
+                    importlib.import_module(module)
             except ModuleNotFoundError as error:
                 raise InputError(
                     f"{env_id} needs {error.name}; in metarl's folder, run: "

@@ -21,6 +21,9 @@ _OVER_PPO: Preset = {
     "gae_lambda": 0.9,
     "activation": "relu",
     "normalise_inputs": True,
+    "initial_std": 1.2,
+    "entropy_bonus": 0.01,
+    "reward_noise": 1.0,
 }
 _OVER_SAC: Preset = {
     "steps": 12_000,
@@ -38,6 +41,7 @@ _OVER_SAC: Preset = {
     "target_smoothing": 0.02,
     "discount": 0.95,
     "temperature": 0.1,
+    "target_entropy": 0.0,
     "threads": 1,
 }
 

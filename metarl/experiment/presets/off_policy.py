@@ -17,22 +17,27 @@ _AN_UPDATE_A_STEP: Preset = {
     "normalise_rewards": False,
     "reward_scale": 1.0,
 }
-_GOAL_CONDITIONED: Preset = {
-    "hindsight": "future",
+_SMALL: Preset = {
     "steps": 10_000,
     "slot_steps": 10,
-    "updates": 5,
+    "updates": 10,
     "collections": 50,
     "warmup_steps": 200,
+    "batch_size": 128,
     "policy_sizes": (64, 64),
     "critic_sizes": (64, 64),
     "activation": "relu",
-    "normalise_inputs": True,
-    "discount": 0.95,
+    "discount": 0.98,
     "learning_rate": 1e-3,
     "target_smoothing": 0.02,
     "reward_scale": 0.1,
     "threads": 1,
+}
+_GOAL_CONDITIONED: Preset = _SMALL | {
+    "updates": 5,
+    "batch_size": 256,
+    "normalise_inputs": True,
+    "discount": 0.95,
 }
 _IMAGE_REPLAY: Preset = {"replay_size": 30_000, "batch_size": 32}
 
@@ -50,7 +55,10 @@ def sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
 
 
 def td3(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
-    return _continuous(benchmark, kind, preset, {"learning_rate": 1e-3}, (400, 300))
+    settings = _continuous(benchmark, kind, preset, {"learning_rate": 1e-3}, (400, 300))
+    if (kind, preset) == ("gymnasium", "default") and not benchmark.spec.goal_conditioned:
+        return settings | _SMALL
+    return settings
 
 
 def dqn(benchmark: "Benchmark", kind: str, preset: str) -> Preset:

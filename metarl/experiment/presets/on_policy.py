@@ -98,7 +98,7 @@ def _from_pixels(benchmark: "Benchmark", preset: str) -> Preset:
     large = has_large_images(benchmark)
     width = 256 if large else 64
     settings = {
-        "steps": 200_000 if large else 40_000,
+        "steps": 150_000 if large else 40_000,
         "slots_per_family": 8,
         "slot_steps": 128,
         "policy_sizes": (width,),
