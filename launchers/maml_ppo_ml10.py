@@ -15,10 +15,13 @@ def maml_ppo_ml10(
 ) -> None:
     # Workers start here, and load their libraries while the rest is built.
     with metarl.MultiprocessingSampler() as sampler:
-        benchmark = metarl.make_benchmark("ml10", seed=seed)
+        benchmark = metarl.make_benchmark("ml10", seed=seed, task_sampler="unsolved")
         config = metarl.MAMLPPOConfig(
             trials=len(benchmark.train.families),
-            episodes_per_step=4,
+            episodes_per_step=2,
+            offsets=True,
+            discount=0.97,
+            gae_lambda=0.9,
             inner_steps=1,
             inner_learning_rate=0.02,
             learning_rate=5e-4,
@@ -33,7 +36,7 @@ def maml_ppo_ml10(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train MAML with PPO on ML10.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=10_000_000)
+    parser.add_argument("--steps", type=int, default=3_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=1, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

@@ -19,7 +19,10 @@ def pearl_ml10(
         config = metarl.PEARLConfig(
             trials=len(benchmark.train.families),
             tasks=10 * len(benchmark.train.families),
-            updates=500,
+            updates=1000,
+            offsets=True,
+            discount=0.97,
+            final_learning_rate_scale=0.3,
             latent_size=5,
             kl_weight=1e-4,
         )
@@ -33,7 +36,7 @@ def pearl_ml10(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train PEARL on ML10.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=2_000_000)
+    parser.add_argument("--steps", type=int, default=1_200_000)
     parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

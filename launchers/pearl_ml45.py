@@ -19,7 +19,10 @@ def pearl_ml45(
         config = metarl.PEARLConfig(
             trials=len(benchmark.train.families),
             tasks=10 * len(benchmark.train.families),
-            updates=500,
+            updates=1000,
+            offsets=True,
+            discount=0.97,
+            final_learning_rate_scale=0.3,
             latent_size=5,
             kl_weight=1e-4,
         )

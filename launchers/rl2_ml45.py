@@ -27,6 +27,7 @@ def rl2_ml45(
             learning_rate=1e-3,
             gae_lambda=0.85,
             passes=4,
+            minibatches=48,
             core_size=128,
         )
         metarl.Trainer(context).train(
@@ -39,7 +40,7 @@ def rl2_ml45(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train RL2 on ML45.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=20_000_000)
+    parser.add_argument("--steps", type=int, default=10_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=1, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

@@ -18,7 +18,10 @@ def sac_mt10(
         benchmark = metarl.make_benchmark("mt10", seed=seed)
         config = metarl.SACConfig(
             slot_steps=10,
-            updates=20,
+            updates=10,
+            offsets=True,
+            discount=0.97,
+            final_learning_rate_scale=0.3,
             batch_size=256,
             task_input="one-hot",
             task_heads=False,
@@ -33,7 +36,7 @@ def sac_mt10(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train multi-task SAC on MT10.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=3_000_000)
+    parser.add_argument("--steps", type=int, default=1_200_000)
     parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")
