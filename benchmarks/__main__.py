@@ -13,6 +13,7 @@ SECTIONS = (
     "training",
     "updates",
     "single_task",
+    "equal_settings",
     "snapshots",
     "startup",
     "memory",

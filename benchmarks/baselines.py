@@ -30,6 +30,10 @@ class Row:
     def folder(self) -> Path:
         return BASELINES / self.words.replace(" ", "-").replace(":", "-")
 
+    @property
+    def shipped(self) -> bool:
+        return all(evaluation_path(self.folder, split).exists() for split in self.targets)
+
 
 def _ablations(flags: str = "") -> dict[str, str]:
     return {f"without-{part}": f"--without {part} {flags}" for part in ("memory", "rewards")}
@@ -75,6 +79,11 @@ def check(row: Row) -> None:
 
 
 def scores(row: Row) -> list[list[str]]:
+    if not row.shipped:
+        return [
+            [f"`{row.words}`", "", "", split, "", "", published, f"{least}, {aim}", "not run"]
+            for split, (least, aim, published) in row.targets.items()
+        ]
     runs, found = read_runs([str(row.folder)]), []
     minutes = max(run.minutes or 0 for run in runs)
     heading = [f"`{row.words}`", f"{runs[0].steps / 1e6:.3g}M", f"{minutes:.0f} of {row.minutes}"]
@@ -121,7 +130,8 @@ def main() -> None:
     headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
     write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
     headers = "Run,Tasks,Without,Before,First episode,Tenth episode,After"
-    write_table("adaptation", headers.split(","), [line for r in ROWS for line in adaptation(r)])
+    lines = [line for row in ROWS if row.shipped for line in adaptation(row)]
+    write_table("adaptation", headers.split(","), lines)
 
 
 if __name__ == "__main__":
