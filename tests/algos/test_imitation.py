@@ -55,11 +55,16 @@ def expert(tmp_path_factory):
 def learner(name, expert, pay=1, **settings):
     inner = {"learning_rate": 0.005, "discount": 0.8, "slots_per_family": 8}
     if name in ("gail", "airl", "f-irl-ppo"):
-        inner |= {"slots_per_family": 24, "passes": 4}
+        # The first rewards only say "go right", and the policy must come back from its bound.
+        inner |= {"slots_per_family": 24, "passes": 4, "overshoot_penalty": 1}
+        inner |= {"learning_rate": 0.015, "final_learning_rate_scale": 1}
     else:
         inner |= {"collections": 8, "updates": 4, "reward_scale": 1}
-    reward = {"reward_updates": 10, "reward_learning_rate": 0.005, "demonstrations": expert}
-    return smoke(name, gymnasium_benchmark(lambda: Walk(pay)), **inner | reward | settings)
+    if name == "airl-sac":  # its discriminator needs a density that covers the expert's actions
+        inner |= {"temperature": 1, "target_entropy": 0}
+    reward = {"reward_updates": 10, "reward_learning_rate": 0.03, "reward_noise": 0.3}
+    benchmark = gymnasium_benchmark(lambda: Walk(pay))
+    return smoke(name, benchmark, demonstrations=expert, **inner | reward | settings)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +76,7 @@ def learner(name, expert, pay=1, **settings):
 def test_an_imitator_closes_most_of_the_gap_to_the_expert(name, settings, expert):
     algorithm = learner(name, expert, **settings)
     assert score(algorithm)["average_return"] < -10
-    train(algorithm, 20)
+    train(algorithm, 25 if hasattr(algorithm.config, "temperature") else 45)
     assert score(algorithm)["average_return"] > -3.7
 
 

@@ -24,7 +24,7 @@ QUICK = {
     "rl2": {"trials": 16, "learning_rate": 0.01, "passes": 4},
     "dqn": {"slots_per_family": 4, "learning_rate": 0.01, "discount": 0.5, "target_interval": 10},
     **{
-        name: {"learning_rate": 0.005, "discount": 0.5, "updates": 4, "noise_std": 0.3}
+        name: {"learning_rate": 0.005, "discount": 0.5, "updates": 8, "noise_std": 0.3}
         for name in ("td3", "ddpg")
     },
 }

@@ -97,11 +97,15 @@ def test_mamls_update_repeats_the_inner_step_that_the_bonus_drove():
     torch.testing.assert_close(meta_batch.distributions(part), part["distributions"])
 
 
-@pytest.mark.parametrize("name", ["ppo", "trpo"])
-def test_the_bonus_takes_a_policy_further_and_stays_out_of_the_log(name):
+# With no reward, TRPO takes full steps on its critic's noise. These keep it from wandering off.
+STEADY = {"slots_per_family": 48, "max_kl": 0.005, "fisher_share": 1, "cg_iterations": 10}
+
+
+@pytest.mark.parametrize(("name", "changes"), [("ppo", {}), ("trpo", STEADY | {"gae_lambda": 1})])
+def test_the_bonus_takes_a_policy_further_and_stays_out_of_the_log(name, changes):
     def reach(vime):
         benchmark = make_benchmark("sparse-navigation", horizon=20, goal_distance=9)
-        settings = {"slots_per_family": 16, "initial_std": 0.05, "vime_updates": 30}
+        settings = {"slots_per_family": 16, "initial_std": 0.05, "vime_updates": 30} | changes
         algorithm, sampler = smoke(name, benchmark, vime=vime, **settings), LocalSampler(shards=1)
         distances = []
         for _ in range(15):
