@@ -93,3 +93,15 @@ def test_an_environment_with_no_reward_rule_is_refused():
 
     with pytest.raises(InputError, match="needs compute_reward"):
         train(smoke("dqn", gymnasium_benchmark(Silent)), 1)
+
+
+def test_a_reward_rule_that_reads_its_info_is_refused():
+    class Curious(Bits):
+        def compute_reward(self, achieved, desired, info):
+            return info["effort"]
+
+        def step(self, action):
+            return self.reset()[0], 0.0, False, False, {}
+
+    with pytest.raises(InputError, match="compute_reward an empty info.*'effort'"):
+        train(smoke("dqn", gymnasium_benchmark(Curious)), 1)

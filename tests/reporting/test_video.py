@@ -59,7 +59,9 @@ print(np.array_equal(takes[0], takes[2]), np.array_equal(takes[0], takes[1]))
     assert run_python("-c", script, cwd=tmp_path) == "True False\n"
 
 
-@pytest.mark.parametrize("words", ["maml navigation --horizon 9", "pearl cheetah-vel --horizon 9"])
+@pytest.mark.parametrize(
+    "words", ["maml navigation --horizon 9", "pearl cheetah-vel --horizon 9", "ppo catch"]
+)
 def test_other_benchmarks_make_a_gif_that_moves(tmp_path, words):
     train(tmp_path, words)
     run_metarl("video", "run", "--output=a.gif", "--size=96", cwd=tmp_path, env=HEADLESS)
