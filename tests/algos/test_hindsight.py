@@ -103,5 +103,5 @@ def test_a_reward_rule_that_reads_its_info_is_refused():
         def step(self, action):
             return self.reset()[0], 0.0, False, False, {}
 
-    with pytest.raises(InputError, match="compute_reward an empty info.*'effort'"):
+    with pytest.raises(InputError, match=r"compute_reward an empty info.*'effort'"):
         train(smoke("dqn", gymnasium_benchmark(Curious)), 1)
