@@ -77,8 +77,12 @@ def pendulum() -> Rows:
 
 
 def cartpole() -> Rows:
-    runs = [f"{name} CartPole-v1" for name in ("a2c", "acktr", "dqn")]
-    yield from _returns(475, *runs, "dqn CartPole-v1 --priority-exponent 0.6")
+    yield from _returns(475, *(f"{name} CartPole-v1" for name in ("a2c", "acktr", "dqn")))
+
+
+def priorities() -> Rows:
+    words = "dqn CartPole-v1 --priority-exponent 0.6"
+    yield from _returns(475, words, f"{words} --target-return 475")
 
 
 def hindsight() -> Rows:
@@ -98,6 +102,9 @@ def breakout() -> Rows:
     yield run.row(
         "score", f"{score:.1f}", f"3 times random play's {chance:.1f}", score >= 3 * chance
     )
+
+
+def breakout_dqn() -> Rows:
     run = Run("dqn ALE/Breakout-v5 --steps 20000")
     yield run.row("score", f"{run.evaluate(10)['average_return']:.1f}", "", None)
 
@@ -139,10 +146,18 @@ def _goals_found(run: Run) -> int:
     return round(sum(counts))
 
 
-GROUPS: dict[str, Callable[[], Rows]] = {
-    group.__name__: group
-    for group in (pendulum, hindsight, cartpole, catch, breakout, imitation, vime)
-}
+_IN_ORDER = (
+    pendulum,
+    hindsight,
+    cartpole,
+    priorities,
+    catch,
+    breakout,
+    breakout_dqn,
+    imitation,
+    vime,
+)
+GROUPS: dict[str, Callable[[], Rows]] = {group.__name__: group for group in _IN_ORDER}
 
 
 def main() -> None:

@@ -36,6 +36,9 @@ class ImageSettings(Settings):
     )
     conv_kernels: tuple[int, ...] = setting((8, 4), "their kernel sizes", low=1, high=64)
     conv_strides: tuple[int, ...] = setting((4, 2), "their strides", low=1, high=64)
+    motion_gain: float = setting(
+        0.0, "above 0, a stack's older frames become their changes, times this", low=0, high=255
+    )
 
     @property
     def convolutions(self) -> list[tuple[int, int, int]]:

@@ -19,6 +19,7 @@ class ImageEncoder(nn.Module):
         if not spec.image:
             return
         assert isinstance(config, ImageSettings)
+        self._motion_gain = config.motion_gain
         self.layers, (channels, height, width, _) = nn.Sequential(), spec.image
         for outputs, kernel, stride in config.convolutions:
             if kernel > min(height, width):
@@ -43,6 +44,9 @@ class ImageEncoder(nn.Module):
         images = inputs[..., : self._pixels].reshape(-1, *self._shape)
         if self._image.colours_last:
             images = images.movedim(-1, 1)
-        features = self.layers(images.reshape(-1, *self._image[:3]) / 255)
+        images = images.reshape(-1, *self._image[:3]) / 255
+        if self._motion_gain:  # a ball of two pixels is otherwise lost in the scenery
+            images[:, :-1] = self._motion_gain * images.diff(dim=1)
+        features = self.layers(images)
         features = features.reshape(*inputs.shape[:-1], self._features)
         return torch.cat([features, inputs[..., self._pixels :]], dim=-1)

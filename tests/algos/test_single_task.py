@@ -159,6 +159,14 @@ def test_frames_and_colours_become_channels(shape, to_channels_first):
     np.testing.assert_allclose(found[0], to_channels_first(image).ravel() / 255, rtol=1e-6)
 
 
+def test_motion_gain_turns_the_older_frames_into_changes():
+    spec = EnvSpec(Box(0, 255, (3, 7, 7), np.uint8), Discrete(2), 1)
+    settings = ImageSettings(conv_channels=(), conv_kernels=(), conv_strides=(), motion_gain=10)
+    frames = torch.tensor([51, 0, 102], dtype=torch.uint8).repeat_interleave(49)
+    found = ImageEncoder(spec, settings)(frames[None])
+    torch.testing.assert_close(found[0], torch.tensor([-2, 4, 0.4]).repeat_interleave(49))
+
+
 @pytest.mark.parametrize("name", ["sac", "td3"])
 def test_the_continuous_learners_train_their_convolutions(name):
     class Lever(Cue):

@@ -64,7 +64,7 @@ def td3(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
 def dqn(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     common = common_to_all(benchmark) | _hindsight(benchmark)
     if preset == "smoke":
-        return common | _smoke(benchmark)
+        return common | {k: v for k, v in _smoke(benchmark).items() if k != "critic_sizes"}
     if preset == "paper":  # Mnih et al. 2015, extended data table 1, with Adam
         return (
             common

@@ -111,4 +111,7 @@ def _from_pixels(benchmark: "Benchmark", preset: str) -> Preset:
         "steps_at_once": 256,
     }
     published = {"steps": 10_000_000, "learning_rate": 2.5e-4, "minibatches": 4, "clip_range": 0.1}
-    return settings | (published if preset == "paper" else {})
+    if preset == "paper":
+        return settings | published
+    tuned = {"motion_gain": 30.0, "discount": 0.97, "gae_lambda": 0.9, "learning_rate": 7e-4}
+    return settings | (tuned if benchmark.name.startswith("ALE/") else {})

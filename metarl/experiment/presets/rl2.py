@@ -46,7 +46,7 @@ def _by_episode(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
             "core_size": 256,
             "head_sizes": (),
             "initial_std": 0.5,
-            "critic": "linear",
+            "critic": "neural" if benchmark.spec.image else "linear",
             "passes": 10,
             "chunk_length": 250,
             "entropy_bonus": 5e-6,
