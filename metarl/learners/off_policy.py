@@ -73,6 +73,8 @@ class RewardScales(nn.Module):
 class OffPolicyLearner:
     """A subclass puts its networks in `networks`, and gets its optimisers from `_adam`."""
 
+    _saves_count = True  # of its updates, for a learner that does something every so many
+
     def __init__(self, policy: FeedForward, config: OffPolicySettings, families: int) -> None:
         self._settings, self._device = config, device_of(policy)
         self.learning_rate, self.updates = config.learning_rate, 0
@@ -90,11 +92,12 @@ class OffPolicyLearner:
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = {name: adam.state_dict() for name, adam in self._optimisers.items()}
-        return {"networks": self.networks.state_dict(), "updates": self.updates, **optimisers}
+        count = {"updates": self.updates} if self._saves_count else {}
+        return {"networks": self.networks.state_dict(), **count, **optimisers}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.networks.load_state_dict(state["networks"])
-        self.updates = state.get("updates", 0)
+        self.updates = state["updates"] if self._saves_count else 0
         for name, adam in self._optimisers.items():
             adam.load_state_dict(state[name])
 

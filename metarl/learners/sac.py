@@ -20,6 +20,8 @@ def soft_targets(
 
 
 class SoftActorCritic(OffPolicyLearner):
+    _saves_count = False
+
     def __init__(
         self,
         policy: SquashedPolicy,

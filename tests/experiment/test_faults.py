@@ -177,8 +177,8 @@ def test_a_nan_from_an_environment_is_traced_and_the_last_snapshot_kept(where, m
         ("trpo", "the critic's loss"),
         ("maml", "the policy's loss"),
         ("maml-ppo", "the policy's loss"),
-        ("pearl", "the critics' loss"),
-        ("sac", "the critics' loss"),
+        ("pearl", "the critic's loss"),
+        ("sac", "the critic's loss"),
     ],
 )
 def test_a_loss_that_overflows_is_named_and_the_last_snapshot_kept(name, message, tmp_path):

@@ -60,13 +60,14 @@ print(np.array_equal(takes[0], takes[2]), np.array_equal(takes[0], takes[1]))
 
 
 @pytest.mark.parametrize(
-    "words", ["maml navigation --horizon 9", "pearl cheetah-vel --horizon 9", "ppo catch"]
+    ("words", "takes"),
+    [("maml navigation --horizon 9", 2), ("pearl cheetah-vel --horizon 9", 2), ("ppo catch", 1)],
 )
-def test_other_benchmarks_make_a_gif_that_moves(tmp_path, words):
+def test_other_benchmarks_make_a_gif_that_moves(tmp_path, words, takes):
     train(tmp_path, words)
     run_metarl("video", "run", "--output=a.gif", "--size=96", cwd=tmp_path, env=HEADLESS)
     frames = iio.imread(tmp_path / "a.gif", index=None)
-    assert frames.shape[1:3] == (108, 192) and not np.array_equal(frames[0], frames[-1])
+    assert frames.shape[1:3] == (108, 96 * takes) and not np.array_equal(frames[0], frames[-1])
 
 
 def test_what_is_missing_is_named(tmp_path):

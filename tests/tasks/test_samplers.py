@@ -118,11 +118,11 @@ def test_ml_benchmarks_hide_goals_and_never_test_on_a_training_one(name):
     )
     assert train and test and not train & test
     assert all(goal.hidden for goal in train | test)
-    assert dataclasses.astuple(benchmark.protocol) == (40, 10, 1, 3, False)
+    assert dataclasses.astuple(benchmark.protocol) == (40, 10, 1, 3, False, False)
 
 
 def test_mt_benchmarks_show_goals_and_have_one_split():
     benchmark = make_benchmark("MT10")
     assert benchmark.test is None
     assert not any(task.params.hidden for task in benchmark.train.sample(500))
-    assert dataclasses.astuple(benchmark.protocol) == (50, 0, 1, 1, False)
+    assert dataclasses.astuple(benchmark.protocol) == (50, 0, 1, 1, False, False)
