@@ -82,7 +82,7 @@ def cartpole() -> Rows:
 
 def priorities() -> Rows:
     words = "dqn CartPole-v1 --priority-exponent 0.6"
-    yield from _returns(475, words, f"{words} --target-return 475")
+    yield from _returns(475, words, f"{words} --learning-rate 0.00025")
 
 
 def hindsight() -> Rows:
