@@ -12,7 +12,7 @@ from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.official import VERIFIED_VERSIONS, unverified_versions
 from metarl.envs.metaworld.slot import Moment, ReferenceSlot, Slot
 from metarl.envs.metaworld.suites import ENGINES, HORIZON, OBSERVATION_SIZE, REWARD_VERSIONS
-from metarl.errors import InputError, SimulationError, require_choice
+from metarl.errors import InputError, SimulationError, notices, require_choice
 
 _METRES_PER_UNIT_ACTION = 0.01
 _NEEDS_RESET = -1
@@ -44,8 +44,14 @@ class SlotState:
 
 
 class Engine:
-    def __init__(self, engine: str, reward_version: str) -> None:
+    """MuJoCo answers a blow-up by putting the scene back in its model's pose, at time 0.
+
+    The official episode then goes on. Here that is an error, or with `outlast_blow_ups` a notice.
+    """
+
+    def __init__(self, engine: str, reward_version: str, *, outlast_blow_ups: bool = False) -> None:
         self.path, self.reason = choose_path(engine, reward_version)
+        self._outlast_blow_ups = outlast_blow_ups
         self._reward_version = reward_version.lower()
         self._models: dict[str, FamilyModel] = {}
         self._slots: list[Slot] = []
@@ -91,9 +97,8 @@ class Engine:
             slot.simulate()
         memory = self.observations.data
         for (index, slot), before in zip(slots.items(), times, strict=True):
-            # MuJoCo answers a blow-up by starting again from time 0 and carrying on.
             if not slot.data.time > before:
-                raise self._unstable(index)
+                self._report_blow_up(index)
             observation, rewards[index], successes[index] = slot.result()
             _OBSERVATION.pack_into(memory, index * _OBSERVATION.size, *observation)
         if not np.isfinite(self.observations.sum() + rewards.sum()):
@@ -130,6 +135,15 @@ class Engine:
         if invalid.any():
             index = int(invalid.argmax())
             raise SimulationError(f"{self._where(index)}: action {actions[index]} isn't finite")
+
+    def _report_blow_up(self, index: int) -> None:
+        if not self._outlast_blow_ups:
+            raise self._unstable(index)
+        notices.warning(
+            "%s: the simulation went unstable. As in Meta-World itself, the episode goes on from "
+            "the scene's initial pose",
+            self._where(index),
+        )
 
     def _unstable(self, index: int) -> SimulationError:
         error = SimulationError(f"{self._where(index)}: the simulation went unstable")

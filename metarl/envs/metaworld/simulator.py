@@ -34,7 +34,7 @@ class MetaWorldSimulator(Simulator):
     reward_version: str
 
     def open(self, spec: EnvSpec) -> Slots:
-        return MetaWorldSlots(Engine(self.engine, self.reward_version))
+        return MetaWorldSlots(Engine(self.engine, self.reward_version, outlast_blow_ups=True))
 
     def bytes_needed(self, slots: int, families: int) -> int:
         if choose_path(self.engine, self.reward_version)[0] == "reference":
