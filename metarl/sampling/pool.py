@@ -167,7 +167,9 @@ def _wait_a_moment(futures: list[Future[bytes]]) -> float:
 
 
 def _unpacked(reply: bytes, shard: Shard) -> tuple[EpisodeBatch, Shard]:
-    result = pickle.loads(reply)
+    result, said = pickle.loads(reply)
+    for notice in said:
+        notices.warning("%s", notice)
     if isinstance(result, Exception):
         raise result
     batch, after = result

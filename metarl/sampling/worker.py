@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import logging.handlers
 import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 from multiprocessing.connection import Connection
 
-from metarl.errors import MetaRLError, WorkerError
+from metarl.errors import MetaRLError, WorkerError, notices
 from metarl.startup import loading
 
 
@@ -20,9 +22,11 @@ class Service:
             from metarl.sampling.collector import Collector
 
         self._collector = Collector()
+        self._notices = logging.handlers.BufferingHandler(capacity=sys.maxsize)
+        notices.addHandler(self._notices)
 
     def answer(self, agent: bytes, job: bytes) -> bytes:
-        """From a pickled agent and (shard, request), a pickled result or error."""
+        """From a pickled agent and (shard, request), a pickled result or error, and notices."""
         if not job:
             return b""
         try:
@@ -35,9 +39,12 @@ class Service:
             reply = error
         except Exception:
             reply = WorkerError(f"a worker failed:\n{traceback.format_exc().rstrip()}")
-        return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+        said = [record.getMessage() for record in self._notices.buffer]
+        self._notices.flush()
+        return pickle.dumps((reply, said), pickle.HIGHEST_PROTOCOL)
 
     def close(self) -> None:
+        notices.removeHandler(self._notices)
         self._collector.close()
 
 

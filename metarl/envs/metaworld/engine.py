@@ -97,9 +97,11 @@ class Engine:
             slot.simulate()
         memory = self.observations.data
         for (index, slot), before in zip(slots.items(), times, strict=True):
-            if not slot.data.time > before:
+            if blew_up := not slot.data.time > before:
                 self._report_blow_up(index)
             observation, rewards[index], successes[index] = slot.result()
+            if blew_up:
+                slot.after_blow_up()
             _OBSERVATION.pack_into(memory, index * _OBSERVATION.size, *observation)
         if not np.isfinite(self.observations.sum() + rewards.sum()):
             raise self._unstable(int(np.isfinite(self.observations.sum(1) + rewards).argmin()))

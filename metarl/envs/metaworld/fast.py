@@ -20,6 +20,7 @@ from metarl.envs.metaworld.suites import FRAME_SIZE, GOALS_PER_FAMILY
 _SUBSTEPS = 5
 _NO_POSE = ((0.0, 0.0, 0.0), NO_ORIENTATION)
 _GRIPPER_SPAN = 0.1
+_HAND_POINTING_DOWN = (1, 0, 1, 0)
 # Packing floats into an array's memory skips NumPy's conversion of a Python sequence.
 _write_pair, _write_point = Struct("2d").pack_into, Struct("3d").pack_into
 
@@ -128,6 +129,11 @@ class FastSlot(Slot):
         previous, self._frame = self._frame, self._observe()
         reward, success = self._shared.family.reward(self._scene)
         return self._frame + previous + self._start.observed_goal, reward, success
+
+    def after_blow_up(self) -> None:
+        # The official step sets this every time, though nothing but a blow-up changes it.
+        self.data.mocap_quat[0] = _HAND_POINTING_DOWN
+        write_physics(self.model, self.data, read_physics(self.model, self.data))
 
     def save(self) -> Moment:
         return Moment(read_physics(self.model, self.data), dict(self._scene.latches))

@@ -60,6 +60,9 @@ class Slot(ABC):
     def result(self) -> tuple[Vector, float, bool]:
         """Observation, reward and success."""
 
+    def after_blow_up(self) -> None:  # noqa: B027
+        """Follows the `result` of a step in which MuJoCo started the simulation afresh."""
+
     @abstractmethod
     def save(self) -> Moment: ...
 
