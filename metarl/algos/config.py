@@ -213,6 +213,7 @@ class TD3Config(HindsightSettings, TD3Settings, OffPolicyMultiTaskSettings):
     noise_decay: float = setting(
         0.15, "share of Ornstein-Uhlenbeck noise that fades in a step", above=0, high=1
     )
+    uniform_warmup: bool = setting(False, "draw the warm-up's actions evenly from their bounds")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -104,6 +104,8 @@ class RecurrentAgent(_EpisodicAgent[Policy]):
 class NoisyAgent(_EpisodicAgent[DeterministicPolicy]):
     """Its state is the exploration noise. The Gaussian kind is the one that fades at once."""
 
+    acts_at_random = False  # when it explores, in place of adding noise
+
     def __init__(self, benchmark: Benchmark, config: TD3Config) -> None:
         spec = benchmark.spec
         super().__init__(
@@ -116,7 +118,9 @@ class NoisyAgent(_EpisodicAgent[DeterministicPolicy]):
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         actions = self.policy(self._told(memory, observations)).numpy()
-        if rng is not None:
+        if rng is not None and self.acts_at_random:
+            actions = rng.uniform(-1, 1, actions.shape).astype(np.float32)
+        elif rng is not None:
             fresh = self._std * rng.standard_normal(actions.shape, np.float32)
             memory = memory | {"state": self._kept * memory["state"] + fresh}
             actions = actions + memory["state"]

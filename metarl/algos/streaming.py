@@ -39,7 +39,7 @@ class Streaming(Algorithm[Config]):
         self._prepare()
         steps, batches = 0, []
         for _ in range(self.config.collections):
-            batch = self._stream.collect(sampler, self.agent, self.config.slot_steps, self.rng)
+            batch = self._collect(sampler)
             self._learn(batch, progress)
             steps += batch.n_steps
             batches += [batch] if self._relabeller else []
@@ -54,6 +54,9 @@ class Streaming(Algorithm[Config]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._stream.load_state_dict(state["stream"])
+
+    def _collect(self, sampler: Sampler) -> EpisodeBatch:
+        return self._stream.collect(sampler, self.agent, self.config.slot_steps, self.rng)
 
     @abstractmethod
     def _learn(self, batch: EpisodeBatch, progress: float) -> None: ...

@@ -9,6 +9,8 @@ from metarl.algos.multitask_agent import NoisyAgent
 from metarl.algos.off_policy import OffPolicy
 from metarl.algos.requirements import require_bounded_actions
 from metarl.learners.td3 import DeterministicActorCritic
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import Sampler
 
 
 class TD3(OffPolicy[TD3Config]):
@@ -27,6 +29,11 @@ class TD3(OffPolicy[TD3Config]):
             activation=self.config.activation,
             families=self._families,
         )
+
+    def _collect(self, sampler: Sampler) -> EpisodeBatch:
+        config = self.config
+        self.agent.acts_at_random = config.uniform_warmup and self._steps < config.warmup_steps
+        return super()._collect(sampler)
 
     def _update(self, families: np.ndarray, share: int, progress: float) -> None:
         self.learner.update(self._sample(families, share), self.rng)

@@ -63,6 +63,17 @@ def test_exploration_noise_has_its_spread_and_its_correlation_in_time(noise, kep
     assert np.corrcoef(actions[1:], actions[:-1])[0, 1] == pytest.approx(kept, abs=0.05)
 
 
+@pytest.mark.parametrize("uniform", [False, True])
+def test_a_uniform_warm_up_spans_the_bounds_and_ends_on_time(uniform):
+    sizes = {"warmup_steps": 1000, "slot_steps": 500, "collections": 3, "learning_rate": 1e-9}
+    benchmark = families_of(10, only=lambda: Target(0))
+    algorithm = smoke("td3", benchmark, uniform_warmup=uniform, **sizes)
+    train(algorithm, 1)
+    played = algorithm.replays["replay"].at(np.array([0]), np.arange(1500)).actions.ravel() / 2
+    assert played[:1000].std() == pytest.approx(3**-0.5 if uniform else 0.1, rel=0.08)
+    assert played[1000:].std() == pytest.approx(0.1, rel=0.15)
+
+
 class Cue(gymnasium.Env):
     """A dot is shown once, left or right. Naming its side `delay` steps later pays 1."""
 

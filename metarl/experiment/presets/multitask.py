@@ -7,12 +7,8 @@ from metarl.experiment.presets import Preset, convolutions, evaluation_goals
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
 
-TINY: Preset = {
-    "policy_sizes": (16,),
-    "critic_sizes": (16,),
-    "slots_per_family": 1,
-    "evaluation_goals": 1,
-}
+TINY_POLICY: Preset = {"policy_sizes": (16,), "slots_per_family": 1, "evaluation_goals": 1}
+TINY: Preset = TINY_POLICY | {"critic_sizes": (16,)}
 PAPERS: Preset = {"frame_differences": False, "normalise_inputs": False}
 # One task and small layers leave a second thread nothing to do but wait.
 GYMNASIUM: Preset = {"threads": 1, "slots_per_family": 1, "normalise_inputs": False}

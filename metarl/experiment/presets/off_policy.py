@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from metarl.experiment.presets import Preset, has_large_images
-from metarl.experiment.presets.multitask import GYMNASIUM, PAPERS, TINY, common_to_all
+from metarl.experiment.presets.multitask import GYMNASIUM, PAPERS, TINY, TINY_POLICY, common_to_all
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -58,13 +58,13 @@ def td3(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     settings = _continuous(benchmark, kind, preset, {"learning_rate": 1e-3}, (400, 300))
     if (kind, preset) == ("gymnasium", "default") and not benchmark.spec.goal_conditioned:
         return settings | _SMALL
-    return settings
+    return settings | {"uniform_warmup": preset == "paper"}
 
 
 def dqn(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     common = common_to_all(benchmark) | _hindsight(benchmark)
     if preset == "smoke":
-        return common | {k: v for k, v in _smoke(benchmark).items() if k != "critic_sizes"}
+        return common | TINY_POLICY | _smoke(benchmark)
     if preset == "paper":  # Mnih et al. 2015, extended data table 1, with Adam
         return (
             common
@@ -120,7 +120,7 @@ def _continuous(
     families = len(benchmark.train.families)
     common = common_to_all(benchmark) | _hindsight(benchmark)
     if preset == "smoke":
-        return common | _smoke(benchmark)
+        return common | TINY | _smoke(benchmark)
     common |= _IMAGE_REPLAY if benchmark.spec.image else {}
     if kind == "gymnasium":
         one_task = {
@@ -154,4 +154,4 @@ def _smoke(benchmark: "Benchmark") -> Preset:
     families, horizon = len(benchmark.train.families), min(benchmark.spec.max_episode_length, 1000)
     quick = {"collections": 10, "updates": 2, "batch_size": 32, "warmup_steps": 0}
     sizes = {"slot_steps": max(horizon // 10, 1), "steps": 2 * families * horizon}
-    return TINY | quick | sizes | (_IMAGE_REPLAY if benchmark.spec.image else {})
+    return quick | sizes | (_IMAGE_REPLAY if benchmark.spec.image else {})
