@@ -8,8 +8,9 @@ from gymnasium.envs.registration import EnvSpec as Registration
 ATARI_HORIZON = 27_000  # thirty minutes of play, at four frames a step
 
 
-def is_atari(registration: Registration) -> bool:
-    return str(registration.entry_point).startswith("ale_py")
+def is_atari(name: str) -> bool:
+    registration = gymnasium.registry.get(name)
+    return registration is not None and str(registration.entry_point).startswith("ale_py")
 
 
 def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:

@@ -53,7 +53,7 @@ def gymnasium_benchmark(
         register_extra(env)
         # The registration itself, because a worker's registry lacks what this process added.
         registration = gymnasium.spec(require_choice("Gymnasium id", env, gymnasium.registry))
-        atari = is_atari(registration)
+        atari = is_atari(registration.id)
         usual = ATARI_HORIZON if atari else _USUAL_HORIZON
         horizon = horizon or registration.max_episode_steps or usual
         make = functools.partial(gymnasium.make, max_episode_steps=horizon)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from metarl import InputError, LocalSampler, MultiprocessingSampler, make_benchmark
+from metarl.experiment.recipes import ALGORITHMS
 from tests.toys import score, smoke, train
 
 
@@ -35,6 +36,11 @@ def test_breakout_is_four_small_grey_frames_and_plays_the_same_on_a_worker():
     frames = batches[0].reshape(30, 4, -1)
     np.testing.assert_equal(frames[1:, :3], frames[:-1, 1:])
     assert frames.dtype == np.uint8 and (frames[0] != frames[-1]).any()
+
+
+@pytest.mark.parametrize("env_id", ["ALE/Breakout-v5", "BreakoutNoFrameskip-v4"])
+def test_either_name_of_a_game_gets_the_atari_recipe(env_id):
+    assert ALGORITHMS["ppo"].preset(make_benchmark(env_id), "gymnasium", "default")["motion_gain"]
 
 
 @pytest.mark.parametrize("name", ["ppo", "dqn"])

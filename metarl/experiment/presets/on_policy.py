@@ -95,6 +95,8 @@ def a2c(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
 
 def _from_pixels(benchmark: "Benchmark", preset: str) -> Preset:
     """After Schulman et al. 2017, table 5."""
+    from metarl.envs.atari import is_atari
+
     large = has_large_images(benchmark)
     width = 256 if large else 64
     settings = {
@@ -114,4 +116,4 @@ def _from_pixels(benchmark: "Benchmark", preset: str) -> Preset:
     if preset == "paper":
         return settings | published
     tuned = {"motion_gain": 30.0, "discount": 0.97, "gae_lambda": 0.9, "learning_rate": 7e-4}
-    return settings | (tuned if benchmark.name.startswith("ALE/") else {})
+    return settings | (tuned if is_atari(benchmark.name) else {})
