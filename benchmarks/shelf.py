@@ -81,8 +81,7 @@ def cartpole() -> Rows:
 
 
 def priorities() -> Rows:
-    words = "dqn CartPole-v1 --priority-exponent 0.6"
-    yield from _returns(475, words, f"{words} --learning-rate 0.00025")
+    yield from _returns(475, "dqn CartPole-v1 --priority-exponent 0.6")
 
 
 def hindsight() -> Rows:

@@ -68,6 +68,11 @@ class QNetwork(FeedForward):
         dueling: bool,
     ) -> None:
         super().__init__(inputs, spec.action_size + dueling, spec, config, conditioning)
+        # With zero biases a ReLU network starts out worth nothing near the origin, and is slow to
+        # learn the large constant that all values share. PyTorch's own first weights have biases.
+        for layer in (*self.body, self.readout):
+            if isinstance(layer, nn.Linear):
+                layer.reset_parameters()
         self._dueling, self._mask = dueling, spec.action_mask
         self.register_buffer("epsilon", torch.ones(()))
 

@@ -81,10 +81,7 @@ def dqn(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
             | scaled
             | {"policy_sizes": (256,), "learning_rate": 2.5e-4}
         )
-    pixels = (
-        {"steps": 15_000, "policy_sizes": (64,), "discount": 0.9} if benchmark.spec.image else {}
-    )
-    return common | GYMNASIUM | _SMALL_DQN | pixels
+    return common | GYMNASIUM | _SMALL_DQN | (_PIXELS if benchmark.spec.image else _VECTORS)
 
 
 _MNIH_ET_AL: Preset = {
@@ -102,15 +99,26 @@ _MNIH_ET_AL: Preset = {
     "clip_rewards": True,
     "threads": None,
 }
-_SMALL_DQN: Preset = {
-    "steps": 60_000,
+_SMALL_DQN: Preset = {"slot_steps": 5, "warmup_steps": 1000, "final_learning_rate_scale": 0.0}
+# Steps cost far less than updates here, and a policy that nearly works fails only now and then.
+_VECTORS: Preset = {
+    "steps": 160_000,
+    "slots_per_family": 16,
+    "collections": 25,
+    "replay_size": 200_000,
+    "batch_size": 128,
+    "target_interval": 25,
+    "policy_sizes": (64, 64),
+    "reward_scale": 0.1,
+}
+_PIXELS: Preset = {
+    "steps": 15_000,
     "slots_per_family": 4,
-    "slot_steps": 5,
     "updates": 10,
     "collections": 50,
-    "warmup_steps": 1000,
     "replay_size": 100_000,
-    "final_learning_rate_scale": 0.0,
+    "policy_sizes": (64,),
+    "discount": 0.9,
 }
 
 
