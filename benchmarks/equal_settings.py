@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.defaults import default_algorithm
 from benchmarks.rounds import Row
+from benchmarks.same_updates import UPDATES, drift_and_travel
 from benchmarks.single_task import Race, race_rows
 
 # SB3 has no LayerNorm in these networks, and doesn't scale an off-policy learner's data.
 _PLAIN = {"activation": "plain-relu", "normalise_inputs": False, "reward_scale": 1.0}
+_PLAIN_ACTOR = _PLAIN | {"uniform_warmup": True}
 RACES = (
     Race("a2c", "CartPole-v1", 128_000),
-    Race("dqn", "CartPole-v1", 40_000, _PLAIN | {"double": False, "dueling": False}),
-    Race("ddpg", "Pendulum-v1", 8000, _PLAIN),
-    Race("td3", "Pendulum-v1", 8000, _PLAIN),
-    Race("td3", "FetchReach-v4", 10_000, _PLAIN),
+    Race("dqn", "CartPole-v1", 160_000, _PLAIN | {"double": False, "dueling": False}),
+    Race("ddpg", "Pendulum-v1", 8000, _PLAIN_ACTOR),
+    Race("td3", "Pendulum-v1", 8000, _PLAIN_ACTOR),
+    Race("td3", "FetchReach-v4", 10_000, _PLAIN_ACTOR),
 )
 
 
@@ -23,6 +26,23 @@ def rows(rounds: int) -> Iterator[Row]:
     translations = {"a2c": _a2c, "dqn": _dqn, "ddpg": _deterministic, "td3": _deterministic}
     for race in RACES:
         yield from race_rows(race, translations[race.name], rounds)
+        if race.name != "a2c" and race.env_id != "FetchReach-v4":
+            yield _same_updates(race, translations[race.name])
+
+
+def _same_updates(race: Race, translate: Callable[[Any, Race], dict[str, Any]]) -> Row:
+    import stable_baselines3
+
+    algorithm = default_algorithm(race.name, race.env_id, **race.settings, target_noise=0.0)
+    keywords = translate(algorithm.config, race)
+    keywords |= {"target_policy_noise": 0.0} if race.name == "td3" else {}
+    peer = getattr(stable_baselines3, race.name.upper())(**keywords, seed=0, device="cpu")
+    drift, travel = drift_and_travel(algorithm, peer)
+    what = f"`{race.name}`, {UPDATES} updates on the same batches: largest gap in a weight"
+    share = drift / travel
+    return Row(
+        what, f"{drift:.0e}", f"moved: {travel:.2f}", f"{share:.0e}", "≤ 1e-3", share <= 1e-3
+    )
 
 
 def _shared(config: Any, race: Race) -> dict[str, Any]:
