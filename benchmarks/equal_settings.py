@@ -1,4 +1,4 @@
-"""More learners beside Stable-Baselines3, which is given the settings of metarl's presets."""
+"""More learners beside Stable-Baselines3, which is given the same settings."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,9 +13,19 @@ from benchmarks.single_task import Race, race_rows
 # SB3 has no LayerNorm in these networks, and doesn't scale an off-policy learner's data.
 _PLAIN = {"activation": "plain-relu", "normalise_inputs": False, "reward_scale": 1.0}
 _PLAIN_ACTOR = _PLAIN | {"uniform_warmup": True}
+# Nor has it these three parts. The sizes suit even replay better than the preset's do.
+_PLAIN_DQN = {"double": False, "dueling": False, "priority_exponent": 0.0} | {
+    "slots_per_family": 4,
+    "updates": 10,
+    "collections": 50,
+    "replay_size": 100_000,
+    "batch_size": 64,
+    "target_interval": 128,
+    "policy_sizes": (128, 128),
+}
 RACES = (
     Race("a2c", "CartPole-v1", 128_000),
-    Race("dqn", "CartPole-v1", 160_000, _PLAIN | {"double": False, "dueling": False}),
+    Race("dqn", "CartPole-v1", 40_000, _PLAIN | _PLAIN_DQN),
     Race("ddpg", "Pendulum-v1", 8000, _PLAIN_ACTOR),
     Race("td3", "Pendulum-v1", 8000, _PLAIN_ACTOR),
     Race("td3", "FetchReach-v4", 10_000, _PLAIN_ACTOR),

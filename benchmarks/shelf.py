@@ -81,7 +81,7 @@ def cartpole() -> Rows:
 
 
 def priorities() -> Rows:
-    yield from _returns(475, "dqn CartPole-v1 --priority-exponent 0.6")
+    yield from _returns(475, "dqn CartPole-v1 --priority-exponent 0")
 
 
 def hindsight() -> Rows:

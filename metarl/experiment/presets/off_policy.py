@@ -100,7 +100,7 @@ _MNIH_ET_AL: Preset = {
     "threads": None,
 }
 _SMALL_DQN: Preset = {"slot_steps": 5, "warmup_steps": 1000, "final_learning_rate_scale": 0.0}
-# Steps cost far less than updates here, and a policy that nearly works fails only now and then.
+# A policy that nearly works seldom fails: it takes many steps, and priorities, to learn from that.
 _VECTORS: Preset = {
     "steps": 160_000,
     "slots_per_family": 16,
@@ -110,6 +110,7 @@ _VECTORS: Preset = {
     "target_interval": 25,
     "policy_sizes": (64, 64),
     "reward_scale": 0.1,
+    "priority_exponent": 0.6,
 }
 _PIXELS: Preset = {
     "steps": 15_000,
