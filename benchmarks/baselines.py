@@ -105,7 +105,9 @@ def adaptation(row: Row) -> list[list[str]]:
         protocol, curve = result["protocol"], result["adaptation_curve"]
         if curve:
             tasks = f"{protocol['split']}, {protocol['goals']} goals"
-            figures = map(_cell, (result["before_adaptation"], curve[0], curve[-1], result))
+            # MAML plays its adaptation episodes side by side, before it has learned from any.
+            ends = ["", ""] if row.words.startswith("maml") else map(_cell, (curve[0], curve[-1]))
+            figures = _cell(result["before_adaptation"]), *ends, _cell(result)
             lines.append([f"`{row.words}`", tasks, protocol.get("without", ""), *figures])
     return lines
 

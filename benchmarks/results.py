@@ -8,7 +8,6 @@ import csv
 import dataclasses
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -33,8 +32,8 @@ HEADERS = ("Run", "Steps", "Minutes", "Measured", "Result", "Target", "Met")
 class Experiment:
     words: str  # after `metarl train`
     minutes: int | None  # allowed
-    figure: str | None = None  # of the evaluation; None to judge by the training curve
-    target: float = 0
+    figure: str  # of the evaluation
+    target: float
     wrong_context: bool = False
 
     @property
@@ -50,8 +49,6 @@ EXPERIMENTS = [
     Experiment("pearl navigation", 10, "average_return", -12, wrong_context=True),
     Experiment("sac mt1:reach-v3", None, "success_rate", 0.9),
     Experiment("sac mt1:door-open-v3", None, "success_rate", 0.9),
-    Experiment("maml ml10", 15),
-    Experiment("pearl ml10", 15),
 ]
 
 
@@ -60,12 +57,11 @@ def run(experiment: Experiment, scratch: Path) -> None:
     limit = ["--minutes", str(experiment.minutes)] if experiment.minutes else []
     run_metarl("train", *experiment.words.split(), *limit, *ONE_CORE, "--log-dir", str(directory))
     kept.mkdir(exist_ok=True)
-    if experiment.figure:
-        result = json.loads(run_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
-        if experiment.wrong_context:
-            result["average_return_with_wrong_context"] = _wrong_context_return(directory)
-        text = json.dumps(result, indent=2) + "\n"
-        (kept / f"evaluation-{result['protocol']['split']}.json").write_text(text)
+    result = json.loads(run_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
+    if experiment.wrong_context:
+        result["average_return_with_wrong_context"] = _wrong_context_return(directory)
+    text = json.dumps(result, indent=2) + "\n"
+    (kept / f"evaluation-{result['protocol']['split']}.json").write_text(text)
     for name in ("config.json", "progress.csv"):
         shutil.copy(directory / name, kept)
     print(*map(line, rows(experiment)), sep="\n", flush=True)
@@ -100,14 +96,6 @@ def rows(experiment: Experiment) -> list[list[str]]:
     allowed = f" of {experiment.minutes}" if experiment.minutes else ""
     steps = f"{int(epochs[-1]['TotalEnvSteps']) / 1e6:.3g}M"
     heading = [f"`{experiment.words}`", steps, f"{minutes:.1f}{allowed}"]
-    if experiment.figure is None:
-        first, last = (
-            statistics.mean(float(epoch["Average/AverageReturn"]) for epoch in some)
-            for some in (epochs[:5], epochs[-5:])
-        )
-        measured = "training return, first and last 5 epochs"
-        return [[*heading, measured, f"{first:.0f} to {last:.0f}", "a rise", verdict(last > first)]]
-
     [path] = kept.glob("evaluation-*.json")
     result: dict[str, Any] = json.loads(path.read_text())
     score, target = result[experiment.figure], experiment.target
