@@ -94,6 +94,11 @@ class Simulator(ABC):
     @abstractmethod
     def open(self, spec: EnvSpec) -> Slots: ...
 
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether a task and the actions taken fix an episode, bit for bit."""
+        return False
+
     def bytes_needed(self, slots: int, families: int) -> int:
         """Roughly, in one process."""
         return 0

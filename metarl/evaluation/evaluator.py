@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
 from metarl.evaluation.outcomes import Outcomes
@@ -110,16 +111,21 @@ def _play_wave(
     rng: np.random.Generator,
     listeners: Sequence[Listener],
 ) -> Outcomes:
-    shards, episodes = sampler.start(agent, [tasks[trial] for trial in trials], rng), []
+    own, episodes = [tasks[trial] for trial in trials], []
+    shards, same_again = sampler.start(agent, own, rng), False
+    repeatable = all(simulator_of(task).repeats_itself for task in own)
     for phase, width, adapting, sampled in rounds:
-        batch, after = sampler.collect(
-            agent,
-            shards,
-            width=width,
-            deterministic=not sampled,
-            adapt=adapting,
-            agent_infos=False,
-        )
+        if not same_again:
+            batch, after = sampler.collect(
+                agent,
+                shards,
+                width=width,
+                deterministic=not sampled,
+                adapt=adapting,
+                agent_infos=False,
+            )
+        # The remaining rounds are scored like this one, from the same memory.
+        same_again = repeatable and not (adapting or sampled)
         # Each scored episode starts from the adapted memory, with fresh randomness.
         shards = [
             new if adapting else dataclasses.replace(old, rng=new.rng)

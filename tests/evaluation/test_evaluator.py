@@ -1,5 +1,6 @@
 import copy
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from metarl import (
     MetaEvaluator,
     make_benchmark,
 )
+from metarl.envs.metaworld.simulator import MetaWorldSimulator
 from metarl.evaluation import evaluator as evaluator_module
 from metarl.evaluation.outcomes import Outcomes
 from metarl.sampling.agent import Agent
@@ -40,6 +42,19 @@ def evaluate(constructors, horizon, families=None, **protocol):
         name="toy", spec=spec, train=tasks, protocol=EvaluationProtocol(**protocol)
     )
     return MetaEvaluator(benchmark).evaluate(Tallying(spec), LocalSampler(shards=2)).to_dict()
+
+
+@pytest.mark.parametrize(("sampled", "collections"), [(False, 2), (True, 4)])
+def test_episodes_that_must_come_out_the_same_are_simulated_once(sampled, collections, monkeypatch):
+    benchmark = make_benchmark("ml1:push-v3")
+    protocol = EvaluationProtocol(goals=2, adaptation_episodes=1, sampled_actions=sampled)
+    agent, sampler = RL2(benchmark, tiny_config()).agent, LocalSampler(shards=1)
+    evaluator = MetaEvaluator(benchmark, protocol=protocol)
+    with mock.patch.object(sampler, "collect", wraps=sampler.collect) as collect:
+        spared = evaluator.evaluate(agent, sampler).to_dict()
+    assert collect.call_count == collections
+    monkeypatch.setattr(MetaWorldSimulator, "repeats_itself", False)
+    assert evaluator.evaluate(agent, sampler).to_dict() == spared
 
 
 def test_one_instant_success_among_ten_goals_scores_a_tenth():

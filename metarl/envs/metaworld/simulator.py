@@ -36,6 +36,11 @@ class MetaWorldSimulator(Simulator):
     def open(self, spec: EnvSpec) -> Slots:
         return MetaWorldSlots(Engine(self.engine, self.reward_version, outlast_blow_ups=True))
 
+    @property
+    def repeats_itself(self) -> bool:
+        """The reference path is for checking, so it is spared no episode."""
+        return choose_path(self.engine, self.reward_version)[0] == "fast"
+
     def bytes_needed(self, slots: int, families: int) -> int:
         if choose_path(self.engine, self.reward_version)[0] == "reference":
             return slots * 20_000_000
