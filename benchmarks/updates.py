@@ -19,14 +19,17 @@ from metarl.learners.surrogate import Part, log_ratios_of
 from metarl.learners.trpo import flat_gradient
 from metarl.nets.policy import Policy
 
+SUITES = dict.fromkeys(("rl2", "rl2-trpo", "maml", "maml-ppo", "pearl"), "ml10")
+SUITES |= dict.fromkeys(("ppo", "trpo", "sac"), "mt10")
+
 
 def rows(rounds: int) -> Iterator[Row]:
     with metarl.MultiprocessingSampler() as workers, metarl.LocalSampler(shards=1) as local:
-        for name, entry in ALGORITHMS.items():
-            suite = "mt10" if name in ("ppo", "trpo", "sac") else "ml10"
+        for name, suite in SUITES.items():
+            in_process = ALGORITHMS[name].samples_in_process
             quick = {"warmup_steps": 0, "collections": 20} if name == "sac" else {}
             algorithm = default_algorithm(name, suite, **quick)
-            yield _update_rate(algorithm, local if entry.samples_in_process else workers, rounds)
+            yield _update_rate(algorithm, local if in_process else workers, rounds)
         for suite, sizes in (
             ("navigation", {"episodes_per_step": 2}),
             ("navigation", {}),

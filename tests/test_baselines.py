@@ -8,7 +8,7 @@ import pytest
 from metarl.cli.main import main
 
 SHIPPED = sorted(Path(__file__).parents[1].glob("data/baselines/*/policy.pt"))
-# Unadapted, on one goal a family. Untrained weights reach 0.1 at most.
+# Unadapted, on one goal a family.
 LEAST = {"maml-ml10": 0.3}
 
 
