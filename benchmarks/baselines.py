@@ -21,10 +21,11 @@ from metarl.reporting.reading import read_runs
 @dataclass(frozen=True)
 class Row:
     words: str  # after `metarl train`
-    minutes: int  # allowed on two cores
+    minutes: int | None  # allowed on two cores; None for a run that only shows adaptation
     seeds: int
     targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
     checks: dict[str, str]  # further evaluations of seed 0: a file's name, and its flags
+    flags: str = ""  # where it isn't the default recipe
 
     @property
     def folder(self) -> Path:
@@ -39,20 +40,22 @@ def _ablations(flags: str = "") -> dict[str, str]:
     return {f"without-{part}": f"--without {part} {flags}" for part in ("memory", "rewards")}
 
 
+_FEW_TRAINING_GOALS = "--split train --goals 5 --episodes 1"
 ROWS = [
     Row(
         "rl2 ml10",
         60,
         3,
         {"train": (70, 87, "86.9"), "test": (30, 40, "35.8")},
-        _ablations("--split train --goals 5 --episodes 1")
+        _ablations(_FEW_TRAINING_GOALS)
         | {engine: f"--engine {engine} --goals 8 --episodes 1" for engine in ("fast", "reference")},
     ),
     Row("ppo mt10", 60, 3, {"train": (80, 95, "30.5")}, {"reference": "--engine reference"}),
     Row("rl2 ml1:reach-v3", 15, 1, {"test": (90, 100, "")}, _ablations()),
     Row("sac mt10", 60, 1, {"train": (60, 80, "68.3")}, {}),
     Row("maml ml10", 60, 1, {"train": (35, 45, "44.4")}, {}),
-    Row("pearl ml10", 60, 1, {"train": (25, 50, "23.2")}, {}),
+    Row("pearl ml10", 60, 1, {"train": (25, 50, "23.2")}, _ablations(_FEW_TRAINING_GOALS)),
+    Row("pearl ml1:reach-v3", None, 1, {"test": (0, 0, "")}, _ablations(), "--steps 200000"),
     Row("rl2 ml45", 120, 1, {"train": (45, 70, "70.0"), "test": (20, 35, "33.3")}, {}),
 ]
 
@@ -60,7 +63,7 @@ ROWS = [
 def train(row: Row, seeds: list[int], scratch: Path) -> None:
     """As a sweep, so each seed has one core and its results don't depend on how many there are."""
     words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.targets]
-    run_metarl("sweep", *words, "--log-dir", str(scratch))
+    run_metarl("sweep", *words, *row.flags.split(), "--log-dir", str(scratch))
     for seed in seeds:
         run = scratch / row.folder.name / f"seed-{seed}"
         kept = row.folder / run.name if seed else row.folder
@@ -90,7 +93,7 @@ def scores(row: Row) -> list[list[str]]:
     for split, (least, aim, published) in row.targets.items():
         rates = [100 * run.evaluations[split]["success_rate"] for run in runs]
         mean, each = statistics.mean(rates), ", ".join(f"{rate:.1f}" for rate in rates)
-        met = verdict(mean >= least and minutes <= row.minutes)
+        met = verdict(mean >= least and minutes <= (row.minutes or 0))
         met += f", on {len(runs)} of {row.seeds} seeds" * (len(runs) < row.seeds)
         found.append([*heading, split, f"**{mean:.1f}**", each, published, f"{least}, {aim}", met])
         heading = [""] * len(heading)
@@ -130,7 +133,8 @@ def main() -> None:
             check(row)
 
     headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
-    write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
+    lines = [line for row in ROWS if row.minutes for line in scores(row)]
+    write_table("baselines", headers.split(","), lines)
     headers = "Run,Tasks,Without,Before,First episode,Tenth episode,After"
     lines = [line for row in ROWS if row.shipped for line in adaptation(row)]
     write_table("adaptation", headers.split(","), lines)
