@@ -21,9 +21,10 @@ from metarl.reporting.reading import read_runs
 @dataclass(frozen=True)
 class Row:
     words: str  # after `metarl train`
-    minutes: int | None  # allowed on two cores; None for a run that only shows adaptation
+    minutes: int  # allowed on two cores
     seeds: int
-    targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
+    # By split: must reach, aim, published. None for a run that only shows adaptation.
+    targets: dict[str, tuple[int, int, str] | None]
     checks: dict[str, str]  # further evaluations of seed 0: a file's name, and its flags
     flags: str = ""  # where it isn't the default recipe
 
@@ -55,7 +56,7 @@ ROWS = [
     Row("sac mt10", 60, 1, {"train": (60, 80, "68.3")}, {}),
     Row("maml ml10", 60, 1, {"train": (35, 45, "44.4")}, {}),
     Row("pearl ml10", 60, 1, {"train": (25, 50, "23.2")}, _ablations(_FEW_TRAINING_GOALS)),
-    Row("pearl ml1:reach-v3", None, 1, {"test": (0, 0, "")}, _ablations(), "--steps 200000"),
+    Row("pearl ml1:reach-v3", 15, 1, {"test": None}, _ablations(), "--steps 200000"),
     Row("rl2 ml45", 120, 1, {"train": (45, 70, "70.0"), "test": (20, 35, "33.3")}, {}),
 ]
 
@@ -82,18 +83,19 @@ def check(row: Row) -> None:
 
 
 def scores(row: Row) -> list[list[str]]:
+    targets = {split: target for split, target in row.targets.items() if target}
     if not row.shipped:
         return [
             [f"`{row.words}`", "", "", split, "", "", published, f"{least}, {aim}", "not run"]
-            for split, (least, aim, published) in row.targets.items()
+            for split, (least, aim, published) in targets.items()
         ]
     runs, found = read_runs([str(row.folder)]), []
     minutes = max(run.minutes or 0 for run in runs)
     heading = [f"`{row.words}`", f"{runs[0].steps / 1e6:.3g}M", f"{minutes:.0f} of {row.minutes}"]
-    for split, (least, aim, published) in row.targets.items():
+    for split, (least, aim, published) in targets.items():
         rates = [100 * run.evaluations[split]["success_rate"] for run in runs]
         mean, each = statistics.mean(rates), ", ".join(f"{rate:.1f}" for rate in rates)
-        met = verdict(mean >= least and minutes <= (row.minutes or 0))
+        met = verdict(mean >= least and minutes <= row.minutes)
         met += f", on {len(runs)} of {row.seeds} seeds" * (len(runs) < row.seeds)
         found.append([*heading, split, f"**{mean:.1f}**", each, published, f"{least}, {aim}", met])
         heading = [""] * len(heading)
@@ -133,8 +135,7 @@ def main() -> None:
             check(row)
 
     headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
-    lines = [line for row in ROWS if row.minutes for line in scores(row)]
-    write_table("baselines", headers.split(","), lines)
+    write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
     headers = "Run,Tasks,Without,Before,First episode,Tenth episode,After"
     lines = [line for row in ROWS if row.shipped for line in adaptation(row)]
     write_table("adaptation", headers.split(","), lines)

@@ -9,7 +9,7 @@ from metarl.cli.main import main
 
 SHIPPED = sorted(Path(__file__).parents[1].glob("data/baselines/*/policy.pt"))
 # Unadapted, on one goal a family.
-LEAST = {"maml-ml10": 0.3}
+LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.3}
 
 
 @pytest.mark.parametrize("run", [path.parent for path in SHIPPED], ids=lambda run: run.name)
