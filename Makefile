@@ -23,7 +23,7 @@ bench: .venv/installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m benchmarks
 
-# About an hour and a quarter on two cores.
+# About an hour on two cores.
 results: .venv/installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.results --log-dir data/local/results-$(NOW)
