@@ -23,18 +23,12 @@ class Row:
     words: str  # after `metarl train`
     minutes: int  # allowed on two cores
     seeds: int
-    # By split: must reach, aim, published. None for a run that only shows adaptation.
-    targets: dict[str, tuple[int, int, str] | None]
+    targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
     checks: dict[str, str]  # further evaluations of seed 0: a file's name, and its flags
-    flags: str = ""  # where it isn't the default recipe
 
     @property
     def folder(self) -> Path:
         return BASELINES / self.words.replace(" ", "-").replace(":", "-")
-
-    @property
-    def shipped(self) -> bool:
-        return all(evaluation_path(self.folder, split).exists() for split in self.targets)
 
 
 def _ablations(flags: str = "") -> dict[str, str]:
@@ -56,7 +50,6 @@ ROWS = [
     Row("sac mt10", 60, 1, {"train": (60, 80, "68.3")}, {}),
     Row("maml ml10", 60, 1, {"train": (35, 45, "44.4")}, {}),
     Row("pearl ml10", 60, 1, {"train": (25, 50, "23.2")}, _ablations(_FEW_TRAINING_GOALS)),
-    Row("pearl ml1:reach-v3", 15, 1, {"test": None}, _ablations(), "--steps 200000"),
     Row("rl2 ml45", 120, 1, {"train": (45, 70, "70.0"), "test": (20, 35, "33.3")}, {}),
 ]
 
@@ -64,7 +57,7 @@ ROWS = [
 def train(row: Row, seeds: list[int], scratch: Path) -> None:
     """As a sweep, so each seed has one core and its results don't depend on how many there are."""
     words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.targets]
-    run_metarl("sweep", *words, *row.flags.split(), "--log-dir", str(scratch))
+    run_metarl("sweep", *words, "--log-dir", str(scratch))
     for seed in seeds:
         run = scratch / row.folder.name / f"seed-{seed}"
         kept = row.folder / run.name if seed else row.folder
@@ -83,16 +76,10 @@ def check(row: Row) -> None:
 
 
 def scores(row: Row) -> list[list[str]]:
-    targets = {split: target for split, target in row.targets.items() if target}
-    if not row.shipped:
-        return [
-            [f"`{row.words}`", "", "", split, "", "", published, f"{least}, {aim}", "not run"]
-            for split, (least, aim, published) in targets.items()
-        ]
     runs, found = read_runs([str(row.folder)]), []
     minutes = max(run.minutes or 0 for run in runs)
     heading = [f"`{row.words}`", f"{runs[0].steps / 1e6:.3g}M", f"{minutes:.0f} of {row.minutes}"]
-    for split, (least, aim, published) in targets.items():
+    for split, (least, aim, published) in row.targets.items():
         rates = [100 * run.evaluations[split]["success_rate"] for run in runs]
         mean, each = statistics.mean(rates), ", ".join(f"{rate:.1f}" for rate in rates)
         met = verdict(mean >= least and minutes <= row.minutes)
@@ -137,7 +124,7 @@ def main() -> None:
     headers = "Run,Steps,Minutes,Split,Success %,Each seed,Published,Must reach; aim,Met"
     write_table("baselines", headers.split(","), [line for row in ROWS for line in scores(row)])
     headers = "Run,Tasks,Without,Before,First episode,Tenth episode,After"
-    lines = [line for row in ROWS if row.shipped for line in adaptation(row)]
+    lines = [line for row in ROWS for line in adaptation(row)]
     write_table("adaptation", headers.split(","), lines)
 
 

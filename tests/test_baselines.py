@@ -9,7 +9,7 @@ from metarl.cli.main import main
 
 SHIPPED = sorted(Path(__file__).parents[1].glob("data/baselines/*/policy.pt"))
 # On so few goals, well under each one's score.
-LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.3, "pearl-ml1-reach-v3": 0.2, "rl2-ml45": 0.45}
+LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.3, "rl2-ml45": 0.45}
 
 
 @pytest.mark.parametrize("run", [path.parent for path in SHIPPED], ids=lambda run: run.name)
