@@ -47,7 +47,7 @@ def drift_and_travel(algorithm: Any, peer: Any) -> tuple[float, float]:
     return _largest_gap(ours, theirs), _largest_gap(first, theirs)
 
 
-def _copy_critics(stacked: Any, networks: list[torch.nn.Sequential]) -> None:
+def _copy_critics(stacked: Any, networks: list[Any]) -> None:
     for index, network in enumerate(networks):
         for weight, bias, layer in zip(stacked.weights, stacked.biases, network[::2], strict=True):
             weight[index], bias[index] = layer.weight.T, layer.bias
