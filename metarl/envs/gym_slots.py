@@ -94,10 +94,13 @@ class GymSlots(Slots):
         return Step(self._observations.copy(), rewards, terminated, truncated, successes, goals)
 
     def save(self) -> dict[str, Any]:
+        # Without earlier episodes' leftovers, which differ between a resumed run and an unbroken.
+        actions = self._played[:, : max(self._steps.max(), 1)].copy()
+        actions[np.arange(actions.shape[1]) >= self._steps[:, None]] = 0
         return {
             "seeds": list(self._seeds),
             "steps": self._steps.copy(),
-            "actions": self._played[:, : self._steps.max() + 1].copy(),
+            "actions": actions,
             "observations": self._observations.copy(),
         }
 
