@@ -51,8 +51,9 @@ class HiddenSide(gymnasium.Env):
 
     observation_space = Box(0, 1, (1,))
 
-    def __init__(self, discrete=False):
+    def __init__(self, discrete=False, same_sights=False):
         self.action_space = Discrete(2) if discrete else Box(-1, 1, (1,))
+        self.same_sights = same_sights  # in every episode, whatever its seed
 
     def sample_tasks(self, count):
         return np.random.choice([-1, 1], count).tolist()
@@ -61,7 +62,7 @@ class HiddenSide(gymnasium.Env):
         self.side = side
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
+        super().reset(seed=0 if self.same_sights else seed)
         return self.np_random.random(1, np.float32), {}
 
     def step(self, action):
@@ -107,9 +108,9 @@ def counter_spec(horizon):
     return EnvSpec(Counter.observation_space, Counter.action_space, horizon)
 
 
-def hidden_side_benchmark(discrete=False, horizon=1):
+def hidden_side_benchmark(discrete=False, horizon=1, same_sights=False):
     def make():
-        return HiddenSide(discrete)
+        return HiddenSide(discrete, same_sights)
 
     return Benchmark(
         name="hidden-side",

@@ -20,7 +20,7 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
 def navigation(name=None):
     if name == "dqn":
-        return hidden_side_benchmark(discrete=True, horizon=10)
+        return hidden_side_benchmark(discrete=True, horizon=10, same_sights=True)
     return make_benchmark("navigation", horizon=10)
 
 
