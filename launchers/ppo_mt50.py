@@ -21,6 +21,7 @@ def ppo_mt50(
             task_input="one-hot",
             task_heads=False,
             offsets=True,
+            random_start_steps=50,
             learning_rate=1.5e-3,
             gae_lambda=0.85,
         )

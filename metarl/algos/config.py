@@ -140,7 +140,9 @@ class OnPolicyMultiTaskSettings(
     MultiTaskSettings,
     defaults={"core": "mlp", "policy_sizes": (192, 192)},
 ):
-    pass
+    random_start_steps: int = setting(
+        0, "a training episode starts by holding a random action for up to this long", low=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

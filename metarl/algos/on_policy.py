@@ -1,5 +1,6 @@
 """PPO, TRPO, A2C and ACKTR, on one task or on many. They differ in their config alone."""
 
+import dataclasses
 import statistics
 from typing import ClassVar
 
@@ -10,13 +11,17 @@ from metarl.algos import config as configs
 from metarl.algos.curiosity import add_vime
 from metarl.algos.footprint import Footprint, batch_bytes, rows_at_once, update_bytes
 from metarl.algos.multitask_agent import MultiTaskAgent, RecurrentAgent
+from metarl.algos.random_starts import RandomStarts
+from metarl.algos.requirements import require_bounded_actions
 from metarl.algos.streaming import Streaming
+from metarl.errors import InputError
 from metarl.learners.actor_critic import ActorCritic
 from metarl.learners.config import VIMESettings
 from metarl.learners.critics import NeuralCritic
 from metarl.learners.experience import Experience, Situations
 from metarl.nets.policy import Policy
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import Sampler
 
 
 class OnPolicy(Streaming[configs.OnPolicyMultiTaskSettings]):
@@ -27,6 +32,13 @@ class OnPolicy(Streaming[configs.OnPolicyMultiTaskSettings]):
     def build(self) -> None:
         super().build()
         config, spec = self.config, self.benchmark.spec
+        if config.random_start_steps:
+            require_bounded_actions("random_start_steps", self.benchmark, "0")
+        if config.random_start_steps >= spec.max_episode_length:
+            raise InputError(
+                f"random_start_steps is {config.random_start_steps}, but an episode has only "
+                f"{spec.max_episode_length} steps"
+            )
         self.agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
             self.benchmark,
             config,
@@ -53,15 +65,26 @@ class OnPolicy(Streaming[configs.OnPolicyMultiTaskSettings]):
         batch = batch_bytes(agent.spec, steps, self._families + agent.policy.state_size)
         return Footprint(self._slots, batch, update_bytes(agent, rows_at_once(self.config, steps)))
 
+    def _collect(self, sampler: Sampler) -> EpisodeBatch:
+        most_steps = self.config.random_start_steps
+        player = RandomStarts(self.agent, most_steps) if most_steps else self.agent
+        return self._stream.collect(sampler, player, self.config.slot_steps, self.rng)
+
     def _learn(self, batch: EpisodeBatch, progress: float) -> None:
         experience = self._experience(self._relabelled(batch))
-        with self._mirror.learning():
-            self._records.append(self.learner.update(experience, progress, self.rng))
+        if self.config.random_start_steps:
+            # Held steps come first in an episode, so no chosen step's return includes one.
+            chosen = torch.from_numpy(batch.valid & batch.agent_infos["chosen"])
+            experience = dataclasses.replace(experience, valid=chosen)
+        if experience.valid.any():
+            with self._mirror.learning():
+                self._records.append(self.learner.update(experience, progress, self.rng))
         self.agent.update_normaliser(batch.observations[batch.valid])
 
     def _take_statistics(self) -> dict[str, float]:
         records, self._records = self._records, []
-        return {name: statistics.fmean(each[name] for each in records) for name in records[0]}
+        names = records[0] if records else ()
+        return {name: statistics.fmean(each[name] for each in records) for name in names}
 
     def _experience(self, batch: EpisodeBatch) -> Experience:
         ends = batch.done

@@ -37,12 +37,13 @@ class Chunks:
         if resets is not None:
             age = age - (age * resets).cummax(1).values
         offsets = torch.arange(min(length, time), device=valid.device)[:, None]
-        slot, first = (valid & (age % length == 0)).nonzero().T
+        slot, first = (age % length == 0).nonzero().T
         # [time, chunk]. Steps past a reset have no weight, nor has the last one where it repeats.
-        self._rows = slot * time + (first + offsets).clamp(max=time - 1)
-        unbroken = age.ravel()[self._rows] == age[slot, first] + offsets
-        self._weights = (valid.ravel()[self._rows] & unbroken).float()
-        self._states = states[slot, first]
+        rows = slot * time + (first + offsets).clamp(max=time - 1)
+        counted = valid.ravel()[rows] & (age.ravel()[rows] == age[slot, first] + offsets)
+        kept = counted.any(0)
+        self._rows, self._weights = rows[:, kept], counted[:, kept].float()
+        self._states = states[slot[kept], first[kept]]
         self._tensors = {
             name: tensor.reshape(slots * time, *tensor.shape[2:])
             for name, tensor in tensors.items()

@@ -100,6 +100,7 @@ def workers():
         ("maml", {"trials": 4, "inner_steps": 2}),
         ("pearl", {"trials": 4}),
         ("ppo", {"slots_per_family": 4, "slot_steps": 7}),
+        ("ppo", {"slots_per_family": 4, "slot_steps": 7, "random_start_steps": 8}),
         ("sac", {"slots_per_family": 4, "slot_steps": 3}),
         ("ddpg", {"slots_per_family": 4, "slot_steps": 3}),
         ("maml", {"trials": 4, "vime": "inverse", "vime_updates": 2}),

@@ -101,6 +101,8 @@ def test_a_pass_holds_every_valid_step_once_with_its_chunks_first_state(seed):
     rng = np.random.default_rng(seed)
     slots, time, length, count = rng.integers(1, 12, 4).tolist()
     valid = torch.arange(time) < torch.from_numpy(rng.integers(1, time + 1, (slots, 1)))
+    if seed % 3 == 0:
+        valid = valid.flip(1)  # as after random starts
     labels = torch.arange(slots * time).view(slots, time)
     seen = []
     chunks = Chunks(valid, labels[..., None], length, labels=labels)

@@ -47,7 +47,8 @@ _OVER_SAC: Preset = {
 
 
 def over_ppo(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
-    return ppo(benchmark, kind, preset) | _changes(kind, preset, _OVER_PPO)
+    own_actions_only = {"random_start_steps": 0}  # the reward compares them with the expert's
+    return ppo(benchmark, kind, preset) | own_actions_only | _changes(kind, preset, _OVER_PPO)
 
 
 def over_sac(benchmark: "Benchmark", kind: str, preset: str) -> Preset:

@@ -72,8 +72,9 @@ def ppo(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     shared, families = on_policy(benchmark, kind, preset), len(benchmark.train.families)
     if (kind, preset) != ("metaworld", "default"):
         return shared
-    tuned = {"offsets": True, "learning_rate": 1.5e-3, "gae_lambda": 0.85}
-    return shared | tuned | curriculum(families) | {"steps": max(250_000 * families, 1_000_000)}
+    tuned = {"offsets": True, "random_start_steps": 50, "learning_rate": 1.5e-3, "gae_lambda": 0.85}
+    steps = 1_000_000 if families == 1 else max(250_000 * families, 6_000_000)
+    return shared | tuned | curriculum(families) | {"steps": steps}
 
 
 def a2c(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
