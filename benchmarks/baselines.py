@@ -25,6 +25,11 @@ class Row:
     seeds: int
     targets: dict[str, tuple[int, int, str]]  # by split: must reach, aim, published
     checks: dict[str, str]  # further evaluations of seed 0: a file's name, and its flags
+    without_target: tuple[str, ...] = ()  # splits that only the table of adaptation shows
+
+    @property
+    def splits(self) -> list[str]:
+        return [*self.targets, *self.without_target]
 
     @property
     def folder(self) -> Path:
@@ -50,13 +55,14 @@ ROWS = [
     Row("sac mt10", 60, 1, {"train": (60, 80, "68.3")}, {}),
     Row("maml ml10", 60, 1, {"train": (35, 45, "44.4")}, {}),
     Row("pearl ml10", 60, 1, {"train": (25, 50, "23.2")}, _ablations(_FEW_TRAINING_GOALS)),
+    Row("pearl ml1:reach-v3", 60, 1, {}, _ablations("--split train"), ("train", "test")),
     Row("rl2 ml45", 120, 1, {"train": (45, 70, "70.0"), "test": (20, 35, "33.3")}, {}),
 ]
 
 
 def train(row: Row, seeds: list[int], scratch: Path) -> None:
     """As a sweep, so each seed has one core and its results don't depend on how many there are."""
-    words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.targets]
+    words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.splits]
     run_metarl("sweep", *words, "--log-dir", str(scratch))
     for seed in seeds:
         run = scratch / row.folder.name / f"seed-{seed}"
@@ -90,7 +96,7 @@ def scores(row: Row) -> list[list[str]]:
 
 
 def adaptation(row: Row) -> list[list[str]]:
-    paths = [evaluation_path(row.folder, split) for split in reversed(row.targets)]
+    paths = [evaluation_path(row.folder, split) for split in reversed(row.splits)]
     paths += sorted(row.folder.glob("check-without-*.json"))
     lines = []
     for result in (json.loads(path.read_text()) for path in paths):
