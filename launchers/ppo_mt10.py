@@ -35,7 +35,7 @@ def ppo_mt10(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Train multi-task PPO on MT10.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=6_000_000)
+    parser.add_argument("--steps", type=int, default=4_000_000)
     parser.add_argument("--evaluation-goals", type=int, default=4, help="0 turns them off")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument("--log-dir", help="default: a new folder in data/local")

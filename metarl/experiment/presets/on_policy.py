@@ -73,7 +73,7 @@ def ppo(benchmark: "Benchmark", kind: str, preset: str) -> Preset:
     if (kind, preset) != ("metaworld", "default"):
         return shared
     tuned = {"offsets": True, "random_start_steps": 50, "learning_rate": 1.5e-3, "gae_lambda": 0.85}
-    steps = 1_000_000 if families == 1 else max(250_000 * families, 6_000_000)
+    steps = 1_000_000 if families == 1 else max(250_000 * families, 4_000_000)
     return shared | tuned | curriculum(families) | {"steps": steps}
 
 
