@@ -11,8 +11,9 @@ run: .venv/installed
 	$(BIN)/metarl train rl2 ml10 --steps 1400000 --minutes 6 --log-dir $(RUN)
 	$(BIN)/metarl evaluate $(RUN)
 
+# Tests run side by side, where a thread that spins as it waits takes another test's core.
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,7 +1,20 @@
+import copy
 import csv
+import functools
 
 import pytest
 import torch
+
+from metarl.envs.metaworld import official
+
+
+@pytest.fixture(autouse=True, scope="session")
+def scenes_compiled_once():
+    """Each environment still gets a model of its own, since resets write to it."""
+    compiled = functools.cache(official.lean_model)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(official, "lean_model", lambda path: copy.copy(compiled(path)))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,9 @@ def smoke(benchmark, run, *flags):
 def test_a_seed_fixes_the_log_on_every_back_end(tmp_path, read_progress):
     smoke("ML10", tmp_path / "a", "--seed", "3")
     smoke("ml10", tmp_path / "b", "--seed", "3", "--sampler", "local")
-    smoke("ml10", tmp_path / "c", "--seed", "4", "--sampler", "local", "--evaluation-goals", "0")
+    smoke(
+        "ml10", tmp_path / "c", "--seed=4", "--sampler=local", "--evaluation-goals=0", "--steps=1"
+    )
     a, b, c = (read_progress(tmp_path / name) for name in "abc")
     assert a == b
     assert a[0]["Average/AverageReturn"] != c[0]["Average/AverageReturn"]

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import runpy
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import metarl
 from metarl.cli import train
 from metarl.cli.main import main
+from metarl.envs.metaworld import goals
 from tests.commands import run_python
 
 LAUNCHERS = Path(__file__).parents[2] / "launchers"
@@ -19,6 +21,17 @@ RECIPES = [
 
 
 SHORT_EPOCH = {"trials": 2, "slot_steps": 10, "collections": 2, "updates": 2, "warmup_steps": 0}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def goals_drawn_once():
+    draw = goals._draw
+    drawn = functools.cache(lambda families, seed, hidden: draw(families, seed, hidden=hidden))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            goals, "_draw", lambda families, seed, hidden: [*drawn(tuple(families), seed, hidden)]
+        )
+        yield
 
 
 def test_every_launcher_is_covered():
@@ -51,6 +64,6 @@ def test_a_launcher_trains_the_commands_recipe(name, suite, tmp_path, monkeypatc
 def test_a_launchers_run_can_be_evaluated(tmp_path):
     flags = ["--steps", 1, "--evaluation-goals", 0, "--log-dir", "run"]
     run_python(LAUNCHERS / "rl2_ml10.py", *flags, cwd=tmp_path)
-    light = ["--goals", 1, "--adaptation-episodes", 1, "--episodes", 1]
+    light = ["--goals", 1, "--adaptation-episodes", 1, "--episodes", 1, "--sampler", "local"]
     table = run_python("-m", "metarl", "evaluate", "run", *light, cwd=tmp_path)
     assert "shelf-place-v3" in table and "Average" in table and "reach-v3" not in table

@@ -6,6 +6,7 @@ from metaworld.sawyer_xyz_env import SawyerXYZEnv
 
 from metarl import InputError, metaworld_tasks
 from metarl.envs.metaworld import goals as goals_module
+from metarl.envs.metaworld import official as official_module
 from metarl.envs.metaworld.goals import Goal
 
 
@@ -30,12 +31,13 @@ def test_one_family_suites_have_the_official_goals(suite):
 
 @pytest.mark.parametrize("suite", ["ML25", "ML45", "MT10", "MT25", "MT50"])
 def test_large_suites_have_the_official_goals(suite, monkeypatch):
-    # The official draw takes a minute a suite; without settling the hand, seconds.
+    # The official draw takes a minute a suite; without textures or settling the hand, seconds.
     def without_settling(env, steps=None):
         mujoco.mj_forward(env.model, env.data)
         env.init_tcp = env.tcp_center
 
     monkeypatch.setattr(SawyerXYZEnv, "_reset_hand", without_settling)
+    monkeypatch.setattr(mujoco.MjModel, "from_xml_path", official_module.lean_model)
     assert_same_tasks(metaworld_tasks(suite, seed=1), getattr(metaworld, suite)(seed=1))
 
 

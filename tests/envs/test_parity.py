@@ -1,11 +1,14 @@
 """The fast path against the official package, over whole episodes."""
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import sys
 from collections import defaultdict
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
@@ -30,6 +33,12 @@ MISLEADING = {
     "shelf-place-v3": {2: 0.15, 6: 0.15},
     "soccer-v3": {36: 0.25},
 }
+
+
+@pytest.fixture(autouse=True)
+def oracles_copy_one_model(monkeypatch):
+    compiled = functools.cache(mujoco.MjModel.from_xml_path)
+    monkeypatch.setattr(mujoco.MjModel, "from_xml_path", lambda path: copy.copy(compiled(path)))
 
 
 class Oracle:
