@@ -3,6 +3,7 @@
 import ctypes.util
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,7 +17,7 @@ PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc
 # Added to each command, so that it takes seconds.
 SMALL = {
     "train": "--preset smoke --steps 1 --shards 1 --threads 1 --evaluation-goals 0",
-    "sweep": "--preset smoke --steps 1",
+    "sweep": "--preset smoke --steps 1 --seeds 0",
     "evaluate": "--goals 1 --adaptation-episodes 1 --episodes 1 --sampler local",
     "video": "--steps 8 --size 64 --adaptation-episodes 1",
 }
@@ -44,7 +45,10 @@ def test_a_pages_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/baselines").symlink_to(ROOT / "data/baselines")
+    if name == "README":  # the page on reports plots every shipped run, which is slow
+        shutil.copytree(ROOT / "data/baselines/rl2-ml10", tmp_path / "data/baselines/rl2-ml10")
+    else:
+        (tmp_path / "data/baselines").symlink_to(ROOT / "data/baselines")
     for language, code in blocks(PAGES[name]):
         if language == "sh":
             for line in re.findall(r"(?m)^metarl .*", code):
