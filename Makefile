@@ -3,13 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 NOW := $(shell date +%Y%m%d-%H%M%S)
 RUN := data/local/rl2-ml10-$(NOW)
-LIGHT := --goals 5 --adaptation-episodes 2 --episodes 1
+LIGHT := --goals 3 --adaptation-episodes 1 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: run check test lint bench results
 
-# Within five minutes on two cores.
+# About five minutes on two cores of an AMD EPYC.
 run: .venv/installed
 	$(BIN)/metarl train rl2 ml10 --evaluation-goals 0 --log-dir $(RUN)
 	$(BIN)/metarl evaluate $(RUN) --split train $(LIGHT)
