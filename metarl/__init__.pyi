@@ -39,6 +39,8 @@ from .algos.td3.algorithm import DDPG as DDPG
 from .algos.td3.algorithm import TD3 as TD3
 from .algos.td3.config import DDPGConfig as DDPGConfig
 from .algos.td3.config import TD3Config as TD3Config
+from .algos.varibad.algorithm import VariBAD as VariBAD
+from .algos.varibad.config import VariBADConfig as VariBADConfig
 from .envs.metaworld.goals import metaworld_tasks as metaworld_tasks
 from .envs.metaworld.vector import MetaWorldVectorEnv as MetaWorldVectorEnv
 from .envs.spec import EnvSpec as EnvSpec

@@ -25,6 +25,7 @@ ALGORITHMS = {
         "maml": ("maml", "MAML", "weights that adapt by gradient steps, trained by TRPO"),
         "maml-ppo": ("maml", "MAMLPPO", "the same, trained by PPO"),
         "pearl": ("pearl", "PEARL", "SAC with a belief about the task; continuous actions only"),
+        "varibad": ("varibad", "VariBAD", "PPO on a belief that learns by predicting rewards"),
         "ppo": ("ppo", "PPO", "proximal policy optimisation, on one task or many"),
         "trpo": ("ppo", "TRPO", "trust region policy optimisation, on one task or many"),
         "a2c": ("ppo", "A2C", "advantage actor-critic: one RMSprop step on each small batch"),

@@ -32,6 +32,7 @@ class Traits:
     held_out: bool  # some tasks are
     new_families: bool  # whole families are
     trial_episodes: int  # 0, unless the score is that of a whole trial of so many
+    exact_trials: bool  # such a trial has no chance in it but the agent's
     manipulation: bool  # long episodes of moving things in space
     metaworld: bool
     small_actions: bool  # bounded far inside the usual -1 to 1
@@ -43,6 +44,7 @@ class Traits:
     @classmethod
     def of(cls, benchmark: "Benchmark") -> "Traits":
         from metarl.envs.atari import is_atari
+        from metarl.envs.gym_slots import simulator_of
 
         spec, train, protocol = benchmark.spec, benchmark.train, benchmark.protocol
         space: Any = spec.action_space
@@ -57,6 +59,8 @@ class Traits:
             held_out=bool(held_out),
             new_families=any(set(split.families) - set(train.families) for split in held_out),
             trial_episodes=protocol.episodes * protocol.whole_trial,
+            exact_trials=protocol.whole_trial
+            and simulator_of(train.evaluation_tasks(1, seed=0)[0]).repeats_itself,
             manipulation=bounded and in_space,
             metaworld="reward_version" in benchmark.describe(),
             small_actions=bounded and (space.high - space.low).max() <= 2 * _SMALL_ACTION,

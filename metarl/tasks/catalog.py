@@ -44,6 +44,21 @@ BENCHMARKS = {
         options.TabularMDPOptions,
         "metarl.tasks.classic:tabular_mdp",
     ),
+    "gridworld": Entry(
+        "a hidden goal in a 5 by 5 grid, to be found and then visited over four episodes",
+        Settings,
+        "metarl.tasks.classic:gridworld",
+    ),
+    "dark-room": Entry(
+        "the same in a 9 by 9 room, over twenty episodes",
+        Settings,
+        "metarl.tasks.classic:dark_room",
+    ),
+    "t-maze": Entry(
+        "a cue, a long corridor, and the turn that the cue asked for",
+        options.TMazeOptions,
+        "metarl.tasks.classic:t_maze",
+    ),
     "navigation": Entry(
         "a point that must reach a hidden goal in the plane",
         options.NavigationOptions,

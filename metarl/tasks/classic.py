@@ -1,12 +1,15 @@
 """The small benchmarks."""
 
 import functools
+import itertools
 
 import numpy as np
 
 from metarl.envs.bandit import BanditSimulator, bandit_spec
 from metarl.envs.catch import Catch
+from metarl.envs.grid import Room
 from metarl.envs.navigation import NavigationSimulator, SparseNavigationSimulator, navigation_spec
+from metarl.envs.t_maze import TMaze
 from metarl.envs.tabular_mdp import TabularMDPSimulator, draw_tables, tabular_mdp_spec
 from metarl.settings import Settings
 from metarl.tasks.benchmark import Benchmark
@@ -17,6 +20,7 @@ from metarl.tasks.options import (
     NavigationOptions,
     SparseNavigationOptions,
     TabularMDPOptions,
+    TMazeOptions,
 )
 
 
@@ -39,6 +43,36 @@ def tabular_mdp(name: str, seed: int, options: TabularMDPOptions) -> Benchmark:
         TabularMDPSimulator(),
         functools.partial(draw_tables, options.states, options.actions),
         trial_episodes=options.episodes,
+    )
+
+
+def gridworld(name: str, seed: int, options: Settings) -> Benchmark:
+    """Zintgraf et al. 2020 (arXiv 1910.08348), section 5.1."""
+    room = Room(side=5, start=(0, 0), horizon=15, miss=-0.1)
+    return _in_room(name, seed, room, episodes=4, nearest=2)
+
+
+def dark_room(name: str, seed: int, options: Settings) -> Benchmark:
+    """Laskin et al. 2022 (arXiv 2210.14215)."""
+    room = Room(side=9, start=(4, 4), horizon=20, miss=0.0)
+    return _in_room(name, seed, room, episodes=20, nearest=0)
+
+
+def _in_room(name: str, seed: int, room: Room, *, episodes: int, nearest: int) -> Benchmark:
+    """A goal lies at least `nearest` cells from the start, along one axis or both."""
+    cells = itertools.product(range(room.side), repeat=2)
+    goals = [cell for cell in cells if np.abs(np.subtract(cell, room.start)).max() >= nearest]
+
+    def draw(rng: np.random.Generator) -> tuple[int, ...]:
+        return goals[rng.integers(len(goals))]
+
+    return drawn_benchmark(name, seed, room.spec, room, draw, trial_episodes=episodes)
+
+
+def t_maze(name: str, seed: int, options: TMazeOptions) -> Benchmark:
+    maze = TMaze(options.corridor)
+    return drawn_benchmark(
+        name, seed, maze.spec, maze, lambda rng: int(rng.choice((1, -1))), trial_episodes=1
     )
 
 

@@ -75,6 +75,11 @@ class TabularMDPOptions(_Horizon, defaults={"horizon": 10}):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TMazeOptions(Settings):
+    corridor: int = setting(250, "steps from a t-maze's cue to its junction", low=1, high=10_000)
+
+
+@dataclass(frozen=True, kw_only=True)
 class NavigationOptions(_Horizon, defaults={"horizon": 100}):
     goal_range: float = setting(0.5, "how far along each axis a navigation goal may lie", above=0)
 

@@ -140,7 +140,7 @@ def test_training_leaves_the_global_generators_alone(name):
 @pytest.mark.parametrize(
     ("benchmark_name", "names"),
     [
-        *[(b, "rl2 rl2-trpo maml maml-ppo pearl") for b in ("ml1:reach-v3", "ml10", "ml45")],
+        *[(b, "rl2 rl2-trpo maml maml-ppo pearl varibad") for b in ("ml1:reach-v3", "ml10", "ml45")],
         *[
             (b, "ppo trpo a2c acktr sac td3 ddpg")
             for b in ("mt1:reach-v3", "mt10", "mt50", "Pendulum-v1")
@@ -149,7 +149,10 @@ def test_training_leaves_the_global_generators_alone(name):
         *[(b, "ppo trpo a2c dqn rl2") for b in ("catch", "CartPole-v1", "ALE/Breakout-v5")],
         ("Pendulum-v1", " ".join(IMITATORS)),
         ("FetchReach-v4", "sac td3 ddpg"),
-        *[(b, "rl2 rl2-trpo") for b in ("bandit", "tabular-mdp")],
+        *[
+            (b, "rl2 rl2-trpo varibad")
+            for b in ("bandit", "tabular-mdp", "gridworld", "dark-room", "t-maze")
+        ],
     ],
 )
 def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names):
@@ -157,6 +160,7 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
     for name, preset in itertools.product(names.split(), PRESETS):
         # An algorithm's forms share a folder and a preset, and imitation takes PPO's.
         folders = {ALGORITHMS[name].folder, *["ppo"] * (name in IMITATORS)}
+        folders |= {"rl2"} if name == "varibad" else set()
         forms = [config_class(other) for other in ALGORITHMS if ALGORITHMS[other].folder in folders]
         real = {key for kind in (*forms, TrainConfig, TaskSamplerOptions) for key in kind.names()}
         values = config_class(name)._preset(Traits.of(benchmark), preset)

@@ -135,3 +135,47 @@ def test_a_gymnasium_id_keeps_its_time_limit_unless_given_another():
         assert batch.truncated.nonzero()[1].tolist() == [steps - 1]
     with pytest.raises(InputError, match="did you mean 'Pendulum-v1'"):
         make_benchmark("Pendulum")
+
+
+@pytest.mark.parametrize(
+    ("name", "goals", "ceiling"), [("gridworld", 21, 11.07), ("dark-room", 81, 16.54)]
+)
+def test_no_player_of_a_room_beats_the_published_ceiling(name, goals, ceiling):
+    benchmark = make_benchmark(name)
+    tasks = list({task.params: task for task in benchmark.test.sample(2000)}.values())
+    assert len(tasks) == goals
+    # Random play shows what each move does and pays, and a search finds the best way through that.
+    batch = play(benchmark, tasks, lambda seen, rng: rng.integers(5, size=len(seen)), episodes=300)
+    side = benchmark.spec.observation_size // 2
+    now, then = (
+        seen[..., :side].argmax(-1) * side + seen[..., side:].argmax(-1)
+        for seen in (batch.observations, batch.next_observations)
+    )
+    leads_to, pays = np.zeros((side**2, 5), int), np.full((goals, side**2), -np.inf)
+    leads_to[now, batch.actions] = then
+    pays[np.arange(goals)[:, None], then] = batch.rewards
+    values = np.zeros_like(pays)
+    for _ in range(benchmark.spec.max_episode_length):
+        values = (pays + values)[:, leads_to].max(-1)
+    assert values[:, now[0, 0]].mean() == pytest.approx(ceiling, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("moves", "earned"),
+    [
+        ("rrrrc", [0, 0, 0, 0, 1]),
+        ("rrrrw", [0, 0, 0, 0, 0]),
+        ("rcrrc", [0, -0.25, -0.25, -0.25, 0]),
+        ("rrrlr", [0, 0, 0, -0.25, 0]),
+    ],
+)
+def test_the_t_maze_shows_its_cue_once_and_pays_only_a_straight_walk_and_that_turn(moves, earned):
+    benchmark = make_benchmark("t-maze", corridor=4)
+    tasks, letters = benchmark.test.sample(20), iter(moves)
+    cues = np.array([task.params for task in tasks])
+    cued, wrong = np.where(cues > 0, 2, 3), np.where(cues > 0, 3, 2)
+    actions = {"r": 0 * cued, "l": 0 * cued + 1, "c": cued, "w": wrong}
+    batch = play(benchmark, tasks, lambda seen, rng: actions[next(letters)])
+    assert set(cues) == {-1, 1} and batch.rewards.tolist() == [earned] * 20
+    assert (batch.observations[:, 0, 1] == cues).all() and not batch.observations[:, 1:, 1].any()
+    assert (Outcomes.of(batch).successes == earned[-1]).all()

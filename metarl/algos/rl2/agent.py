@@ -1,12 +1,12 @@
 """RL2's agent: a recurrent policy that is told what its last action earned."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from metarl.algos.observing import ObservingAgent
 from metarl.algos.recurrent import initial_memory, recurrent_act
-from metarl.algos.rl2.config import RL2Settings
 from metarl.algos.rl2.slope import SLOPE_SIZE, slope, with_move
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
@@ -25,7 +25,8 @@ class RL2Agent(ObservingAgent):
 
     acts_on_rewards = True
 
-    def __init__(self, spec: EnvSpec, config: RL2Settings) -> None:
+    def __init__(self, spec: EnvSpec, config: Any) -> None:
+        """`config` has `FeedbackSettings`, and those of its networks."""
         recalled_size = spec.observation_size * config.previous_observation
         if config.reward_slope and not (spec.positions and spec.frame_size):
             raise InputError("reward_slope needs a benchmark whose spec has positions and frames")
@@ -35,12 +36,11 @@ class RL2Agent(ObservingAgent):
         super().__init__(spec, config, extra_inputs=feedback_size)
         self._recalled_size, self._feedback_size = recalled_size, feedback_size
         self._discrete, self._compresses = spec.discrete, config.compress_rewards
-        self.policy = Policy(
-            self.input_size,
-            spec,
-            config,
-            span=config.episodes_per_trial * config.episode_actions(spec),
-        )
+        self.policy = self._make_policy(config)
+
+    def _make_policy(self, config: Any) -> Policy:
+        span = config.episodes_per_trial * config.episode_actions(self.spec)
+        return Policy(self.input_size, self.spec, config, span=span)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
         feedback = np.zeros((len(families), self._feedback_size), np.float32)

@@ -11,6 +11,7 @@ from metarl.algos.policy_gradient import PolicyGradient
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.rl2.config import RL2Config, RL2Settings, RL2TRPOConfig
 from metarl.envs.gym_slots import simulator_of
+from metarl.learners.on_policy.actor_critic import ActorCritic
 from metarl.learners.on_policy.critics import Critic, LinearFeatureBaseline
 from metarl.learners.on_policy.experience import Experience
 from metarl.learners.on_policy.surrogate import PolicyUpdate
@@ -40,8 +41,11 @@ class RL2(PolicyGradient):
         if config.disguise:  # refused now if it can't be done
             [task, *_] = self.benchmark.train.evaluation_tasks(1, seed=0)
             simulator_of(task).disguised(task, config.disguise, np.random.default_rng(0))
-        self.agent = RL2Agent(spec, config)
+        self.agent = self._make_agent()
         self._start_learning()
+
+    def _make_agent(self) -> RL2Agent:
+        return RL2Agent(self.benchmark.spec, self.config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         agent, config = self.agent, self.config
@@ -54,10 +58,13 @@ class RL2(PolicyGradient):
         )
 
         with self._mirror.learning():
-            statistics = self.learner.update(self._experience(batch), progress, self.rng)
+            statistics = self._learn(batch, progress)
         feedback = batch.agent_infos["feedback"]
         agent.update_normaliser(batch.observations[batch.valid], feedback[batch.valid])
         return EpochResult.of(batch, statistics)
+
+    def _learn(self, batch: EpisodeBatch, progress: float) -> dict[str, float]:
+        return self.learner.update(self._experience(batch), progress, self.rng)
 
     def footprint(self) -> Footprint:
         config, agent = self.config, self.agent
@@ -65,6 +72,12 @@ class RL2(PolicyGradient):
         stored += agent.input_size * bool(agent.spec.image)  # joined to feedback, pixels are floats
         steps = config.episodes_per_trial * config.episode_actions(agent.spec)
         return self._footprint(config.trials, steps, stored)
+
+    def _make_learner(self) -> ActorCritic:
+        learner = super()._make_learner()
+        # Chunks whose length divides an episode's would stop every gradient at its end.
+        learner.staggers_chunks = self.config.credit_across_episodes
+        return learner
 
     def _critic(self, policy: Policy) -> Critic:
         if self.config.critic == "neural":

@@ -24,7 +24,9 @@ from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Settings(CriticSettings, PolicyConfig, BonusSettings, TrialSettings):
+class FeedbackSettings(BonusSettings, TrialSettings):
+    """For agents that are told what each action earned, and train on whole trials."""
+
     episodes_per_trial: int = setting(2, "episodes that share one memory", low=1, high=10_000)
     credit_across_episodes: bool = setting(
         False, "let returns run on to the end of the trial, not of the episode"
@@ -43,6 +45,10 @@ class RL2Settings(CriticSettings, PolicyConfig, BonusSettings, TrialSettings):
         "mirror half of the training trials, and shift all by about this many metres; 0 is off",
         low=0,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RL2Settings(FeedbackSettings, CriticSettings, PolicyConfig):
     critic: str = architecture(
         "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")
     )
@@ -171,6 +177,8 @@ def _whole_trials(traits: Traits, preset: str) -> Preset:
         "minibatches": 4,
         "fisher_share": 0.25,
     }
+    if traits.exact_trials:
+        return trial | annealing | (_ROOM if episodes > 1 else _CORRIDOR)
     if traits.horizon > 1:
         return trial | annealing | _MDP
     by_length = {
@@ -201,5 +209,29 @@ _MDP: Preset = {
     "discount": 0.5,
     "gae_lambda": 0.0,
     "entropy_bonus": 0.02,
+    "passes": 2,
+}
+_ROOM: Preset = {
+    "steps": 4_000_000,
+    "trials": 64,
+    "encoder_sizes": (64,),
+    "core_size": 64,
+    "head_sizes": (64,),
+    "critic_sizes": (128, 128),
+    "discount": 0.95,
+    "gae_lambda": 0.9,
+    "entropy_bonus": 0.03,
+    "passes": 3,
+}
+_CORRIDOR: Preset = {
+    "steps": 3_000_000,
+    "trials": 32,
+    "encoder_sizes": (32,),
+    "core_size": 32,
+    "head_sizes": (32,),
+    "critic_sizes": (32,),
+    "discount": 0.5,
+    "gae_lambda": 0.5,
+    "entropy_bonus": 0.01,
     "passes": 2,
 }

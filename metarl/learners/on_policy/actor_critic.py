@@ -22,7 +22,12 @@ from metarl.nets.policy import Policy
 
 class ChunkedBatch(PolicyBatch):
     def __init__(
-        self, policy: Policy, experience: Experience, advantages: Tensor, chunk_length: int
+        self,
+        policy: Policy,
+        experience: Experience,
+        advantages: Tensor,
+        chunk_length: int,
+        staggered: bool = False,
     ) -> None:
         self._policy, self._experience = policy, experience
         self.steps, length = int(experience.valid.sum()), 1 if policy.core is None else chunk_length
@@ -30,6 +35,7 @@ class ChunkedBatch(PolicyBatch):
             experience.valid,
             None if policy.replays_from_start else length,
             experience.resets,
+            staggered,
             inputs=experience.situations.inputs,
             actions=experience.actions,
             distributions=experience.distributions,
@@ -66,6 +72,8 @@ class ChunkedBatch(PolicyBatch):
 
 
 class ActorCritic:
+    staggers_chunks = False
+
     def __init__(
         self,
         policy: Policy,
@@ -99,7 +107,9 @@ class ActorCritic:
         )
 
         self.critic.fit(situations, returns, config.learning_rate_at(progress), rng)
-        batch = ChunkedBatch(self.policy, experience, standardised, self._chunk_length)
+        batch = ChunkedBatch(
+            self.policy, experience, standardised, self._chunk_length, self.staggers_chunks
+        )
         statistics = self.policy_update.improve(batch, progress, rng)
         unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
         return statistics | {"ExplainedVariance": 1 - unexplained.item()}

@@ -22,13 +22,17 @@ def shuffled_parts(
 
 
 class Chunks:
-    """Cuts [slot, time, ...] tensors at the state's `resets`, and into `length` steps if given."""
+    """Cuts [slot, time, ...] tensors at the state's `resets`, and into `length` steps if given.
+
+    With `staggered`, each slot's first chunk has another length, so that no time is always a cut.
+    """
 
     def __init__(
         self,
         valid: Tensor,
         length: int | None,
         resets: Tensor | None = None,
+        staggered: bool = False,
         **tensors: Tensor,
     ) -> None:
         slots, time = valid.shape
@@ -37,6 +41,9 @@ class Chunks:
             age = age - (age * resets).cummax(1).values
         length = length or int(age.max()) + 1
         offsets = torch.arange(min(length, time), device=valid.device)[:, None]
+        if staggered and length < time:
+            shifts = torch.arange(slots, device=valid.device)[:, None] * length // slots
+            age = torch.where(age < shifts, age, age - shifts)
         slot, first = (age % length == 0).nonzero().T
         # [time, chunk]. Steps past a reset have no weight, nor has the last one where it repeats.
         rows = slot * time + (first + offsets).clamp(max=time - 1)

@@ -1,0 +1,1 @@
+"""VariBAD: PPO on a belief about the task."""

@@ -1,0 +1,117 @@
+"""VariBAD's belief about the task, and the bound that trains it (equations 8 to 10)."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from metarl.algos.varibad.config import VariBADConfig
+from metarl.learners.descent import ClippedAdam
+from metarl.learners.device import device_of
+from metarl.nets.cores import GRU
+from metarl.nets.trunks import hidden_layers, linear
+
+# An update's share of the bound, which has a term for every pair of steps of every trial.
+_TRIALS, _BELIEFS, _TARGETS = 32, 8, 32
+_LEAST_STD = 1e-3
+
+
+class BeliefEncoder(nn.Module):
+    """A belief is a diagonal Gaussian's means, then its standard deviations."""
+
+    def __init__(self, inputs: int, config: VariBADConfig) -> None:
+        super().__init__()
+        self.body, width = hidden_layers(inputs, (config.encoder_size,), config.activation)
+        self.core = GRU(width, config.encoder_size)
+        self.output = linear(config.encoder_size, 2 * config.latent_size, gain=0.1)
+
+    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        hidden, _ = self.core.step(self.body(inputs), {"state": state})
+        return self._beliefs(hidden), hidden
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """`step` along [time, trial, input], from a trial's start."""
+        first = inputs.new_zeros(inputs.shape[1], self.output.in_features)
+        return self._beliefs(self.core(self.body(inputs), {"state": first}))
+
+    def _beliefs(self, hidden: Tensor) -> Tensor:
+        means, spreads = self.output(hidden).chunk(2, dim=-1)
+        return torch.cat([means, nn.functional.softplus(spreads) + _LEAST_STD], dim=-1)
+
+
+def divergences_from_last(beliefs: Tensor) -> Tensor:
+    """KL of each [time, trial] belief from the one before, and of the first from N(0, I)."""
+    mean, std = beliefs.chunk(2, dim=-1)
+    last_mean = torch.cat([torch.zeros_like(mean[:1]), mean[:-1]])
+    last_std = torch.cat([torch.ones_like(std[:1]), std[:-1]])
+    ratio, shift = std / last_std, (mean - last_mean) / last_std
+    return (0.5 * (ratio.square() + shift.square() - 1) - ratio.log()).sum(-1)
+
+
+class BeliefLearner:
+    """From the belief at any step, a decoder predicts the trial's rewards, past and to come."""
+
+    def __init__(self, encoder: BeliefEncoder, inputs: int, config: VariBADConfig) -> None:
+        self._encoder, self._config, self._device = encoder, config, device_of(encoder)
+        layers, width = hidden_layers(inputs + config.latent_size, config.decoder_sizes, "relu")
+        self.decoder = layers.append(linear(width, 1, gain=0.1)).to(self._device)
+        trained = nn.ModuleList([encoder, self.decoder])
+        self._adam = ClippedAdam(trained, "the belief's loss", config.max_grad_norm)
+
+    def update(
+        self,
+        inputs: Tensor,
+        arrivals: Tensor,
+        rewards: Tensor,
+        valid: Tensor,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> dict[str, float]:
+        """Tensors are [trial, time, ...]. `arrivals` show where each step led, and no reward."""
+        tensors = [each.to(self._device) for each in (inputs, arrivals, rewards, valid)]
+        figures = []
+        for _ in range(self._config.belief_updates):
+            trials = torch.from_numpy(rng.permutation(len(valid))[:_TRIALS]).to(self._device)
+            loss, *terms = self._loss(*(x[trials].transpose(0, 1) for x in tensors), rng=rng)
+            self._adam.step([self._adam.gradients(loss)], rate)
+            figures.append([term.item() for term in terms])
+        return dict(zip(("RewardLoss", "BeliefKL"), np.mean(figures, 0).tolist(), strict=True))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"decoder": self.decoder.state_dict(), "optimiser": self._adam.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.decoder.load_state_dict(state["decoder"])
+        self._adam.load_state_dict(state["optimiser"])
+
+    def _loss(
+        self,
+        inputs: Tensor,
+        arrivals: Tensor,
+        rewards: Tensor,
+        valid: Tensor,
+        *,
+        rng: np.random.Generator,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Tensors are [time, trial, ...]."""
+        beliefs, lengths = self._encoder(inputs), valid.sum(0)
+        trials = torch.arange(len(lengths), device=self._device)
+
+        def some_steps(count: int) -> Tensor:
+            shares = torch.from_numpy(rng.random((count, len(lengths)))).to(self._device)
+            return (shares * lengths).long()
+
+        mean, std = beliefs[some_steps(_BELIEFS), trials].chunk(2, dim=-1)
+        noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(self._device)
+        targets = some_steps(_TARGETS)
+        pairs = [  # [belief, target, trial, _]
+            (mean + std * noise)[:, None].expand(-1, _TARGETS, -1, -1),
+            arrivals[targets, trials].expand(_BELIEFS, -1, -1, -1),
+        ]
+        predicted = self.decoder(torch.cat(pairs, dim=-1))[..., 0]
+        # On a logarithmic scale, one kl_weight suits any rewards.
+        errors = (predicted - rewards[targets, trials].asinh()).square().mean((0, 1))
+        divergence = divergences_from_last(beliefs)[valid].mean()
+        loss = (lengths * errors).mean() + self._config.kl_weight * divergence
+        return loss, errors.mean(), divergence
