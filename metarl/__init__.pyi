@@ -35,6 +35,8 @@ from .algos.rl2.config import RL2Config as RL2Config
 from .algos.rl2.config import RL2TRPOConfig as RL2TRPOConfig
 from .algos.sac.algorithm import SAC as SAC
 from .algos.sac.config import SACConfig as SACConfig
+from .algos.scout.algorithm import Scout as Scout
+from .algos.scout.config import ScoutConfig as ScoutConfig
 from .algos.td3.algorithm import DDPG as DDPG
 from .algos.td3.algorithm import TD3 as TD3
 from .algos.td3.config import DDPGConfig as DDPGConfig

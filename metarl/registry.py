@@ -22,6 +22,7 @@ ALGORITHMS = {
     for name, entry in {
         "rl2": ("rl2", "RL2", "a recurrent policy that adapts in its memory, trained by PPO"),
         "rl2-trpo": ("rl2", "RL2TRPO", "the same, trained by TRPO"),
+        "scout": ("scout", "Scout", "RL2 that searches for a way to solve a new Meta-World task"),
         "maml": ("maml", "MAML", "weights that adapt by gradient steps, trained by TRPO"),
         "maml-ppo": ("maml", "MAMLPPO", "the same, trained by PPO"),
         "pearl": ("pearl", "PEARL", "SAC with a belief about the task; continuous actions only"),

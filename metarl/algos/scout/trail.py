@@ -1,0 +1,63 @@
+"""The way to a task's best reward so far, and the steering that finds that way again.
+
+A trail has a row for each action: a waypoint, which is what was observed, then the action.
+"""
+
+import numpy as np
+
+from metarl.envs.metaworld.suites import FRAME_SIZE, HAND, OBJECT
+
+_HAND, _GRIP, _OBJECT, _SPEED, _ACTION = slice(3), 3, slice(4, 7), slice(7, 10), slice(10, 14)
+ROW_SIZE = 14
+
+_STIFFNESS, _DAMPING = 150.0, 250.0  # steps of full action for a metre, and for a metre a step
+_GRIP_GAIN = 10.0
+_WITH_OBJECT = 0.5  # the share of the object's offset that the hand goes along with
+_LATE, _LOST, _STILL = 0.006, 0.05, 1e-4  # metres
+_OVERRUN = 4  # actions kept past the peak
+_NEAR_HAND, _NEAR_OBJECT, _OPEN = 0.04, 0.01, 0.8
+
+
+def waypoints(observations: np.ndarray) -> np.ndarray:
+    hand, before = (observations[:, at : at + 3] for at in (HAND, HAND + FRAME_SIZE))
+    grip, thing = observations[:, HAND + 3, None], observations[:, OBJECT : OBJECT + 3]
+    return np.hstack([hand, grip, thing, hand - before])
+
+
+def trail_of(observations: np.ndarray, actions: np.ndarray, peak: int) -> np.ndarray:
+    """One episode up to its `peak`, without the attempts that left everything as it began."""
+    rows = np.hstack([waypoints(observations), actions.clip(-1, 1)])
+    moved = rows[: peak + 1] - rows[0]
+    as_it_began = (
+        (np.linalg.norm(moved[:, _HAND], axis=1) < _NEAR_HAND)
+        & (np.linalg.norm(moved[:, _OBJECT], axis=1) < _NEAR_OBJECT)
+        & (rows[: peak + 1, _GRIP] > _OPEN)
+    )
+    returns = np.flatnonzero(as_it_began[1:] & ~as_it_began[:-1]) + 1
+    return rows[returns.max(initial=0) : peak + _OVERRUN]
+
+
+def follow(
+    trails: np.ndarray,
+    due: np.ndarray,
+    may_wait: np.ndarray,
+    observations: np.ndarray,
+    action_repeat: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The actions, where they wait for a hand that is late, and where the object has been lost.
+
+    An action at its bound has nothing to catch up with, so the waypoint before is played again.
+    """
+    now, trials = waypoints(observations), np.arange(len(due))
+    rows = trails[trials, due]
+    way, speeds = rows[:, _HAND] - now[:, _HAND], rows[:, _SPEED]
+    lags = (way * speeds).sum(axis=1) / (np.linalg.norm(speeds, axis=1) + _STILL)
+    waits = may_wait & (due > 0) & (lags > _LATE)
+
+    rows = trails[trials, due - waits]
+    gaps, actions = rows[:, : _ACTION.start] - now, rows[:, _ACTION]
+    strayed = -gaps[:, _OBJECT]
+    way = gaps[:, _HAND] + _WITH_OBJECT * strayed
+    actions[:, :3] += (_STIFFNESS * way + _DAMPING * gaps[:, _SPEED]) / action_repeat
+    actions[:, 3] -= _GRIP_GAIN * gaps[:, _GRIP]
+    return actions, waits, np.linalg.norm(strayed, axis=1) > _LOST
