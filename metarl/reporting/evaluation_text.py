@@ -4,6 +4,8 @@ from typing import Any
 
 from tabulate import SEPARATING_LINE, tabulate
 
+from metarl.evaluation.worst import worst_count, worst_mean
+
 Figures = dict[str, Any]
 
 
@@ -58,7 +60,22 @@ def _families(result: Figures) -> str:
     phases = (" before", " after") if before else ("",)
     measures = ("Success", "Return") if has_success else ("Return",)
     headers = ["Family", *(measure + phase for measure in measures for phase in phases), "Episodes"]
-    return _table([*rows, SEPARATING_LINE, average], headers)
+    return _table([*rows, SEPARATING_LINE, average, *_worst_rows(result)], headers)
+
+
+def _worst_rows(result: Figures) -> list[list[str]]:
+    """One, if there are several families. Each column has worst families of its own."""
+    if (families := len(result["per_task"])) < 2:
+        return []
+    phases = [phase for phase in (result["before_adaptation"], result) if phase]
+    measures = {"success_rate": _success, "average_return": _return}
+    cells = [
+        text({key: worst_mean(score[key] for score in phase["per_task"].values())})
+        for key, text in measures.items()
+        for phase in phases
+        if result[key] is not None
+    ]
+    return [[f"Worst {worst_count(families)}", *cells, ""]]
 
 
 def _success(figures: Figures) -> str:
