@@ -11,6 +11,7 @@ from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output
 from metarl.cli.saved_policy import add_benchmark, open_policy
 from metarl.errors import InputError, notices, require_choice
 from metarl.experiment.config import SeedConfig
+from metarl.experiment.episode_rows import write_episodes
 from metarl.experiment.run_directory import find_run, replacing
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
@@ -18,6 +19,7 @@ from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 
 if TYPE_CHECKING:
+    from metarl.evaluation.result import Evaluation
     from metarl.experiment.saved_run import SavedRun
 
 _ABLATIONS = ("memory", "rewards")
@@ -43,7 +45,11 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument(
         "--save", action="store_true", help="keep the result in the run, for plot and report"
     )
-    parser.add_argument("--save-episodes", metavar="FILE.npz", help="write every episode played")
+    parser.add_argument(
+        "--save-episodes",
+        metavar="FILE",
+        help="write every step as .npz, or a row an episode as .csv",
+    )
     add_settings(
         parser,
         "protocol (default: the benchmark's)",
@@ -70,12 +76,12 @@ def run(arguments: dict[str, Any]) -> None:
     if arguments["without"]:
         arguments["without"] = require_choice("ablation", arguments["without"], _ABLATIONS)
     if arguments["save_episodes"]:
-        arguments["save_episodes"] = output_path(arguments["save_episodes"], ".npz")
+        arguments["save_episodes"] = output_path(arguments["save_episodes"], ".npz", ".csv")
     if arguments["save"]:
         _require_the_runs_own_result(arguments)
 
     saved = open_policy({key: arguments[key] for key in arguments if key != "episodes"})
-    result = _evaluate(saved, arguments)
+    played, result = _evaluate(saved, arguments)
     if arguments["json"]:
         print(json.dumps(result, indent=2))
     else:
@@ -85,7 +91,7 @@ def run(arguments: dict[str, Any]) -> None:
     if arguments["save"]:
         from metarl.experiment.saved_evaluation import write_evaluation
 
-        write_evaluation(saved.directory, result)
+        write_evaluation(saved.directory, played, result)
 
 
 def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
@@ -101,7 +107,7 @@ def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
         )
 
 
-def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> dict[str, Any]:
+def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation", dict[str, Any]]:
     from tqdm import tqdm
 
     from metarl.evaluation.ablations import Ablated
@@ -127,21 +133,23 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> dict[str, Any]:
 
     episodes = evaluator.n_episodes(agent)
     listeners: list[Listener] = []
+    path = arguments["save_episodes"]
+    saves_steps = path and path.suffix.lower() == ".npz"
     with contextlib.ExitStack() as stack:
-        if arguments["save_episodes"]:
+        if saves_steps:
             listeners.append(recorder := EpisodeRecorder(benchmark.spec, episodes))
-            file = stack.enter_context(
-                stack.enter_context(replacing(arguments["save_episodes"])).open("wb")
-            )
+            file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         # The run's shard count, so that its logged evaluations come out the same on any machine.
         sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
         sampler = stack.enter_context(make_sampler(sampling))
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
         listeners.append(lambda batch, phase, trials: bar.update(len(trials)))
         result = evaluator.evaluate(agent, sampler, listeners=listeners)
-        if arguments["save_episodes"]:
+        if saves_steps:
             recorder.write(file)
-    return evaluation_record(result, saved.epoch, saved.steps, **facts)
+        elif path:
+            write_episodes(path, result)
+    return result, evaluation_record(result, saved.epoch, saved.steps, **facts)
 
 
 def _transfer_facts(saved: "SavedRun", split: str, families: Sequence[str]) -> dict[str, Any]:

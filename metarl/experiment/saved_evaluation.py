@@ -6,6 +6,7 @@ from typing import Any
 
 from metarl.errors import InputError
 from metarl.evaluation.result import Evaluation, weights_checksum
+from metarl.experiment.episode_rows import episodes_path, write_episodes
 from metarl.experiment.progress import read_rows
 from metarl.experiment.run_directory import (
     evaluation_path,
@@ -31,8 +32,9 @@ def evaluation_record(result: Evaluation, epoch: int, steps: int, **more: Any) -
     return scores | {"protocol": protocol, "versions": package_versions()}
 
 
-def write_evaluation(directory: Path, record: dict[str, Any]) -> Path:
-    path = evaluation_path(directory, record["protocol"]["split"])
+def write_evaluation(directory: Path, result: Evaluation, record: dict[str, Any]) -> Path:
+    path = evaluation_path(directory, result.circumstances.split)
+    write_episodes(episodes_path(directory, result.circumstances.split), result)
     with replacing(path) as partial:
         partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return path
@@ -58,8 +60,10 @@ def save_evaluation(result: Evaluation, run: str | Path) -> Path:
             f"this result leaves out some of the {split} families, so it isn't the run's score"
         )
     if keeps_none and (rows := read_rows(directory)[1]):
-        return write_evaluation(directory, evaluation_record(result, *map(int, rows[-1][:2])))
+        record = evaluation_record(result, *map(int, rows[-1][:2]))
+        return write_evaluation(directory, result, record)
     last = snapshots.load_policy("last")
     if weights_checksum(last["agent"]) != weights:
         raise InputError(f"this result isn't of the final policy of {directory}")
-    return write_evaluation(directory, evaluation_record(result, last["epoch"], last["steps"]))
+    record = evaluation_record(result, last["epoch"], last["steps"])
+    return write_evaluation(directory, result, record)
