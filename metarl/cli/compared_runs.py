@@ -15,13 +15,15 @@ def add_runs(parser: Parser) -> None:
         "runs",
         nargs="+",
         metavar="RUN",
-        help="a run, a folder of runs, or garage's progress.csv; LABEL=RUN names its method",
+        help="a run, a folder of runs, or another tool's log; LABEL=RUN names its method",
     )
     parser.add_argument(
         "--metric", metavar="success|return", help="(default: success, where there is one)"
     )
     parser.add_argument(
-        "--garage-benchmark", metavar="NAME", help="of garage's runs, if their logs don't show it"
+        "--garage-benchmark",
+        metavar="NAME",
+        help="of garage's and other tools' runs, if their logs don't show it",
     )
 
 
@@ -34,5 +36,6 @@ def compare(
     metric = metric and require_choice("metric", metric, ("success", "return"))
     comparison = Comparison(read_runs(runs, garage_benchmark), metric)
     if not comparison.cells:
-        raise InputError(f"these runs have logged no {metric or 'success or return'}")
+        notes = "".join(f"; {note}" for note in comparison.runs[0].notes)
+        raise InputError(f"these runs have logged no {metric or 'success or return'}{notes}")
     return comparison

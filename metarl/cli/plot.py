@@ -1,4 +1,4 @@
-"""Plot learning curves, adaptation curves or scores by family."""
+"""Plot learning curves, adaptation curves, scores by family or performance profiles."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,11 +37,12 @@ def run(arguments: dict[str, Any]) -> None:
         "learning": lambda: panels.learning(comparison, config),
         "adaptation": lambda: panels.adaptation(comparison),
         "families": lambda: panels.families(comparison),
+        "profiles": lambda: panels.profiles(comparison),
     }[config.kind]()
     if not rows:
         raise InputError(_WHY_EMPTY[config.kind])
-    path.write_bytes(plots.rendered(comparison.methods, rows, path.suffix[1:].lower()))
-    drawn = {method for row in rows for panel in row for method in panel.series}
+    path.write_bytes(plots.rendered(comparison.methods, [*rows.values()], path.suffix[1:].lower()))
+    drawn = {method for row in rows.values() for panel in row for method in panel.series}
     missing = [f"{m} has nothing for this plot" for m in comparison.methods if m not in drawn]
     for warning in [*comparison.warnings(), *missing]:
         notices.warning(warning)

@@ -20,8 +20,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         "--output",
         default="report",
         metavar="DIR",
-        help="the folder for report.html and table.md, .csv and .tex, or the page's own name "
-        "(default: report)",
+        help="the folder for report.html and the tables, or the page's own name (default: report)",
     )
 
 
@@ -33,21 +32,29 @@ def run(arguments: dict[str, Any]) -> None:
 
 
 def write(comparison: "Comparison", output: Path) -> None:
+    from metarl.reporting import markup, records, tables
     from metarl.reporting.page import to_html
-    from metarl.reporting.tables import to_csv, to_latex, to_markdown
 
     named = output.suffix.lower() == ".html"
     page = output if named else output / "report.html"
-    table, markdown = f"{page.stem}-table" if named else "table", to_markdown(comparison)
-    texts = {
-        page.name: to_html(comparison),
-        f"{table}.md": markdown,
-        f"{table}.csv": to_csv(comparison),
-        f"{table}.tex": to_latex(comparison),
-    }
-    for name in texts:
+    stem, warnings = f"{page.stem}-table" if named else "table", comparison.warnings()
+    texts, sheets = {page.name: to_html(comparison)}, {}
+    for name, tables_of, rows in (
+        (stem, tables.score_tables, records.score_rows),
+        (f"{stem}-families", tables.family_tables, records.family_rows),
+        (f"{stem}-pairs", tables.pair_tables, records.pair_rows),
+    ):
+        found = [table for each in comparison.groups for table in tables_of(comparison, each)]
+        texts[f"{name}.md"] = markup.to_markdown(found, warnings)
+        texts[f"{name}.tex"] = markup.to_latex(found, warnings)
+        sheets[f"{name}.csv"] = rows(comparison)
+    sheets[f"{stem}-episodes.csv"] = records.episode_rows(comparison)
+    for name in (*texts, *sheets):
         require_no_link_in_a_run(page.with_name(name))
     page.parent.mkdir(parents=True, exist_ok=True)
+    # Episodes first, since they are read as they are written and may turn out damaged.
+    for name in reversed(sheets):
+        records.write_csv(page.with_name(name), sheets[name])
     for name, text in texts.items():
         page.with_name(name).write_bytes(text.encode(errors="replace"))
-    print(f"{markdown}\nWrote {page}, with {table}.md, .csv and .tex beside it")
+    print(f"{texts[f'{stem}.md']}\nWrote {page}, with {stem}*.md, .csv and .tex beside it")

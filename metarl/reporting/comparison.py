@@ -2,13 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from metarl.reporting.run import METRICS, Result, Run
-from metarl.reporting.statistics import bootstrap_interval, interquartile_mean
+from metarl.reporting.pooling import differ_in_length
+from metarl.reporting.run import METRICS, UNKNOWN, Run
+from metarl.reporting.scores import Cell
 from metarl.tasks.protocol import SPLITS
 
 
@@ -16,40 +14,6 @@ class Column(NamedTuple):
     benchmark: str
     split: str
     metric: str
-
-    def __str__(self) -> str:
-        return f"{self.benchmark} {self.split}, {self.measure}"
-
-    @property
-    def measure(self) -> str:
-        return "success %" if self.metric == "success" else "return"
-
-
-@dataclass(frozen=True)
-class Cell:
-    runs: int
-    mean: float
-    std: float | None
-    iqm: float
-    interval: tuple[float, float] | None
-    protocols: tuple[str, ...]
-    light: bool
-
-    @classmethod
-    def of(cls, results: Sequence[Result]) -> "Cell":
-        averages = np.array([result.average for result in results])
-        families, scores = sorted(results[0].by_family), averages[:, None]
-        if families and all(sorted(result.by_family) == families for result in results):
-            scores = np.array([[r.by_family[family] for family in families] for r in results])
-        return cls(
-            runs=len(results),
-            mean=float(averages.mean()),
-            std=float(averages.std(ddof=1)) if len(results) > 1 else None,
-            iqm=float(interquartile_mean(scores)),
-            interval=bootstrap_interval(scores),
-            protocols=tuple(dict.fromkeys(result.protocol for result in results)),
-            light=any(result.light for result in results),
-        )
 
 
 class Comparison:
@@ -61,35 +25,43 @@ class Comparison:
             self.groups[benchmark] = _grouped(own, lambda run, own=own: _method(run, own))
         self.methods = list(dict.fromkeys(m for methods in self.groups.values() for m in methods))
         self.metrics = {name: metric or self._usual_metric(name) for name in self.groups}
-        self.results: dict[Column, dict[str, list[Result]]] = defaultdict(dict)
+        self.cells: dict[Column, dict[str, Cell]] = {}  # then by method
         for benchmark, methods in self.groups.items():
             for column in (Column(benchmark, split, self.metrics[benchmark]) for split in SPLITS):
                 for method, group in methods.items():
                     results = (run.result(column.split, column.metric) for run in group)
                     if found := [result for result in results if result]:
-                        self.results[column][method] = found
-        self.cells = {
-            column: {method: Cell.of(results) for method, results in by_method.items()}
-            for column, by_method in self.results.items()
-        }
+                        self.cells.setdefault(column, {})[method] = Cell(found)
+
+    def splits(self, benchmark: str) -> dict[str, dict[str, Cell]]:
+        """A benchmark's cells, by split and then by method."""
+        return {c.split: cells for c, cells in self.cells.items() if c.benchmark == benchmark}
 
     def warnings(self) -> list[str]:
         found = []
-        for column, cells in self.cells.items():
+        for (benchmark, split, _), cells in self.cells.items():
             pairs = [(p, method) for method, cell in cells.items() for p in cell.protocols]
-            found += _mixed(f"{column.benchmark} {column.split} mixes protocols", pairs)
+            found += _mixed(f"{benchmark} {split} mixes protocols", pairs)
+            found += _mixed(f"{benchmark} {split} mixes sets of families", _own_families(cells))
         for benchmark, methods in self.groups.items():
             versions = [(r.reward_version, m) for m, group in methods.items() for r in group]
             if any(version for version, _ in versions):
                 pairs = [(version or "unknown", method) for version, method in versions]
                 found += _mixed(f"{benchmark} mixes reward versions", pairs)
             for method, group in methods.items():
-                found += _group_warnings(f"{method} on {benchmark}", group)
+                found += _group_warnings(f"{method} on {benchmark}", group, self.metrics[benchmark])
+        if unknown := [run.path for run in self.runs if run.benchmark == UNKNOWN]:
+            others = f", nor do {len(unknown) - 1} more" * (len(unknown) > 1)
+            found.append(
+                f"{unknown[0]} doesn't say which benchmark it is of{others}; give "
+                "--garage-benchmark"
+            )
         return found
 
     def _usual_metric(self, benchmark: str) -> str:
         runs = [run for group in self.groups[benchmark].values() for run in group]
-        succeed = all(any(run.result(split, "success") for split in SPLITS) for run in runs)
+        scored = [run for run in runs if any(map(run.has_score, METRICS))]
+        succeed = all(run.has_score("success") for run in scored)
         # Navigation's success is all but unreachable, and its published figures are returns.
         return "success" if succeed and not benchmark.startswith("navigation") else "return"
 
@@ -136,17 +108,30 @@ def _mixed(problem: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
     return [f"{problem}: {listed}"] if len(users) > 1 else []
 
 
-def _group_warnings(name: str, runs: Sequence[Run]) -> Iterator[str]:
+def _own_families(cells: dict[str, Cell]) -> list[tuple[str, str]]:
+    """What each run has beyond the families that all have, if it logs any."""
+    sets = [(set(r.by_family), m) for m, cell in cells.items() for r in cell.results if r.by_family]
+    shared = set.intersection(*(own for own, _ in sets)) if sets else set()
+    extras = [(sorted(own - shared), method) for own, method in sets]
+    return [
+        (f"with {', '.join(own[:3])}{' and more' * (len(own) > 3)}" if own else "without", method)
+        for own, method in extras
+    ]
+
+
+def _group_warnings(name: str, runs: Sequence[Run], metric: str) -> Iterator[str]:
+    unfinished = [run for run in runs if run.total_steps and run.steps < run.total_steps]
+    for run in unfinished:
+        yield f"{run.path} is unfinished, at {run.steps:,} of {run.total_steps:,} steps"
     for run in runs:
         yield from run.notes
-        if run.total_steps and run.steps < run.total_steps:
-            yield f"{run.path} is unfinished, at {run.steps:,} of {run.total_steps:,} steps"
-        if not any(run.result(split, metric) for split in SPLITS for metric in METRICS):
-            yield f"{run.path} has no success or return to show"
-        if run.benchmark == "unknown":
-            yield f"{run.path} doesn't say which benchmark it is of; give --garage-benchmark"
+        if not run.has_score(metric):
+            yield f"{run.path} has no {metric} to show"
+    if differ_in_length(runs) and not unfinished:
+        steps = [run.steps for run in runs]
+        yield f"{name} pools runs of {min(steps):,} to {max(steps):,} steps"
     for seed, count in Counter(run.seed for run in runs).items():
         if seed is not None and count > 1:
             yield f"{name} has {count} runs of seed {seed}, which count as independent"
-    if len({repr((run.algorithm, run.settings)) for run in runs}) > 1 and runs[0].seed is not None:
+    if len({repr((run.is_ours and run.algorithm, run.settings)) for run in runs}) > 1:
         yield f"{name} pools runs with different settings"

@@ -7,7 +7,9 @@ from metarl.settings import Settings, setting
 
 @dataclass(frozen=True, kw_only=True)
 class PlotConfig(Settings):
-    kind: str = setting("learning", "which plot", choices=("learning", "adaptation", "families"))
+    kind: str = setting(
+        "learning", "which plot", choices=("learning", "adaptation", "families", "profiles")
+    )
     x: str = setting("steps", "what learning curves run against", choices=("steps", "time"))
     column: str | None = setting(None, "draw this column of the log, such as Learner/Entropy")
     smooth: int | None = setting(

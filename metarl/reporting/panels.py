@@ -1,16 +1,17 @@
 """What each plot shows: a row of panels for each benchmark."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metarl.errors import require_choice
-from metarl.reporting.comparison import Comparison
+from metarl.reporting.comparison import Column, Comparison
 from metarl.reporting.config import PlotConfig
-from metarl.reporting.curves import STEPS
+from metarl.reporting.curves import STEPS, TIME
 from metarl.reporting.run import JSON_KEYS, METRICS, Run
-from metarl.tasks.protocol import SPLITS
+from metarl.reporting.scores import Cell
+from metarl.reporting.statistics import profile
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -26,12 +27,17 @@ _LOGGED = {
 
 class Panel(NamedTuple):
     title: str
-    x: str  # "steps", "time", "episode" or "family"
+    x: str  # "steps", "time", "episode", "family" or "score"
     measure: str
-    series: dict[str, list[Any]]  # by method: each seed's `Curve`, or its scores by family
+    # By method: each seed's `Curve` or scores by family, or a profile's places, line and limits.
+    series: dict[str, list[Any]]
+    light: Sequence[str] = ()  # the methods whose scores the full protocol didn't give
 
 
-def learning(comparison: Comparison, config: PlotConfig) -> list[list[Panel]]:
+Rows = dict[str, list[Panel]]  # by benchmark
+
+
+def learning(comparison: Comparison, config: PlotConfig) -> Rows:
     known = {name for run in comparison.runs for name in run.curves}
     column = config.column and require_choice("column", config.column, known)
 
@@ -50,16 +56,29 @@ def learning(comparison: Comparison, config: PlotConfig) -> list[list[Panel]]:
     return _rows(comparison, row)
 
 
-def adaptation(comparison: Comparison) -> list[list[Panel]]:
-    return _by_split(comparison, "adapting to {} tasks", "episode", _adapting)
+def adaptation(comparison: Comparison) -> Rows:
+    def series(column: Column) -> dict[str, list[Any]]:
+        return _series(comparison, column.benchmark, _adapting, column.split, column.metric)
+
+    return _by_split(comparison, "adapting to {} tasks", "episode", series)
 
 
-def families(comparison: Comparison) -> list[list[Panel]]:
-    def scores(run: Run, split: str, metric: str) -> dict[str, float] | None:
-        result = run.result(split, metric)
-        return result.by_family if result else None
+def families(comparison: Comparison) -> Rows:
+    def series(column: Column) -> dict[str, list[Any]]:
+        cells = comparison.cells[column].items()
+        found = {m: [r.by_family for r in cell.results if r.by_family] for m, cell in cells}
+        return {method: seeds for method, seeds in found.items() if seeds}
 
-    return _by_split(comparison, "{} families", "family", scores)
+    return _by_split(comparison, "{} families", "family", series)
+
+
+def profiles(comparison: Comparison) -> Rows:
+    def series(column: Column) -> dict[str, list[Any]]:
+        cells = comparison.cells[column]
+        levels = _levels(cells.values(), column.metric)
+        return {method: [levels, *profile(cell.scores, levels)] for method, cell in cells.items()}
+
+    return _by_split(comparison, "profile on {} tasks", "score", series)
 
 
 def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,26 +92,31 @@ def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return xs, ys.mean(axis=0), ys.std(axis=0, ddof=1) if len(ys) > 1 else np.zeros(len(xs))
 
 
+def _levels(cells: Iterable[Cell], metric: str) -> np.ndarray:
+    """From end to end, with every score at which a profile steps, if they are few enough."""
+    scores = np.unique(np.concatenate([cell.scores.ravel() for cell in cells]))
+    margin = 0.05 * (np.ptp(scores) or 1)
+    ends = (0, 1) if metric == "success" else (scores[0] - margin, scores[-1] + margin)
+    return np.union1d(scores, ends) if len(scores) <= _POINTS else np.linspace(*ends, _POINTS)
+
+
 def _by_split(
-    comparison: Comparison, title: str, x: str, read: Callable[[Run, str, str], Any]
-) -> list[list[Panel]]:
+    comparison: Comparison, title: str, x: str, series: Callable[[Column], dict[str, list[Any]]]
+) -> Rows:
     def row(benchmark: str, metric: str) -> list[Panel]:
-        return [
-            Panel(
-                f"{benchmark}: {title.format(split)}",
-                x,
-                metric,
-                _series(comparison, benchmark, read, split, metric),
-            )
-            for split in SPLITS
-        ]
+        found = []
+        for split, cells in comparison.splits(benchmark).items():
+            own = series(Column(benchmark, split, metric))
+            light = [method for method in own if cells[method].light]
+            found.append(Panel(f"{benchmark}: {title.format(split)}", x, metric, own, light))
+        return found
 
     return _rows(comparison, row)
 
 
-def _rows(comparison: Comparison, row: Callable[[str, str], list[Panel]]) -> list[list[Panel]]:
-    rows = ([p for p in row(*pair) if p.series] for pair in comparison.metrics.items())
-    return [panels for panels in rows if panels]
+def _rows(comparison: Comparison, row: Callable[[str, str], list[Panel]]) -> Rows:
+    rows = {name: [p for p in row(name, m) if p.series] for name, m in comparison.metrics.items()}
+    return {benchmark: panels for benchmark, panels in rows.items() if panels}
 
 
 def _series(
@@ -106,7 +130,7 @@ def _series(
 
 
 def _logged(run: Run, column: str, config: PlotConfig) -> Curve | None:
-    along, unit = (STEPS, 1) if config.x == "steps" else ("Time/Total", 60)
+    along, unit = (STEPS, 1) if config.x == "steps" else (TIME, 60)
     if not run.has(column) or not run.has(along):
         return None
     known = np.isfinite(run.curves[column] + run.curves[along])

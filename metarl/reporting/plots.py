@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from metarl.errors import InputError
 from metarl.reporting.panels import Panel, band
-from metarl.reporting.run import METRICS
+from metarl.reporting.run import LIGHT, METRICS
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is a $
@@ -50,12 +50,18 @@ def rendered(methods: Sequence[str], rows: list[list[Panel]], file_format: str) 
         grid = figure.add_gridspec(len(rows), columns, height_ratios=heights)
         for y, row in enumerate(rows):
             for x, panel in enumerate(row):
-                axes = figure.add_subplot(grid[y, x], title=textwrap.fill(panel.title, 45))
-                (_bars if panel.x == "family" else _lines)(axes, panel, methods)
+                axes = figure.add_subplot(grid[y, x], title=_title(panel))
+                {"family": _bars, "score": _profiles}.get(panel.x, _lines)(axes, panel, methods)
         handles = [Line2D([], [], linewidth=3, **_line(methods.index(m))) for m in drawn]
         figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False)
         figure.savefig(file := io.BytesIO(), format=file_format)
     return file.getvalue()
+
+
+def _title(panel: Panel) -> str:
+    whose = "all" if len(panel.light) == len(panel.series) else ", ".join(panel.light)
+    note = textwrap.shorten(f"{LIGHT} not the full protocol: {whose}", 130, placeholder=" ...")
+    return "\n".join(textwrap.fill(line, 45) for line in [panel.title, *[note] * bool(panel.light)])
 
 
 def _families(panel: Panel) -> list[str]:
@@ -89,6 +95,15 @@ def _lines(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     _measure(axes.yaxis, axes.set_ylim, panel.measure)
+
+
+def _profiles(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
+    for method, (levels, shares, low, high) in panel.series.items():
+        line = _line(methods.index(method))
+        axes.step(levels, shares, where="post", **line)
+        axes.fill_between(levels, low, high, step="post", color=line["color"], alpha=0.18, lw=0)
+    axes.set(ylabel="share of scores above", ylim=(-0.02, 1.02))
+    _measure(axes.xaxis, axes.set_xlim, panel.measure)
 
 
 def _bars(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:

@@ -1,8 +1,8 @@
-"""Finding the runs that a command's arguments name, and reading them."""
+"""Reading the runs that a command's arguments name."""
 
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,71 +14,47 @@ from metarl.experiment.description import label_of
 from metarl.experiment.run_directory import (
     CONFIG,
     PROGRESS,
-    SUPERSEDED,
     evaluation_path,
-    find_run,
     read_config,
     reading_config,
 )
-from metarl.reporting.curves import STEPS, read_curves
-from metarl.reporting.garage import garage_run
+from metarl.reporting.benchmark_names import name_and_details, told_apart
+from metarl.reporting.curves import STEPS, TIME, Log, read_log
+from metarl.reporting.finding import find_logs
+from metarl.reporting.foreign import logged_run, monitored_run
+from metarl.reporting.monitors import MONITOR
+from metarl.reporting.pooling import with_methods
 from metarl.reporting.run import JSON_KEYS, Run, goals_text, protocol_text
-from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
-
-_MOST_RUNS = 2000
-_DEPTH = 4
 
 
 def read_runs(arguments: Sequence[str], garage_benchmark: str | None = None) -> list[Run]:
     """Each is a run, a log, or a folder of runs, perhaps after LABEL=. No run's code runs."""
-    logs: dict[Path, tuple[Path, str | None]] = {}
-    for argument in arguments:
-        label, path = _labelled(argument)
-        for log in _logs(path):
-            logs[log.resolve()] = log, label
-    if len(logs) > _MOST_RUNS:
-        raise InputError(f"there are {len(logs):,} runs, and the limit is {_MOST_RUNS:,}")
     runs = []
-    for log, label in logs.values():
-        curves = read_curves(log) if log.exists() else {}
-        if not len(curves.get(STEPS, ())):
-            notices.warning("%s has no finished epoch, and is left out", log.parent)
-            continue
-        ours = log.name == PROGRESS and (log.parent / CONFIG).exists()
-        run = _metarl_run(log.parent, curves) if ours else garage_run(log, curves, garage_benchmark)
-        runs.append(dataclasses.replace(run, label=label))
+    for path, label in find_logs(arguments):
+        if (run := _run(path, garage_benchmark)) and run.has(STEPS):
+            runs.append(dataclasses.replace(run, label=label))
+        else:
+            notices.warning("%s has no finished epoch, and is left out", path.parent)
     if not runs:
         raise InputError("none of these runs has finished an epoch")
-    return runs
+    foreign = {run.path: run for run in with_methods([r for r in runs if not r.is_ours])}
+    return told_apart([foreign.get(run.path, run) for run in runs])
 
 
-def _labelled(argument: str) -> tuple[str | None, Path]:
-    splits = [(argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "="]
-    for label, text in [("", argument), *splits]:
-        if text and find_run(text).exists():
-            return label or None, find_run(text)
-    return None, Path(argument).expanduser()
-
-
-def _logs(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path.with_name(PROGRESS) if path.name == CONFIG else path]
-    if not (found := list(_logs_under(path, _DEPTH))):
-        read_config(path)  # to say why, and what is near
-    return found or [path / PROGRESS]
-
-
-def _logs_under(folder: Path, depth: int) -> Iterator[Path]:
-    if (folder / PROGRESS).is_file():
-        yield folder / PROGRESS
-        # A baseline keeps its other seeds inside it.
-        yield from sorted(folder.glob(f"seed-*/{PROGRESS}"))
-    elif depth and folder.is_dir():
-        for inner in sorted(folder.iterdir()):
-            if inner.name != SUPERSEDED and not inner.name.startswith("."):
-                yield from _logs_under(inner, depth - 1)
+def _run(path: Path, benchmark: str | None) -> Run | None:
+    if path.name.endswith(MONITOR):
+        return monitored_run(path, benchmark)
+    log = read_log(path) if path.exists() else Log({})
+    if not len(log.curves.get(STEPS, ())):
+        return None
+    # Users of other tools keep a config.json too.
+    ours = not log.tool and {"Epoch", TIME} <= log.curves.keys()
+    beside = path.name == PROGRESS and (config := path.with_name(CONFIG)).is_file()
+    if beside and (ours or b'"format_version"' in config.read_bytes()):
+        return _metarl_run(path.parent, log.curves)
+    return logged_run(path, log, benchmark)
 
 
 def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
@@ -92,10 +68,12 @@ def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
         reward_version = config["environment"].get("reward_version")
         total = config.get("total_steps", train["steps"])
         goals = min(train["evaluation_goals"], config["protocol"]["goals"])
+        benchmark, details = name_and_details(recipe)
         return Run(
             path=directory,
             algorithm=label_of(config),
-            benchmark=_benchmark_label(recipe),
+            benchmark=benchmark,
+            benchmark_details=details,
             curves=curves,
             log_protocol=f"the light evaluation in training, {goals_text(goals)}",
             seed=config["seed"],
@@ -131,17 +109,3 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None
     return result
-
-
-def _benchmark_label(recipe: dict[str, Any]) -> str:
-    """Its name, and the sizes that aren't the usual ones."""
-    name = str(recipe["name"])
-    usual = json.loads(json.dumps(vars(BENCHMARKS.get(name, EXTERNAL).options()))) | {
-        "validation_families": []
-    }
-    changed = [
-        f"{key}={', '.join(value) if isinstance(value, list) else value}"
-        for key, value in recipe.items()
-        if key in usual and value != usual[key] and key not in ("engine", "reward_version")
-    ]
-    return " ".join([name, *changed])

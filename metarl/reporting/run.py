@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.reporting.curves import STEPS
+from metarl.reporting.curves import STEPS, TIME
 
+LIGHT = "†"  # marks a figure that the full protocol didn't give
+UNKNOWN = "unknown"  # the benchmark of a log that doesn't say
 METRICS = {"success": "SuccessRate", "return": "AverageReturn"}
 JSON_KEYS = {"success": "success_rate", "return": "average_return"}
 # Where each split's figures are logged, in order of preference. The last is training rollouts.
@@ -17,11 +19,10 @@ _PREFIXES = {
     "test": ("MetaTest/",),
 }
 _NOT_FAMILIES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
-_SIZES = ("goals", "adaptation_episodes", "episodes")
+_SIZES = ("goals", "adaptation_episodes", "adaptation_steps", "episodes")
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """A run's last word on one split."""
 
     average: float
@@ -37,6 +38,8 @@ class Run:
     benchmark: str
     curves: dict[str, np.ndarray]
     log_protocol: str  # of the evaluations in its log
+    rollout_protocol: str = "the last epoch's own rollouts"
+    benchmark_details: str = ""  # what its short name leaves out
     label: str | None = None  # the user's name for its method
     seed: int | None = None
     reward_version: str | None = None
@@ -47,15 +50,28 @@ class Run:
     notes: tuple[str, ...] = ()
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it has a config.json of metarl's."""
+        return bool(self.full_protocol)
+
+    @property
     def steps(self) -> int:
         return int(self.curves[STEPS][-1])
 
     @property
     def minutes(self) -> float | None:
-        return self.curves["Time/Total"][-1] / 60 if self.has("Time/Total") else None
+        return np.nanmax(self.curves[TIME]) / 60 if self.has(TIME) else None
 
     def has(self, column: str) -> bool:
         return column in self.curves and bool(np.isfinite(self.curves[column]).any())
+
+    def has_score(self, metric: str) -> bool:
+        return any(self.result(split, metric) for split in _PREFIXES)
+
+    def light(self, split: str) -> bool:
+        """Whether its saved evaluation falls short of the run's own protocol."""
+        used = self.evaluations[split]["protocol"]
+        return any(used.get(name, 1) < self.full_protocol.get(name, 0) for name in _SIZES)
 
     def prefix(self, split: str, metric: str) -> str | None:
         """Of the columns that say most about the split."""
@@ -68,22 +84,20 @@ class Run:
             key = JSON_KEYS[metric]
             scores = {name: own[key] for name, own in saved["per_task"].items()}
             by_family = {name: score for name, score in scores.items() if score is not None}
-            protocol = protocol_text(saved["protocol"])
-            light = any(
-                saved["protocol"][name] < self.full_protocol.get(name, 0) for name in _SIZES
-            )
+            protocol, light = protocol_text(saved["protocol"]), self.light(split)
             return None if saved[key] is None else Result(saved[key], by_family, protocol, light)
         if (prefix := self.prefix(split, metric)) is None:
             return None
         suffix = f"/{METRICS[metric]}"
         row = np.isfinite(self.curves[f"{prefix}Average{suffix}"]).nonzero()[0][-1]
-        last = {
-            name.removeprefix(prefix).removesuffix(suffix): float(values[row])
+        last = {  # a family that the row's epoch didn't draw keeps the score that it had
+            name.removeprefix(prefix).removesuffix(suffix): float(known[-1])
             for name, values in self.curves.items()
-            if name.startswith(prefix) and name.endswith(suffix) and np.isfinite(values[row])
+            if name.startswith(prefix) and name.endswith(suffix)
+            if len(known := values[: row + 1][np.isfinite(values[: row + 1])])
         }
         by_family = {n: score for n, score in last.items() if n.split("/")[0] not in _NOT_FAMILIES}
-        protocol = self.log_protocol if prefix else "the last epoch's own rollouts"
+        protocol = self.log_protocol if prefix else self.rollout_protocol
         return Result(last["Average"], by_family, protocol, light=True)
 
 

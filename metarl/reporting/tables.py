@@ -1,124 +1,148 @@
-"""The comparison table as Markdown, CSV and LaTeX. Names stay text in each."""
+"""What a benchmark's tables say, in whichever format."""
 
-import csv
-import io
-import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from tabulate import tabulate
+from metarl.evaluation.worst import worst_count
+from metarl.reporting.comparison import Comparison
+from metarl.reporting.run import LIGHT, Run
+from metarl.reporting.scores import Cell, Spread, pairs
+from metarl.reporting.statistics import Estimate
 
-from metarl.experiment.progress import as_text
-from metarl.reporting.comparison import Cell, Column, Comparison
-
-_CAPTIONS = {
-    "mean": "Mean ± standard deviation over seeds, with their number",
-    "iqm": "Interquartile mean over seeds and families, with its 95% bootstrap interval",
-}
-_MISSING, _LIGHT = "-", "†"
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in '[]*"'},  # or they join the \\ before
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-}
+_MISSING = "-"
+_MEASURES = {"success": "success in %", "return": "return"}
+_LIGHT_NOTE = f"{LIGHT} From the log or a light evaluation, not the full protocol."
+_SPREAD_NOTE = "Mean ± standard deviation over n seeds."
 
 
-def captions(comparison: Comparison) -> dict[str, str]:
-    marked = any(cell.light for cells in comparison.cells.values() for cell in cells.values())
-    note = f" ({_LIGHT} from the log or a light evaluation, not the full protocol)" * marked
-    return {statistic: caption + note for statistic, caption in _CAPTIONS.items()}
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    sections: list[list[list[str]]]  # of rows, with a rule between two sections
+    names: int  # how many columns hold names, before those of figures
+    notes: list[str]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [row for section in self.sections for row in section]
 
 
-def grid(comparison: Comparison, statistic: str) -> list[list[str]]:
-    """A header, then a row for each method."""
-    columns = comparison.cells
-    return [
-        ["Method", *map(str, columns)],
-        *(
-            [method, *(_text(c, cells.get(method), statistic) for c, cells in columns.items())]
-            for method in comparison.methods
-        ),
-    ]
+def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """One, unless the benchmark has no scores."""
+    splits, metric = comparison.splits(benchmark), comparison.metrics[benchmark]
+    cells = [cell for own in splits.values() for cell in own.values()]
+    has_worst, groups = any(cell.worst for cell in cells), comparison.groups[benchmark]
 
-
-def _figure(value: float, metric: str) -> str:
-    if metric == "success":
-        return f"{100 * value:.1f}"
-    digits = 0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
-    return f"{value:.{digits}f}"
-
-
-def _text(column: Column, cell: Cell | None, statistic: str) -> str:
-    def shown(value: float) -> str:
-        return _figure(value, column.metric)
-
-    if cell is None:
-        return _MISSING
-    mark = f" {_LIGHT}" * cell.light
-    if statistic == "mean":
-        spread = "" if cell.std is None else f" ± {shown(cell.std)}"
-        return f"{shown(cell.mean)}{spread} (n={cell.runs}){mark}"
-    limits = f" [{', '.join(map(shown, cell.interval))}]" if cell.interval else ""
-    return shown(cell.iqm) + limits + mark
-
-
-def to_markdown(comparison: Comparison) -> str:
-    def escaped(text: str) -> str:
-        # An underscore inside a word is no emphasis, and settings' names are full of them.
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
-
-    parts = [
-        f"{caption}:\n\n{_laid_out(grid(comparison, statistic), escaped, 'pipe')}"
-        for statistic, caption in captions(comparison).items()
-    ]
-    parts += [f"Warning: {escaped(warning)}" for warning in comparison.warnings()]
-    return "\n\n".join(parts) + "\n"
-
-
-def to_latex(comparison: Comparison) -> str:
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in _one_line(text))
-
-    parts = [f"% Warning: {_one_line(warning)}" for warning in comparison.warnings()]
-    for statistic, caption in captions(comparison).items():
-        header, *body = grid(comparison, statistic)
-        rows = [
-            header,
-            *(
-                [name, *(c.replace("±", r"$\pm$").replace(_LIGHT, r"$\dagger$") for c in cells)]
-                for name, *cells in body
-            ),
+    def row(split: str, method: str, cell: Cell) -> list[str]:
+        figures = [
+            f"{_spread(cell.average, metric)} (n={cell.average.runs})",
+            _estimate(cell.iqm, metric),
+            *[_spread(cell.worst, metric)] * has_worst,
         ]
-        parts.append(f"% {caption}\n{_laid_out(rows, escaped, 'latex_raw')}\n")
-    return "\n".join(parts)
+        return [split, method, _steps(groups[method]), *(_marked(f, cell.light) for f in figures)]
+
+    details = next(iter(groups.values()))[0].benchmark_details
+    notes = [
+        _SPREAD_NOTE,
+        "IQM: the interquartile mean over seeds and families, with its 95% bootstrap interval.",
+        *["Worst fifth: the mean of each seed's lowest fifth of the families."] * has_worst,
+        *[_LIGHT_NOTE] * any(cell.light for cell in cells),
+        *[f"With {details}."] * bool(details),
+    ]
+    header = ["Split", "Method", "Steps", "Mean", "IQM", *["Worst fifth"] * has_worst]
+    sections = [[row(split, *each) for each in own.items()] for split, own in splits.items()]
+    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes)] * bool(cells)
 
 
-def to_csv(comparison: Comparison) -> str:
-    """A row for each cell, with plain numbers: success runs from 0 to 1."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    names = "method benchmark split metric runs mean std iqm iqm_low iqm_high protocol light"
-    writer.writerow(names.split())
-    for method in comparison.methods:
-        for column, cells in comparison.cells.items():
-            if cell := cells.get(method):
-                figures = [cell.runs, cell.mean, cell.std, cell.iqm, *(cell.interval or ("", ""))]
-                writer.writerow(
-                    map(as_text, [method, *column, *figures, "; ".join(cell.protocols), cell.light])
-                )
-    return text.getvalue()
+def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """One, if two methods share a split."""
+    metric = comparison.metrics[benchmark]
+    found = {split: list(pairs(cells)) for split, cells in comparison.splits(benchmark).items()}
+    every = [pair for own in found.values() for pair in own]
+    sections = [
+        [
+            [
+                split,
+                pair.method,
+                pair.other,
+                _marked(_estimate(pair.mean, metric, "+"), pair.light),
+                _marked(_estimate(pair.iqm, metric, "+"), pair.light),
+                _marked(_estimate(pair.improvement, "probability"), pair.light),
+            ]
+            for pair in own
+        ]
+        for split, own in found.items()
+        if own
+    ]
+    notes = [
+        "Differences are A less B.",
+        "P(A better): the chance that a seed of A beats one of B on a random family.",
+        "Intervals are 95%, and need two seeds of each: Welch's for the mean, and a stratified "
+        "bootstrap for the others.",
+        *["Where A and B lack the same families, each seed's average is its one score."]
+        * any(not pair.families for pair in every),
+        *[_LIGHT_NOTE] * any(pair.light for pair in every),
+    ]
+    title = f"{benchmark}: differences of {_MEASURES[metric]}"
+    header = ["Split", "A", "B", "Mean", "IQM", "P(A better)"]
+    return [Table(title, header, sections, 3, notes)] * bool(every)
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """One for each split that has several families."""
+    metric, tables = comparison.metrics[benchmark], []
+
+    def text(cell: Cell | None) -> str:
+        return _marked(_spread(cell.average, metric), cell.light) if cell else _MISSING
+
+    for split, cells in comparison.splits(benchmark).items():
+        own = [cell.by_family() for cell in cells.values()]
+        if len(families := sorted(set().union(*own))) < 2:
+            continue
+        rows = [[family, *(text(each.get(family)) for each in own)] for family in families]
+        counts = {worst_count(len(r.by_family)) for c in cells.values() for r in c.results} - {0}
+        worst = f"Worst {counts.pop() if len(counts) == 1 else 'fifth'}"
+        summary = [
+            ["Average", *map(text, cells.values())],
+            [worst, *(_marked(_spread(c.worst, metric), c.light) for c in cells.values())],
+        ]
+        header = ["Family", *(f"{name} (n={cell.average.runs})" for name, cell in cells.items())]
+        notes = [_SPREAD_NOTE, *[_LIGHT_NOTE] * any(cell.light for cell in cells.values())]
+        title = f"{benchmark}, {split} families: {_MEASURES[metric]}"
+        tables.append(Table(title, header, [rows, summary], 1, notes))
+    return tables
 
 
-def _laid_out(rows: list[list[str]], escaped: Callable[[str], str], style: str) -> str:
-    header, body = map(escaped, rows[0]), [[escaped(row[0]), *row[1:]] for row in rows[1:]]
-    alignment = ["left"] + ["right"] * (len(rows[0]) - 1)
-    return tabulate(body, list(header), style, disable_numparse=True, colalign=alignment)
+def _figure(value: float, metric: str, sign: str = "", like: float | None = None) -> str:
+    """With as many decimals as suit `like`."""
+    if metric == "success":
+        return f"{100 * value:{sign}z.1f}"
+    size = abs(value if like is None else like)
+    digits = 0 if size >= 1000 else 1 if size >= 10 else 2
+    return f"{value:{sign}z.{digits}f}"
+
+
+def _spread(spread: Spread | None, metric: str) -> str:
+    if spread is None:
+        return _MISSING
+    figures = (spread.mean, spread.std)
+    return " ± ".join(_figure(f, metric, like=spread.mean) for f in figures if f is not None)
+
+
+def _estimate(estimate: Estimate, metric: str, sign: str = "") -> str:
+    limits = [_figure(limit, metric, like=estimate.value) for limit in estimate.interval or ()]
+    return _figure(estimate.value, metric, sign) + f" [{', '.join(limits)}]" * bool(limits)
+
+
+def _marked(text: str, light: bool) -> str:
+    return f"{text} {LIGHT}" if light and text != _MISSING else text
+
+
+def _steps(runs: Sequence[Run]) -> str:
+    def short(steps: int) -> str:
+        rounded = float(f"{steps:.3g}")
+        unit, suffix = (1e6, "M") if rounded >= 1e6 else (1e3, "k") if rounded >= 1e3 else (1, "")
+        return f"{rounded / unit:g}{suffix}"
+
+    steps = [run.steps for run in runs]
+    return " to ".join(dict.fromkeys(map(short, (min(steps), max(steps)))))

@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 
 import numpy as np
@@ -8,12 +7,11 @@ import pytest
 from metarl import InputError
 from metarl.cli.compared_runs import compare
 from metarl.cli.main import main
-from metarl.reporting import panels
+from metarl.reporting import panels, records, tables
 from metarl.reporting.config import PlotConfig
-from metarl.reporting.curves import read_curves
+from metarl.reporting.markup import to_latex, to_markdown
 from metarl.reporting.statistics import bootstrap_interval, interquartile_mean
-from metarl.reporting.tables import grid, to_csv, to_latex, to_markdown
-from tests.reporting.runs import write_log, write_run
+from tests.reporting.runs import dicts, means, write_log, write_run
 
 
 @pytest.fixture
@@ -25,20 +23,88 @@ def two_seeds(tmp_path):
 
 def test_the_table_by_hand(two_seeds):
     comparison = compare([str(two_seeds), str(two_seeds / "a")])
-    assert grid(comparison, "mean") == [
-        ["Method", "ml10 test, success %"],
-        ["rl2", "40.0 ± 28.3 (n=2) †"],
-    ]
+    [table] = tables.score_tables(comparison, "ml10")
+    assert (table.title, comparison.warnings()) == ("ml10: success in %", [])
+    assert table.header == ["Split", "Method", "Steps", "Mean", "IQM", "Worst fifth"]
     # The middle two of 0, 0.2, 0.4 and 1. Resampled, they are x's larger and y's smaller draw.
-    assert grid(comparison, "iqm")[1] == ["rl2", "30.0 [20.0, 60.0] †"]
-    [row] = csv.DictReader(io.StringIO(to_csv(comparison)))
-    assert row["light"] == "True" and "† from the log" in to_markdown(comparison)
-    assert [float(row[key]) for key in ("mean", "std", "iqm")] == pytest.approx(
-        [0.4, 0.08**0.5, 0.3]
+    figures = ["40.0 ± 28.3 (n=2) †", "30.0 [20.0, 60.0] †", "10.0 ± 14.1 †"]
+    assert table.rows == [["test", "rl2", "200", *figures]]
+    [row] = dicts(records.score_rows(comparison))
+    assert row["light"] and "† From the log" in to_markdown([table])
+    assert [row[key] for key in ("mean", "std", "iqm", "worst_fifth")] == pytest.approx(
+        [0.4, 0.08**0.5, 0.3, 0.1]
     )
-    assert (
-        r"40.0 $\pm$ 28.3 (n=2) $\dagger$" in to_latex(comparison) and comparison.warnings() == []
-    )
+    assert r"40.0 $\pm$ 28.3 (n=2) $\dagger$" in to_latex([table])
+
+
+def test_the_family_table_by_hand(two_seeds):
+    other = write_run(two_seeds / "c", 0, {"x": 0.5, "z": 0.7})
+    comparison = compare([str(two_seeds), f"other={other}"])
+    [table] = tables.family_tables(comparison, "ml10")
+    assert [table.header, *table.rows] == [
+        ["Family", "rl2 (n=2)", "other (n=1)"],
+        ["x", "10.0 ± 14.1 †", "50.0 †"],
+        ["y", "70.0 ± 42.4 †", "-"],
+        ["z", "-", "70.0 †"],
+        ["Average", "40.0 ± 28.3 †", "60.0 †"],
+        ["Worst 1", "10.0 ± 14.1 †", "50.0 †"],
+    ]
+    rows = [(r["method"], r["family"], r["mean"]) for r in dicts(records.family_rows(comparison))]
+    assert rows == [("rl2", "x", 0.1), ("rl2", "y", 0.7), ("other", "x", 0.5), ("other", "z", 0.7)]
+    assert comparison.warnings() == [
+        "ml10 test mixes sets of families: with y (rl2); with z (other)"
+    ]
+    # With no families in common, only the runs' averages are compared: 0.2 and 0.6 against 0.6.
+    [pair] = dicts(records.pair_rows(comparison))
+    assert (pair["families"], pair["probability_of_improvement"]) == (0, 0.25)
+
+
+def test_the_worst_fifth_is_each_seeds_own_ten_of_fifty(tmp_path):
+    rates = {f"family-{number}": number / 100 for number in range(50)}
+    write_run(tmp_path / "a", 0, rates)
+    write_run(tmp_path / "b", 1, dict(zip(reversed(rates), rates.values(), strict=True)))
+    [table] = tables.family_tables(compare([str(tmp_path)]), "ml10")
+    assert table.rows[-1] == ["Worst 10", "4.5 ± 0.0 †"]
+
+
+def test_two_methods_are_compared_by_hand(two_seeds):
+    for seed, rates in enumerate([{"x": 0.2, "y": 0.0}, {"x": 0.1, "y": 0.1}]):
+        write_run(two_seeds / "lstm" / str(seed), seed, rates, core="lstm")
+    comparison = compare([str(two_seeds)])
+    [table] = tables.pair_tables(comparison, "ml10")
+    [[split, first, second, mean, iqm, better]] = table.rows
+    assert (split, first, second) == ("test", "rl2 core=gru", "rl2 core=lstm")
+    # Only the first varies, so the standard error is 0.2, and Student's t at one degree is 12.706.
+    assert mean == "+30.0 [-224.1, 284.1] †" and iqm.startswith("+20.0 [")
+    # Of four pairs of seeds, x wins one and ties one, and y wins all.
+    assert better == "0.69 [0.50, 1.00] †"
+    [panel] = panels.profiles(comparison)["ml10"]
+    levels, shares, *_ = panel.series[first]
+    assert (list(levels), list(shares)) == ([0, 0.1, 0.2, 0.4, 1], [0.75, 0.75, 0.5, 0.25, 0])
+    assert panel.light == [first, second]
+
+
+@pytest.mark.parametrize(("methods", "count"), [(1, 0), (5, 10), (6, 5)])
+def test_many_methods_are_compared_with_the_first_alone(tmp_path, methods, count):
+    runs = [f"m{n}={write_run(tmp_path / str(n), 0, {'x': n / 10})}" for n in range(methods)]
+    rows = dicts(records.pair_rows(compare(runs)))
+    assert len(rows) == count and all(row["method"] == "m0" for row in rows[: methods - 1])
+
+
+def test_custom_splits_get_short_names_that_differ(tmp_path):
+    families = [f"{name}-v3" for name in ("reach", "push", "sweep", "soccer", "hammer")]
+    for name, split in {
+        "a": families,
+        "b": families[::-1],
+        "c": families[:1:-1] + families[:2],
+    }.items():
+        recipe = {"name": "metaworld", "train_families": split[:3], "test_families": split[3:]}
+        write_run(tmp_path / name, ord(name), {"x": 0.5}, benchmark=recipe)
+    comparison = compare([str(tmp_path)])
+    sizes = {name: len(methods["rl2"]) for name, methods in comparison.groups.items()}
+    assert sizes == {"metaworld (3 train, 2 test) #2": 1, "metaworld (3 train, 2 test) #1": 2}
+    [table] = tables.score_tables(comparison, "metaworld (3 train, 2 test) #2")
+    assert "test families: hammer-v3, soccer-v3" in table.notes[-1]
 
 
 def test_the_bootstrap_ignores_order_narrows_with_seeds_and_brackets_the_estimate():
@@ -53,7 +119,7 @@ def test_the_bootstrap_ignores_order_narrows_with_seeds_and_brackets_the_estimat
 
 
 def test_bands_by_hand(two_seeds):
-    [[panel]] = panels.learning(compare([str(two_seeds)]), PlotConfig(x="time", smooth=2))
+    [panel] = panels.learning(compare([str(two_seeds)]), PlotConfig(x="time", smooth=2))["ml10"]
     xs, mean, std = panels.band(panel.series["rl2"])
     assert [*xs, *mean, *std] == pytest.approx([0.5, 1, 0, 0.2, 0, 0.02**0.5])
     uneven = [(np.array([0.0, 4]), np.array([0.0, 4])), (np.array([1.0, 2]), np.array([3.0, 4]))]
@@ -89,7 +155,7 @@ def test_a_saved_evaluation_counts_only_if_it_is_of_the_last_step(tmp_path, step
         json.dumps(result | {"protocol": protocol | {"steps": steps}})
     )
     comparison = compare([run])
-    assert grid(comparison, "mean")[1][1] == shown
+    assert means(comparison) == {("test", "rl2"): shown}
     assert bool(comparison.warnings()) != bool(panels.adaptation(comparison))
     (tmp_path / "evaluation-test.json").write_text("{}")
     with pytest.raises(InputError, match="is damaged"):
@@ -107,61 +173,37 @@ def test_garage_runs_stand_beside_ours(tmp_path):
         write_log(tmp_path / folder / "progress.csv", columns)
     write_run(tmp_path / "ours", 0, {"door-close-v3": 0.5})
     comparison = compare([str(tmp_path)])
-    assert grid(comparison, "mean")[1] == ["garage maml_trpo_metaworld_ml10", "30.0 ± 14.1 (n=2) †"]
-    [[panel]] = panels.families(comparison)
+    assert means(comparison)["test", "garage maml_trpo_metaworld_ml10"] == "30.0 ± 14.1 (n=2) †"
+    [panel] = panels.families(comparison)["ml10"]
     assert [list(seeds[0]) for seeds in panel.series.values()] == [["door-close-v3"]] * 2
-    assert ["reward versions: v1" in text for text in comparison.warnings()] == [False, True]
+    protocols, rewards, guess = comparison.warnings()
+    assert "mixes protocols" in protocols and "reward versions: v1" in rewards
+    assert "as seeds, on a guess" in guess
 
     write_log(tmp_path / "old.csv", {"TotalEnvSteps": [5], "Evaluation/AverageReturn": [-7]})
     single = compare([str(tmp_path / "old.csv")], garage_benchmark="Pendulum-v1")
-    assert grid(single, "mean") == [
-        ["Method", "Pendulum-v1 train, return"],
-        ["garage old", "-7.00 (n=1) †"],
-    ]
+    assert means(single) == {("train", "garage old"): "-7.00 (n=1) †"}
+    [table] = tables.score_tables(single, "Pendulum-v1")
+    assert table.title == "Pendulum-v1: return" and "& $-$7.00 (n=1)" in to_latex([table])
 
 
-@pytest.mark.parametrize(
-    "contents",
-    [
-        "\ufeffTotalEnvSteps,AverageReturn\r\n1,2.5\r\n\r\n2,3\r\n,\r\n",
-        "TotalEnvSteps;AverageReturn\n1;2.5\n2;3\n",
-        "AverageReturn , TotalEnvSteps\n2.5,1E+00\n3,2\n9",
-        "TotalEnvSteps,AverageReturn\n1,2.5\nTotalEnvSteps,AverageReturn\n2,3",
-    ],
-)
-def test_a_log_reads_the_same_however_it_was_saved(tmp_path, contents):
-    (tmp_path / "a.csv").write_bytes(contents.encode())
-    curves = read_curves(tmp_path / "a.csv")
-    assert {k: list(v) for k, v in curves.items()} == {
-        "TotalEnvSteps": [1, 2],
-        "AverageReturn": [2.5, 3],
-    }
-
-
-@pytest.mark.parametrize(
-    ("contents", "message"),
-    [
-        ("TotalEnvSteps;AverageReturn\n1;2,5", "must hold plain numbers"),
-        ("My run\nTotalEnvSteps\n1", "first line has no column called TotalEnvSteps"),
-        ('TotalEnvSteps,AverageReturn\n1,"2,5"', "AverageReturn must hold plain numbers"),
-        ("TotalEnvSteps,AverageReturn\n1,2,5", "a row of 3 values under 2 columns"),
-        ("TotalEnvSteps,AverageReturn\n2,1\n1,1", "goes down"),
-    ],
-)
-def test_an_ambiguous_log_is_refused(tmp_path, contents, message):
-    (tmp_path / "a.csv").write_text(contents)
-    with pytest.raises(InputError, match=message):
-        read_curves(tmp_path / "a.csv")
-
-
-def test_names_stay_text(tmp_path):
+@pytest.mark.slow
+def test_names_stay_text_and_light_figures_are_marked_in_every_file(tmp_path):
     name = r"@SUM(1)|<b>_x_ & 5% \input{x} $a^$"
-    comparison = compare([f"{name}={write_run(tmp_path / 'a', 0, {'$^$': 0.5})}"])
-    assert list(csv.reader(io.StringIO(to_csv(comparison))))[1][0] == f"'{name}"
-    assert r"@SUM(1)\|\<b\>\_x\_ \& 5% \\input{x} \$a^\$" in to_markdown(comparison)
-    assert r"\_x\_ \& 5\% \textbackslash{}input\{x\} \$a\textasciicircum{}\$" in to_latex(
-        comparison
-    )
-    output = tmp_path / "a.svg"
-    assert main(["plot", f"{name}={tmp_path / 'a'}", "--kind=families", f"--output={output}"]) == 0
-    assert "$^$" in output.read_text() and "&lt;b&gt;" in output.read_text()
+    runs = [f"{name}={write_run(tmp_path / 'a', 0, {'$^$': 0.5, '=1': 0})}"]
+    runs.append(write_run(tmp_path / "b", 0, {"$^$": 0.5, "=1": 1}))
+    assert main(["report", *runs, f"--output={tmp_path / 'out/paper.html'}"]) == 0
+    for kind in ("", "-families", "-pairs"):
+        md, tex, sheet = (
+            (tmp_path / f"out/paper-table{kind}.{end}").read_text() for end in ("md", "tex", "csv")
+        )
+        first = next(csv.DictReader(sheet.splitlines()))
+        assert (first["method"], first["light"]) == (f"'{name}", "True")
+        assert r"@SUM(1)\|\<b\>\_x\_ \& 5% \\input{x} \$a^\$" in md and "† |" in md
+        assert r"\_x\_ \& 5\% \textbackslash{}input\{x\} \$a\textasciicircum{}\$" in tex
+        assert r"$\dagger$ \\" in tex and r"$\dagger$ From the log" in tex
+    assert ",'=1," in (tmp_path / "out/paper-table-families.csv").read_text()
+    for kind, text in (("families", "$^$"), ("profiles", "share of scores above")):
+        assert main(["plot", *runs, f"--kind={kind}", f"--output={tmp_path / 'a.svg'}"]) == 0
+        svg = (tmp_path / "a.svg").read_text()
+        assert text in svg and "&lt;b&gt;" in svg and "† not the full protocol" in svg

@@ -45,10 +45,14 @@ def test_the_page_stands_alone_and_shows_names_as_text(tmp_path, browser):
         return [element.text for element in browser.find_elements(By.CSS_SELECTOR, selector)]
 
     assert browser.title == "metarl report: ml10"
-    assert texts(".figures tbody tr")[:2] == ["rl2 40.0 ± 28.3 (n=2) †", f"{HOSTILE} 100.0 (n=1) †"]
+    assert texts(".scores tbody tr") == [
+        "test rl2 200 40.0 ± 28.3 (n=2) † 40.0 [20.0, 60.0] †",
+        f"test {HOSTILE} 200 100.0 (n=1) † 100.0 †",
+    ]
+    assert texts(".pairs tbody tr") == [f"test rl2 {HOSTILE} -60.0 † -60.0 † 0.00 †"]
     assert texts("#warnings li") == [f"ml10 mixes reward versions: v2 (rl2); v1 ({HOSTILE})"]
     widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
-    assert len(widths) == 3 and min(widths) > 400
+    assert len(widths) == 4 and min(widths) > 400
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
 

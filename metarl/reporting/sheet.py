@@ -1,0 +1,130 @@
+"""Reading a CSV file into columns of numbers."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from metarl.errors import InputError
+from metarl.reporting.cells import number, readings
+
+_MAX_BYTES = 500_000_000
+_MOST_LINES_ABOVE = 20
+_WAY_ROUND = "use the log as it was written, or save it with no marks between thousands"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    above: list[str]  # the lines before the header
+    separator: str
+    cells: dict[str, list[str]]  # by column
+    lines: list[int]  # of the file, for each row
+
+    def numbers(self, needed: Callable[[str], bool], steps: str) -> dict[str, np.ndarray]:
+        """A column that isn't `needed` is left out if it can't be read."""
+        found = {name: readings(own, self.separator != ",") for name, own in self.cells.items()}
+        # Some columns can be read with only one decimal mark, and speak for the others.
+        marks = {mark for own in found.values() if len(own) == 1 for mark in own} - {""}
+        columns = {}
+        for name, own in found.items():
+            if len(own) == 2 and len(marks) == 1:
+                [mark] = marks
+                # Steps are whole, so 20.000 casts doubt on a point that the others have.
+                if name != steps or not self._may_group(name, mark):
+                    own = {mark: own[mark]}
+            # A spreadsheet that doesn't know the point makes 11.053.588 of 1105.3588.
+            doubtful = len(marks) == 2 and [*own] == [","] and self._may_group(name, ".")
+            if len(own) == 1 and not doubtful:
+                [columns[name]] = own.values()
+            elif name == steps or needed(name):
+                if doubtful:
+                    raise InputError(
+                        f"{self.path}: {name} has points between thousands, and other columns have "
+                        f"decimal points; {_WAY_ROUND}"
+                    )
+                raise self._two_ways(name, own) if own else self._no_numbers(name)
+        return columns
+
+    def _may_group(self, name: str, mark: str) -> bool:
+        return any(re.search(rf"[{mark}]\d{{3}}(?!\d)", cell) for cell in self.cells[name])
+
+    def _two_ways(self, name: str, both: dict[str, np.ndarray]) -> InputError:
+        low, high = np.sort(np.nan_to_num(list(both.values())), axis=0)
+        row = int((low != high).argmax())
+        return InputError(
+            f"{self.path}, line {self.lines[row]}: {name} is {self.cells[name][row]}, which may "
+            f"mean {low[row]:g} or {high[row]:g}; {_WAY_ROUND}"
+        )
+
+    def _no_numbers(self, name: str) -> InputError:
+        misfits = [set(self._misfits(name, mark)) for mark in ".,"]
+        if neither := set.intersection(*misfits):
+            row, problem = min(neither), "must hold plain numbers"
+        else:
+            row, problem = max(map(min, misfits)), "mixes decimal points and commas"
+        return InputError(
+            f"{self.path}, line {self.lines[row]}: {name} {problem}, and has "
+            f"{self.cells[name][row]!r}"
+        )
+
+    def _misfits(self, name: str, mark: str) -> Iterator[int]:
+        for row, cell in enumerate(self.cells[name]):
+            try:
+                number(cell, mark)
+            except ValueError:
+                yield row
+
+
+def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """None for an empty file. If no line near the top `is_header`, the first is taken for it."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is larger than {_MAX_BYTES:,} bytes, the limit for a log")
+    try:
+        text = path.read_text("utf-8-sig")
+        top = list(itertools.islice(io.StringIO(text), _MOST_LINES_ABOVE))
+        start = next((at for at, line in enumerate(top) if is_header(_names(line))), 0)
+        separator = _separator(top[start]) if top else ","
+        reader = csv.reader(itertools.islice(io.StringIO(text), start, None), delimiter=separator)
+        lines = {at: line for at, line in enumerate(reader, start + 1) if "".join(line).strip()}
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a CSV file in UTF-8: {error}") from None
+    if not lines:
+        return None
+    first = lines.pop(min(lines))
+    header = [_name(cell) for cell in first]
+    if repeated := [name for index, name in enumerate(header) if name and name in header[:index]]:
+        raise InputError(f"{path} has two columns called {repeated[0]}")
+    if lines and not text.endswith("\n") and len(lines[max(lines)]) < len(header):
+        del lines[max(lines)]  # it is being written, or a kill cut it short
+    rows = {at: row for at, row in lines.items() if row != first}  # logs joined end to end
+    for at, row in rows.items() if is_header(header) else ():
+        if "".join(row[len(header) :]).strip():
+            raise InputError(
+                f"{path}, line {at}: a row of {len(row)} values under {len(header)} columns"
+            )
+    cells = {
+        name: [row[index].strip() if index < len(row) else "" for row in rows.values()]
+        for index, name in enumerate(header)
+        if name
+    }
+    return Sheet(path, top[:start], separator, cells, list(rows))
+
+
+def _separator(header: str) -> str:
+    """A spreadsheet may have saved the file again, with its own language's."""
+    return max(",;\t|", key=header.count)
+
+
+def _names(line: str) -> list[str]:
+    return [_name(cell) for cell in next(csv.reader([line], delimiter=_separator(line)), [])]
+
+
+def _name(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from reading it as a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", cell.strip().lstrip("\ufeff"))
