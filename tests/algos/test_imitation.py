@@ -16,7 +16,7 @@ from metarl.algos.imitation.rewards import (
     discriminator_loss,
 )
 from metarl.cli.main import main
-from metarl.evaluation.episode_file import read_demonstrations
+from metarl.evaluation.demonstrations.reading import read_demonstrations
 from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories
 from tests.toys import IMITATORS, demonstrate, score, smoke, train

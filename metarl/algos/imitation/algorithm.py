@@ -14,7 +14,7 @@ from metarl.algos.ppo.algorithm import OnPolicy
 from metarl.algos.sac.algorithm import SAC
 from metarl.algos.streaming.algorithm import Streaming
 from metarl.errors import InputError
-from metarl.evaluation.episode_file import read_demonstrations
+from metarl.evaluation.demonstrations.reading import read_demonstrations
 
 
 class _Imitation(Streaming[Any]):
@@ -41,7 +41,7 @@ class _Imitation(Streaming[Any]):
         if not self.config.demonstrations:
             raise InputError(
                 f"{self.name} needs --demonstrations FILE.npz, from `metarl evaluate RUN "
-                "--save-episodes FILE.npz`"
+                "--save-episodes FILE.npz`, or a Minari data set"
             )
         path = Path(self.config.demonstrations).expanduser()
         self._relabeller.demonstrations = read_demonstrations(path, self.benchmark)

@@ -12,7 +12,9 @@ from metarl.settings import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class ImitationSettings(Settings):
     demonstrations: str | None = setting(
-        None, "the expert's episodes, from `metarl evaluate --save-episodes`"
+        None,
+        "the expert's episodes: an .npz from `metarl evaluate --save-episodes` or the imitation "
+        "library, or a Minari data set",
     )
     state_indices: tuple[int, ...] = setting(
         (), "the entries of an observation that the reward may read; none means all", low=0
