@@ -56,6 +56,7 @@ from .experiment.recipe import preset as preset
 from .experiment.saved_evaluation import save_evaluation as save_evaluation
 from .experiment.saved_run import load as load
 from .experiment.trainer import Trainer as Trainer
+from .experiment.wandb_output import WandbOutput as WandbOutput
 from .learners.gradient_rules import GradientRule as GradientRule
 from .learners.on_policy.aux_losses import AuxLoss as AuxLoss
 from .nets.cores import Core as Core

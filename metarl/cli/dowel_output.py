@@ -1,4 +1,4 @@
-"""`--dowel-output`: users' own destinations for a run's log."""
+"""`--dowel-output` and `--wandb`: users' own destinations for a run's log."""
 
 import argparse
 import contextlib
@@ -8,6 +8,7 @@ from typing import Any
 
 from metarl import user_code
 from metarl.errors import InputError
+from metarl.experiment.wandb_extra import WANDB_OUTPUT, require_wandb
 
 
 def add_dowel_output(parser: argparse.ArgumentParser) -> None:
@@ -18,15 +19,31 @@ def add_dowel_output(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE:NAME",
         help="also log to this dowel output, such as dowel:StdOutput for the whole table",
     )
+    parser.add_argument(
+        "--wandb",
+        dest="dowel_output",
+        action="append_const",
+        const=WANDB_OUTPUT,
+        help="also log to Weights & Biases, as WANDB_PROJECT and its other variables say",
+    )
 
 
 def load_outputs(arguments: dict[str, Any]) -> list[Callable[..., Any]]:
-    makers = [user_code.load_object(reference) for reference in arguments["dowel_output"]]
+    makers = [_maker(reference) for reference in dict.fromkeys(arguments["dowel_output"])]
     if not all(map(callable, makers)):
         raise InputError(
             "--dowel-output takes a dowel output's class, or a function that makes one"
         )
     return makers
+
+
+def _maker(reference: str) -> Any:
+    if reference != WANDB_OUTPUT:
+        return user_code.load_object(reference)
+    require_wandb()
+    from metarl.experiment.wandb_output import WandbOutput
+
+    return WandbOutput
 
 
 @contextlib.contextmanager
