@@ -51,9 +51,9 @@ class Comparison:
             for method, group in methods.items():
                 found += _group_warnings(f"{method} on {benchmark}", group, self.metrics[benchmark])
         if unknown := [run.path for run in self.runs if run.benchmark == UNKNOWN]:
-            others = f", nor do {len(unknown) - 1} more" * (len(unknown) > 1)
+            others = f" (and {len(unknown) - 1} more)" * (len(unknown) > 1)
             found.append(
-                f"{unknown[0]} doesn't say which benchmark it is of{others}; give "
+                f"{unknown[0]}{others} doesn't say which benchmark it is of; give "
                 "--garage-benchmark"
             )
         return found

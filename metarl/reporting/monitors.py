@@ -54,7 +54,7 @@ def _episodes(path: Path) -> tuple[np.ndarray, float, str | None] | None:
         return None
     try:
         names = [{name.lower(): name for name in sheet.cells}[name] for name in _COLUMNS]
-        header = json.loads(sheet.above[0].removeprefix("#"))
+        header = json.loads(sheet.above[-1].removeprefix("#"))
         start, environment = float(header["t_start"]), str(header.get("env_id"))
     except (LookupError, ValueError, TypeError):
         raise InputError(

@@ -133,8 +133,11 @@ def _logged(run: Run, column: str, config: PlotConfig) -> Curve | None:
     along, unit = (STEPS, 1) if config.x == "steps" else (TIME, 60)
     if not run.has(column) or not run.has(along):
         return None
-    known = np.isfinite(run.curves[column] + run.curves[along])
-    xs, ys = run.curves[along][known] / unit, run.curves[column][known]
+    steps, places = run.curves[STEPS], run.curves[along]
+    known, placed = np.isfinite(run.curves[column]), np.isfinite(places)
+    # Stable-Baselines3 logs an evaluation in a row of its own, with no time.
+    places = np.where(placed, places, np.interp(steps, steps[placed], places[placed]))
+    xs, ys = places[known] / unit, run.curves[column][known]
     window = min(config.smooth or (len(ys) // 25 if len(ys) > 50 else 1), len(ys))
     # Trailing, so that no point borrows from the future.
     sums = np.convolve(ys, np.ones(window))[: len(ys)]

@@ -6,6 +6,8 @@ import pytest
 
 from metarl import InputError
 from metarl.cli.compared_runs import compare
+from metarl.reporting import panels
+from metarl.reporting.config import PlotConfig
 from tests.reporting.runs import means, write_log
 
 ROLLOUTS, EVALUATION = "garage's last training rollouts", "garage's own evaluation"
@@ -83,6 +85,18 @@ def test_baselines_and_stable_baselines3_are_read(tmp_path, columns, protocol):
     (tmp_path / "config.json").write_text('{"of": "the user"}')
     result = result_of(tmp_path, columns)
     assert result.average == 7 and result.protocol.endswith(protocol)
+
+
+def test_an_evaluation_with_no_time_lies_between_the_rows_around_it(tmp_path):
+    columns = {
+        "time/total_timesteps": [100, 150, 200],
+        "time/time_elapsed": [60, "", 180],
+        "eval/mean_reward": ["", 7, ""],
+    }
+    write_log(tmp_path / "progress.csv", columns)
+    [panel] = panels.learning(compare([str(tmp_path)]), PlotConfig(x="time"))["unknown"]
+    [[(minutes, returns)]] = panel.series.values()
+    assert (list(minutes), list(returns)) == ([2], [7])
 
 
 def test_a_runs_monitor_files_are_joined_in_the_order_of_time(tmp_path):
