@@ -10,6 +10,7 @@ from metarl.reporting.run import Run
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 
 _LONGEST = 50
+_SAME_TASKS = ("engine", "reward_version", "info_keys")
 
 
 def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:
@@ -20,7 +21,7 @@ def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:
     changed = {
         key: value
         for key, value in recipe.items()
-        if key in usual and value != usual[key] and key not in ("engine", "reward_version")
+        if key in usual and value != usual[key] and key not in _SAME_TASKS
     }
     splits = {
         split: sorted(changed.pop(key))

@@ -29,7 +29,7 @@ def readings(cells: Sequence[str], may_group: bool) -> dict[str, np.ndarray]:
     for point in _THOUSANDS:
         with contextlib.suppress(ValueError):
             found[point] = np.array([number(cell, point) for cell in cells])
-    if len(found) == 2 and np.array_equal(*found.values(), equal_nan=True):
+    if len(found) == 2 and np.array_equal(found["."], found[","], equal_nan=True):
         return {"": found["."]}
     return found
 

@@ -96,8 +96,9 @@ def _levels(cells: Iterable[Cell], metric: str) -> np.ndarray:
     """From end to end, with every score at which a profile steps, if they are few enough."""
     scores = np.unique(np.concatenate([cell.scores.ravel() for cell in cells]))
     margin = 0.05 * (np.ptp(scores) or 1)
-    ends = (0, 1) if metric == "success" else (scores[0] - margin, scores[-1] + margin)
-    return np.union1d(scores, ends) if len(scores) <= _POINTS else np.linspace(*ends, _POINTS)
+    low, high = (0, 1) if metric == "success" else (scores[0] - margin, scores[-1] + margin)
+    few = len(scores) <= _POINTS
+    return np.union1d(scores, (low, high)) if few else np.linspace(low, high, _POINTS)
 
 
 def _by_split(

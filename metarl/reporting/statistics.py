@@ -58,7 +58,7 @@ def probability_of_improvement(first: np.ndarray, second: np.ndarray) -> Estimat
 def profile(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The share of scores above each threshold, then its 95% limits: [3, threshold]."""
     above = np.sort(scores, axis=0).T[..., None] > thresholds  # [family, run, threshold]
-    drawn = np.tensordot(_shares(scores), above.astype(float), [(0, 2), (0, 1)]) / len(above)
+    drawn = np.tensordot(_shares(scores), above.astype(float), ((0, 2), (0, 1))) / len(above)
     return np.vstack([above.mean(axis=(0, 1)), np.percentile(drawn, _PERCENTILES, axis=0)])
 
 

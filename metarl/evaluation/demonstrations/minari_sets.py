@@ -68,8 +68,8 @@ def _minari(path: Path) -> Any:
 def _require_same_actions(folder: Path, theirs: spaces.Space, ours: spaces.Space) -> None:
     """Rescaled actions would pass every other check."""
     flat: list[Any] = [spaces.flatten_space(space) for space in (theirs, ours)]
-    bounds = [np.array([space.low, space.high], float) for space in flat]
-    if bounds[0].shape != bounds[1].shape or not np.allclose(*bounds):
+    then, now = (np.array([space.low, space.high], float) for space in flat)
+    if then.shape != now.shape or not np.allclose(then, now):
         raise InputError(f"{folder} has actions in {theirs}, but the environment's are in {ours}")
 
 
