@@ -4,10 +4,13 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from metarl.quotas import granted_cores
+
 
 def available_cores() -> int:
-    # Affinity is what Slurm and taskset grant; macOS and Windows don't have the call.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Affinity is what taskset and cpusets grant; macOS and Windows don't have the call.
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(usable or 1, granted_cores()))
 
 
 @contextlib.contextmanager
