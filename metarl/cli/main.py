@@ -11,6 +11,7 @@ from metarl.cli.flags import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
 from metarl.foreign_folders import require_no_link_in_a_run, run_holding
 from metarl.user_code import search_current_folder
+from metarl.watchdog import refusing_exits
 
 _COMMANDS = {
     "list": listing,
@@ -51,8 +52,11 @@ def _dispatch(words: list[str]) -> None:
     if "--trust-code" in words and run_holding(Path.cwd()):
         search_current_folder(trusted=True)
     parser = Parser(prog=f"metarl {name}", description=command.__doc__)
-    command.add_arguments(parser, words[1:])
-    command.run(parser.parse(words[1:]))
+    with refusing_exits():  # it imports users' algorithms
+        command.add_arguments(parser, words[1:])
+    arguments = parser.parse(words[1:])
+    with refusing_exits():
+        command.run(arguments)
 
 
 def _overview() -> Parser:

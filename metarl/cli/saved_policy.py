@@ -6,7 +6,9 @@ from metarl.cli.flags import Parser, add_settings
 from metarl.experiment.config import parse_epoch
 from metarl.experiment.run_directory import find_run, read_config
 from metarl.experiment.trust import require_trust
+from metarl.sampling.config import SamplerConfig
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
+from metarl.watchdog import setting_up
 
 if TYPE_CHECKING:
     from metarl.experiment.saved_run import SavedRun
@@ -31,10 +33,11 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
 
     from metarl.experiment.saved_run import open_run
 
-    return open_run(
-        directory,
-        from_epoch=arguments["from_epoch"],
-        trust_code=arguments["trust_code"],
-        benchmark=name,
-        **options,
-    )
+    with setting_up(arguments.get("timeout", SamplerConfig.timeout)):
+        return open_run(
+            directory,
+            from_epoch=arguments["from_epoch"],
+            trust_code=arguments["trust_code"],
+            benchmark=name,
+            **options,
+        )

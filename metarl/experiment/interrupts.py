@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from metarl.watchdog import Terminated
+
 
 class Interrupts:
     """Both raise at once, so that cleanup runs, except while an epoch is being recorded.
@@ -42,8 +44,11 @@ class Interrupts:
     def _receive(self, number: int, frame: Any) -> None:
         def deliver() -> None:
             if not callable(handler := self._handlers[number]):
-                raise SystemExit(128 + number)
-            handler(number, frame)
+                raise Terminated(128 + number)
+            try:
+                handler(number, frame)
+            except SystemExit as error:
+                raise Terminated(error.code) from None
 
         # Python drops an exception that is raised inside a finaliser, so it is kept to raise again.
         self._pending.append(deliver)

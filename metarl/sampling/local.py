@@ -8,6 +8,7 @@ from metarl.sampling.collector import Collector
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Assignment, Shard
+from metarl.watchdog import allowing, watched
 
 
 class LocalSampler(Sampler):
@@ -25,4 +26,5 @@ class LocalSampler(Sampler):
         return [self._collector.collect(agent, shard, request) for shard in shards]
 
     def close(self) -> None:
-        self._collector.close()
+        with allowing(self._timeout), watched("closing environments"):
+            self._collector.close()
