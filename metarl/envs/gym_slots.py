@@ -162,6 +162,6 @@ class GymSlots(Slots):
 def _blamed_on(task: Task) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except BaseException as error:  # a timeout and sys.exit too
         error.add_note(f"while running {task}")
         raise

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import generator
+from metarl.watchdog import watched
 
 # Families name columns of progress.csv, beside these groups.
 _RESERVED_NAMES = (
@@ -146,7 +147,8 @@ class ListSampler(TaskSampler):
 def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
     """Different tasks, unless there are too few."""
     repeating = (source.n_tasks or count) < count
-    tasks = source.sample(count, with_replacement=True) if repeating else source.sample(count)
+    with watched("drawing tasks"):  # which may build an environment
+        tasks = source.sample(count, with_replacement=True) if repeating else source.sample(count)
     if not isinstance(tasks, Sequence) or not all(isinstance(task, Task) for task in tasks):
         raise InputError(f"{type(source).__name__}.sample must return a list of metarl.Task")
     if len(tasks) != count:
