@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import metarl
-from metarl import configs
+from metarl import configs, no_effect
 from metarl.cli.flags import Parser, flag
 from metarl.cli.main import _COMMANDS
+from metarl.cli.request import RUN_SETTINGS
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.registry import ALGORITHMS, SEAMS, config_class
 from metarl.settings import Setting
@@ -94,7 +95,7 @@ def flags_page() -> str:
         rows, summary = command_flags(name), command.__doc__
         if name == "sweep":
             rows = [row for row in rows if row not in of_train]
-            summary = f"{summary} It also takes `train`'s flags, but for `--dowel-output`."
+            summary = f"{summary} It also takes `train`'s flags."
         parts += [f"## {name}", str(summary), table(["Flag", "Meaning"], rows)]
 
     benchmarks = {**BENCHMARKS, "a Gymnasium id": EXTERNAL}
@@ -111,6 +112,17 @@ def flags_page() -> str:
         ("Parts", "[Your own](../extending.md#parts) bring theirs.", built_in),
     ):
         parts += [f"## {title}", text, table(["Flag", "Meaning", "Default"], owned_flags(owners))]
+    every = configs.own_settings(*RUN_SETTINGS, *map(config_class, reversed(ALGORITHMS)))
+    idle: dict[str, list[str]] = defaultdict(list)
+    for own in every.values():
+        for case in own.no_effect_with:
+            words = re.sub(r"(?<!\w)--\S+( (?!and)\S+)?", r"`\g<0>`", no_effect.spelled(case))
+            idle[words].append(f"`{flag(own.name)}`")
+    parts += [
+        "## Flags with no effect",
+        "These get a warning when you type them or set them in a file, and the run goes on.",
+        table(["With", "Flags"], ([case, ", ".join(flags)] for case, flags in idle.items())),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

@@ -43,6 +43,7 @@ class Setting:
     choices: Sequence[str] | None = None
     architecture: bool = False  # trained weights make sense with their own value alone
     seam: str | None = None  # it names a part: one of `choices`, MODULE:NAME or the part itself
+    no_effect_with: Sequence[Mapping[str, Any]] = ()  # see `metarl.no_effect`
 
     @classmethod
     def of(cls, name: str, annotation: Any, default: Any, **facts: Any) -> Self:

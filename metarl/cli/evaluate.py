@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output_path
+from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.cli.saved_policy import add_benchmark, open_policy
 from metarl.errors import InputError, notices, require_choice
 from metarl.experiment.config import SeedConfig
@@ -135,6 +136,7 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> dict[str, Any]:
             )
         # The run's shard count, so that its logged evaluations come out the same on any machine.
         sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
+        warn_of(idle_flags(arguments, sampling))
         sampler = stack.enter_context(make_sampler(sampling))
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
         listeners.append(lambda batch, phase, trials: bar.update(len(trials)))

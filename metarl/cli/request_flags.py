@@ -43,6 +43,12 @@ class Asked:
             values = configs.without_replaced_parts(kind, values, typed)
         return values | typed
 
+    def given(self, request: Request, arguments: dict[str, Any]) -> set[str]:
+        """Those of its settings that the user chose. A run's config.json lists all there are."""
+        if self.file and self.file.is_a_runs:
+            return {name for name in request if arguments.get(name) is not None}
+        return {name for name in request if request[name] is not None}
+
     def explain(self, name: str) -> None:
         """Raises if an unknown setting is another algorithm's or part's."""
         if self.algorithms and any(name in config_class(each).names() for each in ALGORITHMS):

@@ -34,9 +34,12 @@ class TrainConfig(Settings):
         "the held-out tasks that those evaluations log; validation also chooses the best policy "
         "(default: test, or validation with validation_families)",
         choices=("test", "validation"),
+        no_effect_with=[{"evaluation_goals": 0}],
     )
     memory_gb: float | None = setting(
-        None, "refuse settings that need more memory than this (default: the machine's)", above=0
+        None,
+        "refuse settings that need more memory than this (default: the job's or the machine's)",
+        above=0,
     )
 
 
@@ -50,13 +53,18 @@ class SnapshotConfig(Settings):
     snapshot_mode: str = setting(
         "last", "which epochs to keep", choices=("last", "all", "gap", "gap_and_last", "none")
     )
-    snapshot_gap: int = setting(10, "epochs between kept snapshots in the gap modes", low=1)
+    snapshot_gap: int = setting(
+        10,
+        "epochs between kept snapshots in the gap modes",
+        low=1,
+        no_effect_with=[{"snapshot_mode": {"last", "all", "none"}}],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SweepConfig(Settings):
     jobs: int | None = setting(
-        None, "runs at a time (default: as many as the cores hold)", low=1, high=1024
+        None, "runs at a time (default: as many as the cores and the memory hold)", low=1, high=1024
     )
     evaluate: tuple[str, ...] = setting(
         (), "splits on which to score each run under the full protocol", choices=SPLITS

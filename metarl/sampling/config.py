@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from metarl.cpus import available_cores
 from metarl.settings import Settings, setting
 
 
@@ -12,7 +13,11 @@ class SamplerConfig(Settings):
         "multiprocessing", "where rollouts run", choices=("multiprocessing", "local", "ray")
     )
     workers: int | None = setting(
-        None, "worker processes (default: one a core); they never change results", low=1, high=4096
+        None,
+        "worker processes (default: one a core); they never change results",
+        low=1,
+        high=4096,
+        no_effect_with=[{"sampler": "local"}],
     )
     shards: int | None = setting(
         None,
@@ -22,7 +27,7 @@ class SamplerConfig(Settings):
         high=4096,
     )
     timeout: float = setting(
-        1800, "seconds that one shard's collection may take", low=0.01, high=1e8
+        1800, "seconds that setting up, or one shard's collection, may take", low=0.01, high=1e8
     )
     ray_address: str | None = setting(
         None, "HOST:PORT of a running Ray cluster's head, or auto (default: $RAY_ADDRESS)"
@@ -35,3 +40,10 @@ class SamplerConfig(Settings):
             {"sampler": "local"} if shards == 1 and "workers" not in given else {}
         )
         return cls(**usual | given, shards=shards)
+
+    def local_workers(self) -> int | None:
+        """The processes that it adds to this machine, or None if it simulates elsewhere."""
+        if self.sampler != "multiprocessing":
+            return None if self.sampler == "ray" else 0
+        workers = self.workers or available_cores()
+        return min(workers, self.shards or workers)
