@@ -3,11 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from metarl.no_effect import DISCRETE_ACTIONS, NO_HIDDEN_GOAL
 from metarl.parts import PartSettings
 from metarl.registry import AUX_LOSSES, GRADIENT_RULES
 from metarl.settings import Settings, architecture, setting
 
 DEVICES = ("auto", "cpu", "cuda")
+
+_LINEAR_CRITIC = {"critic": "linear"}
+_NO_VIME = {"vime": "off"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,11 +23,18 @@ class _Discounted(Settings):
 class PolicyGradientSettings(_Discounted):
     gae_lambda: float = setting(0.95, "lambda of the advantage estimate", low=0, high=1)
     entropy_bonus: float = setting(0.003, "weight of the policy's entropy", low=0)
-    overshoot_penalty: float = setting(0.01, "weight of means past the action bounds", low=0)
-    schedule: str = setting(
-        "linear", "how annealed values move over the run's steps", choices=("linear", "cosine")
+    overshoot_penalty: float = setting(
+        0.01, "weight of means past the action bounds", low=0, no_effect_with=[DISCRETE_ACTIONS]
     )
-    final_entropy_scale: float = setting(1.0, "last entropy bonus over the first", low=0)
+    schedule: str = setting(
+        "linear",
+        "how annealed values move over the run's steps",
+        choices=("linear", "cosine"),
+        no_effect_with=[{"final_learning_rate_scale": 1, "final_entropy_scale": 1}],
+    )
+    final_entropy_scale: float = setting(
+        1.0, "last entropy bonus over the first", low=0, no_effect_with=[{"entropy_bonus": 0}]
+    )
     steps_at_once: int | None = setting(
         None, "split minibatches into parts of this many steps, to save memory", low=1
     )
@@ -51,9 +62,17 @@ class DescentSettings(PolicyGradientSettings):
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings(DescentSettings):
     critic_sizes: tuple[int, ...] = architecture(
-        (192, 192, 192), "the neural critic's layers", low=1, high=8192
+        (192, 192, 192),
+        "the neural critic's layers",
+        low=1,
+        high=8192,
+        no_effect_with=[_LINEAR_CRITIC],
     )
-    critic_sees_goal: bool = architecture(True, "give the neural critic the task's hidden goal")
+    critic_sees_goal: bool = architecture(
+        True,
+        "give the neural critic the task's hidden goal",
+        no_effect_with=[_LINEAR_CRITIC, NO_HIDDEN_GOAL],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +89,9 @@ class TRPOSettings(PolicyGradientSettings):
         0.2, "share of the batch that estimates the Fisher matrix", above=0, high=1
     )
     backtracks: int = setting(15, "step sizes that the line search tries", low=1, high=1000)
-    backtrack_ratio: float = setting(0.8, "each of them over the one before", above=0, high=1)
+    backtrack_ratio: float = setting(
+        0.8, "each of them over the one before", above=0, high=1, no_effect_with=[{"backtracks": 1}]
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +113,7 @@ class GoalPredictionSettings(Settings):
 class GradientRuleSettings(PartSettings):
     gradient_rule: str = GRADIENT_RULES.setting("sum", "how the families' gradients become one")
     critic_gradient_rule: str | None = GRADIENT_RULES.setting(
-        None, "another for the critic (default: the same)"
+        None, "another for the critic (default: the same)", no_effect_with=[_LINEAR_CRITIC]
     )
 
 
@@ -128,7 +149,11 @@ class QCriticSettings(OffPolicySettings):
 class SACSettings(QCriticSettings):
     temperature: float = setting(0.02, "the first weight of the policy's entropy", above=0)
     learn_temperature: bool = setting(True, "tune each family's temperature to the target entropy")
-    target_entropy: float = setting(-1.0, "for each action dimension, with actions from -1 to 1")
+    target_entropy: float = setting(
+        -1.0,
+        "for each action dimension, with actions from -1 to 1",
+        no_effect_with=[{"learn_temperature": False}],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +163,13 @@ class HindsightSettings(Settings):
         "also replay each step with goals that its episode achieved: later, last, or at any time",
         choices=("none", "future", "final", "episode"),
     )
-    hindsight_goals: int = setting(4, "such goals for each step; final has one", low=1, high=100)
+    hindsight_goals: int = setting(
+        4,
+        "such goals for each step; final has one",
+        low=1,
+        high=100,
+        no_effect_with=[{"hindsight": {"none", "final"}}],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,10 +179,18 @@ class VIMESettings(Settings):
         "add a bonus for what a step teaches a model of the next observation, or of the action",
         choices=("off", "forward", "inverse"),
     )
-    vime_eta: float = setting(0.01, "the bonus of a step of median novelty", above=0)
-    vime_eta_rate: float = setting(0.0, "how fast that is learned; 0 keeps it fixed", low=0)
-    vime_sizes: tuple[int, ...] = architecture((32, 32), "the model's layers", low=1, high=8192)
-    vime_updates: int = setting(100, "its gradient steps in an epoch", low=1)
+    vime_eta: float = setting(
+        0.01, "the bonus of a step of median novelty", above=0, no_effect_with=[_NO_VIME]
+    )
+    vime_eta_rate: float = setting(
+        0.0, "how fast that is learned; 0 keeps it fixed", low=0, no_effect_with=[_NO_VIME]
+    )
+    vime_sizes: tuple[int, ...] = architecture(
+        (32, 32), "the model's layers", low=1, high=8192, no_effect_with=[_NO_VIME]
+    )
+    vime_updates: int = setting(
+        100, "its gradient steps in an epoch", low=1, no_effect_with=[_NO_VIME]
+    )
 
 
 def annealed(first: float, final_scale: float, progress: float, shape: str) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from metarl.errors import InputError
+from metarl.no_effect import DISCRETE_ACTIONS, NO_FRAMES, NO_IMAGE, NO_ORIENTATIONS
 from metarl.parts import PartSettings
 from metarl.registry import CORES, TRUNKS
 from metarl.settings import Settings, architecture, setting
@@ -18,28 +19,46 @@ class NetworkSettings(Settings):
     )
     normalise_inputs: bool = architecture(True, "standardise inputs by their running statistics")
     frame_differences: bool = architecture(
-        True, "replace an observation's previous frame with the change since then"
+        True,
+        "replace an observation's previous frame with the change since then",
+        no_effect_with=[NO_FRAMES],
     )
     offsets: bool = architecture(
         False, "add the offsets between observed positions, such as the hand's and the object's"
     )
-    orientations: bool = architecture(True, "show the orientations of objects")
+    orientations: bool = architecture(
+        True, "show the orientations of objects", no_effect_with=[NO_ORIENTATIONS]
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianSettings(NetworkSettings):
-    initial_std: float = setting(0.74, "first spread of continuous actions", above=0)
+    initial_std: float = setting(
+        0.74, "first spread of continuous actions", above=0, no_effect_with=[DISCRETE_ACTIONS]
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSettings(Settings):
     conv_channels: tuple[int, ...] = architecture(
-        (16, 32), "the convolutions that read an image observation", low=1, high=1024
+        (16, 32),
+        "the convolutions that read an image observation",
+        low=1,
+        high=1024,
+        no_effect_with=[NO_IMAGE],
     )
-    conv_kernels: tuple[int, ...] = architecture((8, 4), "their kernel sizes", low=1, high=64)
-    conv_strides: tuple[int, ...] = architecture((4, 2), "their strides", low=1, high=64)
+    conv_kernels: tuple[int, ...] = architecture(
+        (8, 4), "their kernel sizes", low=1, high=64, no_effect_with=[NO_IMAGE]
+    )
+    conv_strides: tuple[int, ...] = architecture(
+        (4, 2), "their strides", low=1, high=64, no_effect_with=[NO_IMAGE]
+    )
     motion_gain: float = architecture(
-        0.0, "above 0, a stack's older frames become their changes, times this", low=0, high=255
+        0.0,
+        "above 0, a stack's older frames become their changes, times this",
+        low=0,
+        high=255,
+        no_effect_with=[NO_IMAGE],
     )
 
     @property
@@ -58,12 +77,19 @@ class CoreSettings(PartSettings):
     core: str = CORES.setting(
         "gru", "the policy's memory over time; mlp has none", architecture=True
     )
-    core_size: int = architecture(128, "its width", low=1, high=8192)
+    core_size: int = architecture(
+        128, "its width", low=1, high=8192, no_effect_with=[{"core": "mlp"}]
+    )
     chunk_length: int = setting(
-        25, "time steps that a recurrent gradient flows back; a transformer's has no limit", low=1
+        25,
+        "time steps that a recurrent gradient flows back; a transformer's has no limit",
+        low=1,
+        no_effect_with=[{"core": {"mlp", "transformer"}}],
     )
     critic_sees_memory: bool = architecture(
-        False, "give the neural critic the policy's recurrent state"
+        False,
+        "give the neural critic the policy's recurrent state",
+        no_effect_with=[{"core": "mlp"}, {"critic": "linear"}],
     )
 
 

@@ -26,7 +26,11 @@ class DQNSettings(OffPolicySettings):
         0.0, "replay by the last error to this power: 0 is even, and 0.6 usual", low=0, high=1
     )
     importance_exponent: float = setting(
-        0.4, "how much of the priorities' bias is undone at first; it rises to 1", low=0, high=1
+        0.4,
+        "how much of the priorities' bias is undone at first; it rises to 1",
+        low=0,
+        high=1,
+        no_effect_with=[{"priority_exponent": 0}],
     )
 
 

@@ -40,7 +40,11 @@ class PEARLConfig(
     context_episodes: int = setting(
         2, "a task's context buffer, in full-length episodes", low=1, high=10_000
     )
-    posterior_context: bool = setting(True, "let posterior episodes into the context buffer too")
+    posterior_context: bool = setting(
+        True,
+        "let posterior episodes into the context buffer too",
+        no_effect_with=[{"posterior_episodes": 0}],
+    )
     next_observation_in_context: bool = architecture(
         False, "for tasks that differ in their dynamics"
     )

@@ -6,7 +6,10 @@ from typing import ClassVar
 from metarl.algos.presets import AlgorithmSettings
 from metarl.learners.config import OffPolicySettings
 from metarl.nets.config import FeedForwardSettings, ImageSettings
+from metarl.no_effect import ONE_FAMILY
 from metarl.settings import architecture, setting
+
+_NOTHING_TO_TELL = ONE_FAMILY | {"told_families": ()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +18,25 @@ class MultiTaskSettings(ImageSettings, FeedForwardSettings, AlgorithmSettings):
     slot_steps: int = setting(500, "steps that each takes in a collection", low=1)
     collections: int = setting(1, "collections in an epoch", low=1)
     task_input: str = architecture(
-        "one-hot", "how the policy is told its family", choices=("one-hot", "embedding", "none")
+        "one-hot",
+        "how the policy is told its family",
+        choices=("one-hot", "embedding", "none"),
+        no_effect_with=[_NOTHING_TO_TELL],
     )
-    embedding_size: int = architecture(16, "dimensions of a family's embedding", low=1, high=1024)
-    task_heads: bool = architecture(False, "give each family a last layer of its own")
+    embedding_size: int = architecture(
+        16,
+        "dimensions of a family's embedding",
+        low=1,
+        high=1024,
+        no_effect_with=[{"task_input": {"one-hot", "none"}}, _NOTHING_TO_TELL],
+    )
+    task_heads: bool = architecture(
+        False, "give each family a last layer of its own", no_effect_with=[_NOTHING_TO_TELL]
+    )
     told_families: tuple[str, ...] = architecture(
-        (), "the families that the policy can be told, in order (default: the training ones)"
+        (),
+        "the families that the policy can be told, in order (default: the training ones)",
+        no_effect_with=[{"task_input": "none"}],
     )
 
 

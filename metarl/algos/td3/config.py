@@ -13,21 +13,34 @@ from metarl.settings import architecture, setting
 class TD3Settings(QCriticSettings, defaults={"policy_delay": 2}):
     critics: int = architecture(2, "critics, of which targets take the lowest", low=1, high=16)
     target_noise: float = setting(0.2, "spread of the noise on a target's unit action", low=0)
-    target_noise_clip: float = setting(0.5, "the most that it may be", low=0)
+    target_noise_clip: float = setting(
+        0.5, "the most that it may be", low=0, no_effect_with=[{"target_noise": 0}]
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class TD3Config(BonusSettings, HindsightSettings, TD3Settings, OffPolicyMultiTaskSettings):
     noise: str = setting(
-        "gaussian", "how actions are explored", choices=("gaussian", "ornstein-uhlenbeck")
+        "gaussian",
+        "how actions are explored",
+        choices=("gaussian", "ornstein-uhlenbeck"),
+        no_effect_with=[{"noise_std": 0}],
     )
     noise_std: float = setting(
         0.1, "spread of a step's new noise, with actions from -1 to 1", low=0
     )
     noise_decay: float = setting(
-        0.15, "share of Ornstein-Uhlenbeck noise that fades in a step", above=0, high=1
+        0.15,
+        "share of Ornstein-Uhlenbeck noise that fades in a step",
+        above=0,
+        high=1,
+        no_effect_with=[{"noise": "gaussian"}, {"noise_std": 0}],
     )
-    uniform_warmup: bool = setting(False, "draw the warm-up's actions evenly from their bounds")
+    uniform_warmup: bool = setting(
+        False,
+        "draw the warm-up's actions evenly from their bounds",
+        no_effect_with=[{"warmup_steps": 0}],
+    )
 
     @staticmethod
     def _preset(traits: Traits, name: str) -> Preset:
