@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from metarl.algos.allocation import building_within_memory
 from metarl.algos.footprint import Footprint
 from metarl.configs import completed
 from metarl.cpus import torch_threads
@@ -78,7 +79,11 @@ class Algorithm(ABC, Generic[Config]):
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
         self._relabeller: Relabeller | None = None
         self.rng = generator(seed, self.name)
-        with torch.random.fork_rng(devices=[]), torch_threads(1):
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch_threads(1),
+            building_within_memory(self.config, self.device),
+        ):
             torch.default_generator.manual_seed(draw_seed(self.rng))
             self.build()
             # A subclass may have changed the agent after its parent made the learner.
