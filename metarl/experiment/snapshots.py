@@ -1,8 +1,4 @@
-"""Snapshots: a run's state at the end of an epoch.
-
-Replay is too large to write every time. Each snapshot adds a file of the transitions that are new
-since the one before, and lists the files that together make up its replay.
-"""
+"""Snapshots: a run's state at the end of an epoch. Each lists the files that hold its replay."""
 
 import contextlib
 import re
@@ -10,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from metarl.errors import InputError
 from metarl.experiment import storage
 from metarl.experiment.config import SnapshotConfig
 from metarl.experiment.progress import read_rows
+from metarl.experiment.replay_journal import ReplayJournal
 from metarl.experiment.run_directory import (
     FORMAT_VERSION,
     POLICY,
@@ -30,9 +25,7 @@ from metarl.learners.off_policy.replay import Replay
 class Snapshots:
     def __init__(self, run: Path, config: SnapshotConfig | None = None) -> None:
         self._run, self._config = run, config or SnapshotConfig()
-        # For each replay file in use, by epoch: how far it takes each ring that it adds to.
-        self._journal: dict[int, dict[str, np.ndarray]] = {}
-        self._written: dict[str, np.ndarray] = {}
+        self._journal = ReplayJournal()
 
     def epochs(self, kind: str = "epoch") -> list[int]:
         names = (path.name for path in (self._run / SNAPSHOTS).glob("*.pt"))
@@ -48,19 +41,26 @@ class Snapshots:
         if mode == "none" or (mode == "gap" and not (self._is_kept(epoch) or final)):
             return
         (self._run / SNAPSHOTS).mkdir(exist_ok=True)
+        needed, kept_until = set(self._journal.epochs), self._last_kept_before(epoch)
         if replays:
-            news = {name: r.news(self._written.get(name)) for name, r in replays.items()}
+            news = self._journal.advance(
+                epoch, replays, kept_until=kept_until, to_keep=self._is_kept(epoch)
+            )
             storage.write(self._path("replay", epoch), news)
-            self._note(epoch, news, replays)
-        header = {"format_version": FORMAT_VERSION, "epoch": epoch, "replay": list(self._journal)}
+        header = {"format_version": FORMAT_VERSION, "epoch": epoch, "replay": self._journal.epochs}
         storage.write(self._path("epoch", epoch), header | state)
+        if mode == "all":
+            return
 
-        if mode != "all":
-            for old in self.epochs():
-                if old < epoch and not self._is_kept(old):
-                    self._path("epoch", old).unlink()
-        if mode == "last":
-            for old in set(self.epochs("replay")) - self._journal.keys():
+        superseded = [old for old in self.epochs() if old < epoch and not self._is_kept(old)]
+        if mode == "last":  # the one before stays, in case this one is damaged
+            superseded, needed = superseded[:-1], needed | set(self._journal.epochs)
+        else:
+            needed = set(self._journal.epochs)
+        for old in superseded:
+            self._path("epoch", old).unlink()
+        for old in self.epochs("replay") if replays else ():
+            if old > kept_until and old not in needed:
                 self._path("replay", old).unlink()
 
     def load(self, which: str | int, replays: Mapping[str, Replay] | None = None) -> dict[str, Any]:
@@ -134,23 +134,17 @@ class Snapshots:
             self._config.snapshot_mode.startswith("gap") and not epoch % self._config.snapshot_gap
         )
 
+    def _last_kept_before(self, epoch: int) -> int:
+        """Negative if the mode keeps none for good."""
+        mode, gap = self._config.snapshot_mode, self._config.snapshot_gap
+        return {"last": -1, "all": epoch - 1}.get(mode, (epoch - 1) // gap * gap)
+
     def _fill(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
         for part in parts:
             news = storage.read(self._path("replay", part))
             for name, replay in replays.items():
                 replay.take_in(news[name])
-            self._note(part, news, replays)
-
-    def _note(self, epoch: int, news: dict[str, Any], replays: Mapping[str, Replay]) -> None:
-        """Add a replay file to the journal, and drop the oldest once they are overwritten."""
-        self._written = {name: news[name]["added"] for name in replays}
-        self._journal[epoch] = {
-            name: news[name]["added"] * (news[name]["counts"] > 0) for name in replays
-        }
-        for old, reached in list(self._journal.items())[:-1]:
-            if any(replays[name].still_holds(reached[name]) for name in replays):
-                break
-            del self._journal[old]
+            self._journal.note(part, news)
 
     def _read(self, epoch: int) -> dict[str, Any]:
         return self._checked(self._path("epoch", epoch), "algorithm")
@@ -165,13 +159,20 @@ class Snapshots:
 
     def _offer(self, epochs: list[int], with_replay: bool) -> str:
         whole_parts: set[int] = set()
+        whole_policies = []
         for epoch in reversed(epochs):
             with contextlib.suppress(DamagedFile):
                 parts = self._read(epoch).get("replay", [])
+                whole_policies.append(epoch)
                 for part in set(parts if with_replay else []) - whole_parts:
                     storage.read(self._path("replay", part))
                     whole_parts.add(part)
                 return f"the newest whole snapshot is of epoch {epoch}: pass --from-epoch {epoch}"
+        if whole_policies:
+            return (
+                "no snapshot has all of its replay, but the weights are whole: train on from them "
+                f"with --init-from {self._run} --from-epoch {whole_policies[0]}"
+            )
         return "the run has no whole snapshot"
 
     def _path(self, kind: str, epoch: int) -> Path:

@@ -12,6 +12,7 @@ from metarl.errors import InputError
 from metarl.experiment.run_directory import replacing
 
 _ARRAY = "__ndarray__"
+_MOST_BITS = 2039  # a longer integer takes an instruction that `weights_only` lacks
 
 
 class DamagedFile(InputError):
@@ -35,7 +36,8 @@ def read(path: Path) -> dict[str, Any]:
         # PyTorch writes checksums, but never checks them.
         if zipfile.ZipFile(contents).testzip() is None:
             contents.seek(0)
-            return dict(_decoded(torch.load(contents, map_location="cpu", weights_only=True)))
+            with torch.serialization.safe_globals([bytes]):  # b"" is pickled as a call of it
+                return dict(_decoded(torch.load(contents, map_location="cpu", weights_only=True)))
     except Exception:  # which one depends on where the bytes stop making sense
         pass
     raise DamagedFile(f"{path} is damaged, or is not a metarl snapshot")
@@ -45,11 +47,16 @@ def encoded(value: Any, where: str) -> Any:
     """`weights_only` loading rejects NumPy's types, so arrays travel as marked tensors."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, torch.Tensor):
-        return value.cpu()
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
+    if isinstance(value, torch.Tensor):  # without a subclass or attributes, which wouldn't load
+        return value.detach().cpu().as_subclass(torch.Tensor)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+        native = value.dtype.newbyteorder("=")
+        return {_ARRAY: torch.from_numpy(np.require(value, native, requirements=["C", "W"]))}
+    if type(value) is int and value.bit_length() > _MOST_BITS:
+        raise InputError(f"a snapshot holds integers of up to {_MOST_BITS} bits; {where} has more")
     if isinstance(value, dict):
+        if _ARRAY in value:
+            raise InputError(f"{where} has the key {_ARRAY}, which snapshots use; rename it")
         return {encoded(k, where): encoded(v, f"{where}/{k}") for k, v in value.items()}
     if isinstance(value, list | tuple):
         items = [encoded(item, where) for item in value]
