@@ -25,6 +25,8 @@ from metarl.user_code import untrusted
 _MAX_BYTES = 1_000_000
 # As config.json groups its settings. A section's "name" is the value of the section's own key.
 _SECTIONS = ("algorithm", "benchmark", "train", "sampler", "snapshots")
+_MAPPINGS = ("grid", "task_weights")  # the settings whose value is one
+_MERGE = "<<"
 NOTHING = (None, "", "~", "null", "none")
 # They say where to write, and whose workers to believe.
 _NOT_FROM_A_RUN = ("log_dir", "ray_address", "sampler")
@@ -134,9 +136,17 @@ def items_of(value: Any) -> list[Any]:
 def _parsed(path: Path) -> dict[str, Any]:
     import yaml
 
+    merged: list[dict[str, Any]] = []
+
     class Loader(yaml.BaseLoader):
         def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-            return _unique(self.construct_pairs(node, deep))
+            pairs = self.construct_pairs(node, deep)
+            mapping = _unique(pair for pair in pairs if pair[0] != _MERGE)
+            for sources in (value for key, value in pairs if key == _MERGE):
+                for source in sources if isinstance(sources, list) else [sources]:
+                    mapping = _merged(mapping, source)
+                    merged.append(source)
+            return mapping
 
     if not path.is_file():
         hint = f"; did you mean {path / 'config.json'}?" if path.is_dir() else ""
@@ -153,7 +163,25 @@ def _parsed(path: Path) -> dict[str, Any]:
         raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold settings, written as in `steps: 2e7`")
-    return document
+    # A mapping that is merged elsewhere may stand under any name, which only holds its anchor.
+    anchored = set(map(id, merged))
+    return {
+        key: value
+        for key, value in document.items()
+        if id(value) not in anchored or spelling(key) in (*_SECTIONS, *_MAPPINGS)
+    }
+
+
+def _merged(mapping: dict[str, Any], source: Any) -> dict[str, Any]:
+    """YAML's merge: a key that is there already wins, in any of its spellings."""
+    if not isinstance(source, dict):
+        raise InputError(f"{_MERGE} takes a mapping or a list of them, as in `{_MERGE}: *defaults`")
+
+    def name(key: str) -> str:
+        return ALIASES.get(spelling(key), spelling(key))
+
+    taken = set(map(name, mapping))
+    return {key: value for key, value in source.items() if name(key) not in taken} | mapping
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:

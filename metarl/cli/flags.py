@@ -1,6 +1,7 @@
 """Command-line flags made from settings dataclasses, and one-line parse errors."""
 
 import argparse
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,8 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **arguments: Any) -> None:
         # An abbreviation that works today would break when a later release adds a flag.
         super().__init__(allow_abbrev=False, **arguments)
+        # Before Python 3.14, argparse takes -1e3 and -1_000 for flags.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf(inity)?$)", re.IGNORECASE)
         # Raises a better error, if there is one, for the setting of a flag that the parser lacks.
         self.explain: Callable[[str], None] = lambda name: None
 
@@ -40,7 +43,7 @@ def flag(name: str) -> str:
 
 def number(text: str) -> float:
     """Reads 2e7 and 5_000_000 too. The setting decides whether it must be whole."""
-    value = float(text)
+    value = float(text.replace("\N{MINUS SIGN}", "-"))  # as a paper prints it
     return int(value) if value.is_integer() else value
 
 
