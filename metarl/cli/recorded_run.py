@@ -7,6 +7,7 @@ from typing import Any
 from metarl import configs
 from metarl.errors import InputError
 from metarl.experiment.config import SnapshotConfig, TrainConfig
+from metarl.experiment.course import Course
 from metarl.experiment.description import recorded_algorithm
 from metarl.experiment.run_directory import find_run, read_config, reading_config
 from metarl.experiment.trust import require_trust, stored_code
@@ -53,17 +54,20 @@ def repeated(
     kind = config_class(typed.get("algorithm", algorithm) if ":" in algorithm else algorithm)
     with reading_config(path.parent):
         values = configs.to_flat(configs.from_flat(kind, settings)) | dict(raw)
-        TrainConfig.from_dict(config["train"])
+        repeat = Course.of(config).to_repeat(TrainConfig.from_dict(config["train"]).steps).entries()
     if "task_sampler" in typed or "task_weights" in typed:
         steering = configs.among(TaskSamplerOptions, values)
         values = {name: value for name, value in values.items() if name not in steering}
-    # A launcher may seed its benchmark apart, and a resume may have set another total.
+    # A launcher may seed its benchmark apart.
     benchmark_seed = config["benchmark"].get("seed", config["seed"])
     if "seed" not in typed and benchmark_seed != config["seed"]:
         values["benchmark_seed"] = benchmark_seed
-    if "steps" not in typed and "total_steps" in config:
-        values["total_steps"] = config["total_steps"]
-    return values
+    if "steps" in typed:
+        return values
+    for flag, outdated in (("minutes", "stopped_at"), ("target_return", "reached_target_at")):
+        if flag in typed:
+            repeat.pop(outdated, None)
+    return values | repeat
 
 
 def parent_request(run: str, trusted: bool) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from metarl.experiment.config import (
     TrainConfig,
     parse_epoch,
 )
+from metarl.experiment.course import Course
 from metarl.registry import algorithm_name, config_class
 from metarl.sampling.config import SamplerConfig
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
@@ -31,7 +32,7 @@ RUN_SETTINGS = (
     SnapshotConfig,
 )
 WORDS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
-_RECORDED_ONLY = ("benchmark_seed", "total_steps")  # which no flag sets
+_RECORDED_ONLY = ("benchmark_seed", *Course.names())  # which no flag sets
 
 
 def with_parent(request: Request, trusted: bool) -> Request:

@@ -5,6 +5,7 @@ from typing import Any
 
 from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser, add_run, add_settings
+from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.experiment.config import DeviceConfig, TrainConfig, parse_epoch
 from metarl.experiment.run_directory import (
     find_run,
@@ -14,9 +15,11 @@ from metarl.experiment.run_directory import (
     require_unlocked,
 )
 from metarl.experiment.trust import require_trust
-from metarl.sampling.backends import make_sampler
+from metarl.memory_budget import limited_to
+from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
 from metarl.startup import loading
+from metarl.watchdog import setting_up
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -62,16 +65,19 @@ def run(arguments: dict[str, Any]) -> None:
     if not arguments["trust_code"]:
         require_no_links(directory)
 
+    require_startable(sampling, limits.get("memory_gb"))
     with make_sampler(sampling) as sampler:
         with loading():
             from metarl.experiment.trainer import Trainer
 
             trainer = Trainer()
-            trainer.restore(
-                directory,
-                from_epoch=arguments["from_epoch"],
-                trust_code=arguments["trust_code"],
-                device=arguments.get("device"),
-            )
+            with setting_up(sampling.timeout), limited_to(limits.get("memory_gb")):
+                trainer.restore(
+                    directory,
+                    from_epoch=arguments["from_epoch"],
+                    trust_code=arguments["trust_code"],
+                    device=arguments.get("device"),
+                )
+        warn_of(idle_flags(arguments, sampling))
         with logging_to(load_outputs(arguments), directory):
             trainer.resume(sampler, **limits)

@@ -11,7 +11,9 @@ from typing import Any
 from metarl.cli import report
 from metarl.cli.compared_runs import compare
 from metarl.cli.config_file import read_value, setting_name
+from metarl.cli.dowel_output import add_dowel_output, load_outputs
 from metarl.cli.flags import Parser, add_settings, number
+from metarl.cli.rehearsal import rehearse
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import Asked, add_request
 from metarl.cpus import available_cores
@@ -21,6 +23,7 @@ from metarl.experiment.run_directory import locked
 from metarl.experiment.sweep import Job, run_jobs
 from metarl.experiment.trust import references_in
 from metarl.foreign_folders import require_no_link_in_a_run, run_holding
+from metarl.memory_budget import available_bytes
 from metarl.settings import Setting, settings_of
 from metarl.user_code import untrusted
 
@@ -48,6 +51,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         help="values to try; every combination runs with every seed",
     )
     add_settings(parser, "sweep", SweepConfig)
+    add_dowel_output(parser)
     add_request(parser, words, log_dir_help="the folder of runs (default: data/local/sweep)")
 
 
@@ -83,15 +87,19 @@ def _sweep(asked: Asked, arguments: dict[str, Any]) -> None:
                 Path.cwd(), "is a run, and its files could stand in for the sweep's modules"
             )
         directory = folder / _name(request, point) / f"seed-{seed}"
-        jobs[directory] = Job(directory, request, config.evaluate, asked.trusted)
+        outputs = arguments["dowel_output"]
+        jobs[directory] = Job(directory, request, config.evaluate, asked.trusted, outputs)
     for job in jobs.values():
         job.require_same_request()
+    require_no_link_in_a_run(folder)
+    load_outputs(arguments)
+    n_bytes = rehearse(jobs.values(), given=asked.given(base, arguments) | grid.keys())
 
     cores = max(job.cores for job in jobs.values())
-    require_no_link_in_a_run(folder)
+    room = min(available_cores() // cores, int(available_bytes() // max(n_bytes, 1)))
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        failed = run_jobs(list(jobs.values()), config.jobs or max(available_cores() // cores, 1))
+        failed = run_jobs(list(jobs.values()), config.jobs or max(room, 1))
         if logged := [str(job.directory) for job in jobs.values() if job.last_row()]:
             report.write(compare(logged), folder / "report")
     if failed:

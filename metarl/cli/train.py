@@ -5,27 +5,24 @@ import importlib
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from metarl import configs
-from metarl.algos.presets import Traits
 from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser
+from metarl.cli.idle_flags import warn_of
+from metarl.cli.planned_run import benchmark_of, plan, sampling_of
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import add_request
-from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
-from metarl.experiment.description import require_buildable
+from metarl.experiment.config import SnapshotConfig
 from metarl.experiment.launch import ExperimentContext, new_log_dir
 from metarl.experiment.run_directory import read_config
 from metarl.experiment.trust import needs_trust, references_in
-from metarl.registry import algorithm_class, config_class, is_built_in
-from metarl.sampling.backends import make_sampler
+from metarl.registry import is_built_in
+from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
-from metarl.settings import Settings
 from metarl.startup import loading
-from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark
-from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
+from metarl.tasks.catalog import EXTERNAL, find_benchmark
 from metarl.user_code import search_current_folder
 
 
@@ -38,88 +35,46 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 def run(arguments: dict[str, Any]) -> None:
     asked = arguments["asked"]
     with asked.in_use():
-        _train(checked(with_parent(asked.request(arguments), asked.trusted)), arguments)
+        request = asked.request(arguments)
+        given = asked.given(request, arguments)
+        _train(checked(with_parent(request, asked.trusted)), given, arguments)
 
 
-def _train(request: Request, arguments: dict[str, Any]) -> None:
+def _train(request: Request, given: Collection[str], arguments: dict[str, Any]) -> None:
     snapshots = SnapshotConfig.among(request)
     context = request.get("log_dir") and ExperimentContext(request["log_dir"], **snapshots)
     if references_in(request):
         search_current_folder()
 
-    @functools.cache
-    def benchmark() -> Any:
-        name, entry = find_benchmark(request["benchmark"])
-        options = entry.options.among(request) | ValidationOptions.among(request)
-        return make_benchmark(name, seed=request.get("benchmark_seed", _seed(request)), **options)
-
-    with _sampler(request, benchmark) as sampler:
+    benchmark = functools.cache(lambda: benchmark_of(request))
+    sampling = sampling_of(request, benchmark)
+    require_startable(sampling, request.get("memory_gb"))
+    with _sampler(request, sampling, benchmark) as sampler:
         with loading():
-            from metarl.experiment.fine_tuning import inherit
-            from metarl.experiment.memory_limit import require_memory
-            from metarl.experiment.monitor import Monitor
             from metarl.experiment.trainer import Trainer
 
             benchmark()
-        algorithm, train, parent = _built(request, benchmark(), arguments["trust_code"])
-        facts, notes = inherit(algorithm, parent)
-        facts |= {key: request[key] for key in request.keys() & {"total_steps"}}
-        if isinstance(request["algorithm"], str) and not is_built_in(type(algorithm)):
-            facts["algorithm_subclass"] = request["algorithm"]
-        outputs = load_outputs(arguments)
-        if not context:  # refused now, or a folder would be left
-            require_memory(algorithm, sampler, train.memory_gb)
-            Monitor(algorithm, train)
-            algorithm._prepare()
+        planned = plan(request, benchmark(), sampling, trusted=arguments["trust_code"], given=given)
+        algorithm, outputs = planned.algorithm, load_outputs(arguments)
+        warn_of(planned.idle)
+        if not context:  # only now, so that a refusal leaves no folder
             label = algorithm.name if is_built_in(type(algorithm)) else type(algorithm).__name__
             folder = re.sub("[:/]", "-", f"{label}-{request['benchmark']}-seed{algorithm.seed}")
             context = ExperimentContext(new_log_dir(folder), **snapshots)
         with logging_to(outputs, context.log_dir):
-            Trainer(context)._train(algorithm, sampler, train, facts, notes)
+            Trainer(context)._train(algorithm, sampler, planned.train, planned.facts, planned.notes)
     if SnapshotConfig(**snapshots).snapshot_mode != "none":
         trust = ["--trust-code"] * needs_trust(read_config(context.log_dir))
         print(f"Score it with: {shlex.join(['metarl', 'evaluate', str(context.log_dir), *trust])}")
 
 
-def _seed(request: Request) -> int:
-    return SeedConfig(**SeedConfig.among(request)).seed
-
-
-def _sampler(request: Request, benchmark: Callable[[], Any]) -> Any:
-    entry, sampling = find_benchmark(request["benchmark"])[1], SamplerConfig.among(request)
-    one_task = entry.options in (EXTERNAL.options, Settings) and Traits.of(benchmark()).one_task
-    in_process = one_task or getattr(
-        config_class(request["algorithm"]), "samples_in_process", False
-    )
-    if in_process and "workers" not in sampling:
-        sampling = {"sampler": "local", "shards": 1} | sampling
-    config = SamplerConfig.for_shards(sampling.pop("shards", None), **sampling)
+def _sampler(request: Request, config: SamplerConfig, benchmark: Callable[[], Any]) -> Any:
     # A fresh process that has run only metarl's code can be copied, with its libraries loaded.
     # Other workers start before the benchmark is built, and load theirs while this process does.
     fresh = sys.platform == "linux" and "torch" not in sys.modules and not references_in(request)
-    if may_fork := fresh and entry is not EXTERNAL and config.sampler == "multiprocessing":
+    built_in = find_benchmark(request["benchmark"])[1] is not EXTERNAL
+    if may_fork := fresh and built_in and config.sampler == "multiprocessing":
         with loading():
             importlib.import_module("metarl.sampling.collector")
             benchmark()
     return make_sampler(config, may_fork=may_fork)
-
-
-def _built(request: Request, benchmark: Any, trusted: bool) -> tuple[Any, TrainConfig, Any]:
-    """The algorithm, how long it trains, and the agent that it starts from, if there is one."""
-    from metarl.experiment.recipe import preset
-    from metarl.experiment.saved_run import load
-
-    kind, parent = algorithm_class(request["algorithm"]), None
-    require_buildable(kind)
-    if run := request.get("init_from"):
-        parent = load(run, from_epoch=request.get("from_epoch", "last"), trust_code=trusted)
-    settings: dict[str, Any] = {}
-    for each in (kind.config_type, TrainConfig, TaskSamplerOptions):
-        settings |= configs.among(each, request)
-    recipe = preset(kind, benchmark, request["preset"], init_from=parent, **settings)
-    device = DeviceConfig(**DeviceConfig.among(request)).device
-    return (
-        kind(recipe.benchmark, recipe.config, seed=_seed(request), device=device),
-        recipe.train,
-        parent,
-    )

@@ -15,14 +15,15 @@ from torch import Tensor
 from metarl.algos.base import Algorithm
 from metarl.errors import DivergenceError, notices
 from metarl.experiment.config import TrainConfig
+from metarl.experiment.course import Course
 from metarl.experiment.interrupts import Interrupts
 from metarl.experiment.monitor import Monitor
-from metarl.experiment.run_directory import read_config, write_config
 from metarl.experiment.run_log import RunLog
 from metarl.experiment.snapshots import Snapshots
 from metarl.learners.descent import require_finite, trainable
 from metarl.registry import is_built_in
 from metarl.sampling.sampler import Sampler
+from metarl.watchdog import allowing, refusing_exits
 
 
 @dataclass
@@ -51,30 +52,38 @@ class EpochLoop:
 
     def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
         position, began, total_steps = self.position, time.perf_counter(), config.steps
-        target = None if position.reached_target else config.target_return
-        seconds_before, stopping = position.seconds, False
+        course, seconds_before, stopping = Course.read(directory), position.seconds, False
         untouched = copy.deepcopy(trainable(self.algorithm.agent)) if position.epoch < 0 else {}
-        with Interrupts() as interrupts:
+        with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
             while not stopping:
-                steps, row = self._train(sampler, total_steps, target)
+                target = None if position.reached_target else config.target_return
+                steps, row = self._train(sampler, course, total_steps, target)
                 untouched = untouched and _report_idle_weights(untouched, self.algorithm)
                 reached = _reaches(target, self.monitor.training_score(row))
-                total_steps = steps if reached else total_steps
+                if ends_at_target := reached and not course.goes_past_target():
+                    course, total_steps = course.ended_by_target(steps, total_steps), steps
                 elapsed = time.perf_counter() - began
-                stopping = steps >= total_steps or elapsed >= 60 * (config.minutes or math.inf)
+                out_of_time = (
+                    steps >= course.stopped_at
+                    if course.stopped_at
+                    else elapsed >= 60 * (config.minutes or math.inf)
+                )
+                stopping = steps >= total_steps or out_of_time
                 with interrupts.held():
                     position.epoch, position.steps = position.epoch + 1, steps
                     position.seconds = seconds_before + elapsed
-                    if reached:  # as the run's total, so that `resume` and `sweep` see it finished
-                        position.reached_target = True
-                        write_config(directory, read_config(directory) | {"total_steps": steps})
+                    position.reached_target |= reached
+                    if stopping and (config.minutes or course.stopped_at):
+                        dataclasses.replace(course, stopped_at=steps).write(directory)
+                    elif ends_at_target:
+                        course.write(directory)
                     self._record(row, log, final=stopping)
         verb = "Finished" if steps >= total_steps else "Reached the time limit after"
-        verb = "Reached the target return after" if reached else verb
+        verb = "Reached the target return after" if ends_at_target else verb
         log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
 
     def _train(
-        self, sampler: Sampler, total_steps: int, target: float | None
+        self, sampler: Sampler, course: Course, total_steps: int, target: float | None
     ) -> tuple[int, dict[str, float]]:
         """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
         algorithm, steps_before = self.algorithm, self.position.steps
@@ -91,7 +100,8 @@ class EpochLoop:
         steps = steps_before + result.steps
         whole_trial = algorithm.benchmark.protocol.whole_trial
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
-        due = steps >= total_steps or self.monitor.is_due(steps_before, steps)
+        finishes = steps >= total_steps or course.finishes_between(steps_before, steps)
+        due = finishes or self.monitor.is_due(steps_before, steps)
         promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
         evaluated = self.monitor.evaluate(sampler) if due or promising else {}
         return steps, {

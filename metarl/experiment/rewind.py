@@ -6,8 +6,8 @@ from pathlib import Path
 
 from metarl.experiment.epochs import Position
 from metarl.experiment.events import drop_events_after
-from metarl.experiment.progress import drop_rows_after
-from metarl.experiment.run_directory import SNAPSHOTS, SUPERSEDED, copy_run
+from metarl.experiment.progress import drop_rows_after, read_rows
+from metarl.experiment.run_directory import PROGRESS, SNAPSHOTS, SUPERSEDED, copy_run
 from metarl.experiment.snapshots import Snapshots
 
 
@@ -27,4 +27,11 @@ def rewind(directory: Path, snapshots: Snapshots, position: Position) -> list[st
     snapshots.discard_after(position.epoch)
     drop_rows_after(directory, position.epoch)
     drop_events_after(directory, position.steps)
+    logged = {int(row[0]) for row in read_rows(directory)[1]}
+    if lost := [epoch for epoch in range(position.epoch + 1) if epoch not in logged]:
+        which = f"{len(lost):,} epochs, from {lost[0]} to {lost[-1]}"
+        notes.append(
+            f"warning: {PROGRESS} is missing {which if lost[1:] else f'epoch {lost[0]}'}, "
+            "which plots and reports will lack"
+        )
     return notes

@@ -13,10 +13,12 @@ from typing import Any
 
 import metarl
 from metarl.errors import InputError
+from metarl.experiment.course import Course
 from metarl.experiment.interrupts import Interrupts
 from metarl.experiment.progress import read_rows
 from metarl.experiment.run_directory import (
     CONFIG,
+    PROGRESS,
     SNAPSHOTS,
     evaluation_path,
     find_run,
@@ -42,15 +44,20 @@ class Job:
     request: dict[str, Any]
     splits: Sequence[str]  # to evaluate in full at the end
     trusted: bool  # the sweep has --trust-code
+    outputs: Sequence[str] = ()  # its --dowel-output
 
     @property
     def cores(self) -> int:
         return max(self.request.get(name) or 1 for name in ("threads", "shards", "workers"))
 
+    @property
+    def has_begun(self) -> bool:
+        return (self.directory / CONFIG).exists()
+
     def require_same_request(self) -> None:
         """A run that is there already must be this one, or it would pass for it."""
         require_no_link_in_a_run(self.directory)
-        if not (self.directory / CONFIG).exists() or not (self.directory / _REQUEST).exists():
+        if not self.has_begun or not (self.directory / _REQUEST).exists():
             require_unused(self.directory)
             return
         self._require_no_other_code()
@@ -84,7 +91,7 @@ class Job:
         return dict(zip(header, rows[-1], strict=True)) if rows else {}
 
     def is_trained(self) -> bool:
-        if not (row := self.last_row()):
+        if not self.has_begun or not (row := self.last_row()):
             return False
         config = read_config(self.directory)
         epoch, steps = int(row["Epoch"]), int(row["TotalEnvSteps"])
@@ -95,20 +102,24 @@ class Job:
         saved = any((self.directory / SNAPSHOTS).glob(f"epoch-{epoch:06d}.pt"))
         return steps >= total and (saved or not keeps_snapshots)
 
+    def is_out_of_time(self) -> bool:
+        return self.has_begun and Course.read(self.directory).stopped_at is not None
+
     def commands(self) -> Iterator[list[str]]:
         """What is left to do. Each is worked out when the one before has finished."""
         run = str(self.directory.absolute())
         trust = ["--trust-code"] * (self.trusted or bool(references_in(self.request)))
-        if not (self.directory / CONFIG).exists():
+        outputs = [f"--dowel-output={output}" for output in self.outputs]
+        if not self.has_begun:
             self.directory.mkdir(parents=True, exist_ok=True)
             with replacing(self.directory / _REQUEST) as partial:
                 partial.write_text(json.dumps(self.request, indent=2, default=str) + "\n")
-            flags = ["--log-dir", run, *["--trust-code"] * self.trusted]
+            flags = ["--log-dir", run, *["--trust-code"] * self.trusted, *outputs]
             yield ["train", "--config", str(Path(run, _REQUEST)), *flags]
         elif not self.is_trained():
             given = [name for name in _LAUNCH_ONLY if self.request.get(name) is not None]
             flags = [f"--{name.replace('_', '-')}={self.request[name]}" for name in given]
-            yield ["resume", run, *trust, *flags]
+            yield ["resume", run, *trust, *flags, *outputs]
         for split in self.splits:
             if self.is_trained() and not evaluation_path(self.directory, split).exists():
                 yield ["evaluate", run, "--split", split, "--save", *trust]
@@ -136,14 +147,18 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> int:
                     with interrupts.held():
                         running[_start(job, words)] = job, commands
                     started.add(job.directory)
-                elif job.directory not in started:
-                    end(job, "finished already")
+                elif job.is_trained():
+                    end(job, "finished" if job.directory in started else "finished already")
+                elif job.is_out_of_time():
+                    end(job, "stopped by its time limit")
                 else:
-                    end(job, "finished" if job.is_trained() else "stopped by its time limit")
+                    failed += 1
+                    end(job, f"failed: {PROGRESS} stops short (see {job.directory / _OUTPUT})")
                 continue
             time.sleep(_POLL_SECONDS)
             for process in [process for process in running if process.poll() is not None]:
                 job, commands = running.pop(process)
+                process.communicate()  # closes its tether
                 if process.returncode == 0:
                     waiting.appendleft((job, commands))
                 else:
@@ -158,8 +173,8 @@ def _start(job: Job, words: list[str]) -> subprocess.Popen[bytes]:
     # Unless metarl itself is there, nothing may be imported from the current folder unasked.
     safe = ["-P"] * (Path(metarl.__file__).parents[1] != Path.cwd())
     with path.open("ab") as output:
-        command = [sys.executable, *safe, "-m", "metarl", *words]
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        command = [sys.executable, *safe, "-m", "metarl.cli.tethered", *words]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
 
 
 def _failure(job: Job, status: int) -> str:
@@ -174,3 +189,4 @@ def _stop(running: dict[subprocess.Popen[bytes], Any]) -> None:
         process.terminate()
     for process in running:
         process.wait()
+        process.communicate()

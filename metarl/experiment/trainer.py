@@ -12,6 +12,7 @@ from metarl.cpus import available_cores, torch_threads
 from metarl.errors import InputError
 from metarl.experiment import run_directory
 from metarl.experiment.config import SnapshotConfig, TrainConfig, parse_epoch
+from metarl.experiment.course import Course
 from metarl.experiment.description import create_run, label_of, require_same_algorithm
 from metarl.experiment.epochs import EpochLoop, Position
 from metarl.experiment.fine_tuning import Parent, inherit, start_from
@@ -28,6 +29,7 @@ from metarl.experiment.trust import needs_trust
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.sampler import Sampler
+from metarl.watchdog import setting_up
 
 
 class Trainer:
@@ -60,15 +62,16 @@ class Trainer:
         facts: Mapping[str, Any],
         notes: Sequence[str],
     ) -> None:
-        """`facts` go in config.json. Its "total_steps" may differ from its schedules' length."""
+        """`facts` go in config.json. They hold a `Course` if the run repeats another."""
         if self._context is None:
             raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
         directory, snapshots = self._context.log_dir, self._context._snapshots
         config = config or TrainConfig()
         config = dataclasses.replace(config, threads=config.threads or available_cores())
-        monitor = Monitor(algorithm, config)
-        require_memory(algorithm, sampler, config.memory_gb)
-        algorithm._prepare()
+        with setting_up(sampler._timeout):
+            monitor = Monitor(algorithm, config)
+            require_memory(algorithm, sampler.local_workers, config.memory_gb)
+            algorithm._prepare()
         settings = {
             "train": dataclasses.asdict(config),
             "sampler": {"shards": sampler.shards},
@@ -145,7 +148,8 @@ class Trainer:
         recorded = read_config(directory)
         with reading_config(directory):
             shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
-        total = recorded.get("total_steps", first.steps)
+        course = Course.read(directory)
+        total = course.total_steps or first.steps
         config = dataclasses.replace(
             first, steps=total if steps is None else steps, minutes=minutes, memory_gb=memory_gb
         )
@@ -160,14 +164,23 @@ class Trainer:
             sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
             if sampler.shards != shards:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
-            require_memory(loop.algorithm, sampler, memory_gb)
+            with setting_up(sampler._timeout):
+                require_memory(loop.algorithm, sampler.local_workers, memory_gb)
+                loop.algorithm._prepare()
             stack.enter_context(locked(directory))
             if loop.snapshots.epochs() != epochs_then:
                 raise InputError(f"another trainer has written {directory} since; restore it again")
             self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
             notes = rewind(directory, loop.snapshots, loop.position)
-            if config.steps != total:
-                run_directory.write_config(directory, recorded | {"total_steps": config.steps})
+            course = course.resumed(
+                loop.position.steps,
+                total,
+                config.steps,
+                reached_target=loop.position.reached_target,
+            )
+            # The run goes on past its first time limit, and so must a repeat of it.
+            untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
+            run_directory.write_config(directory, course.in_config(untimed))
             notes += _changes(recorded, loop.algorithm)
             _run(directory, loop, sampler, config, "Resuming", *notes)
 

@@ -3,10 +3,25 @@
 from typing import TYPE_CHECKING
 
 from metarl.errors import InputError
+from metarl.memory_budget import BYTES_A_PROCESS, limited_to, require_room
 from metarl.sampling.config import SamplerConfig
 
 if TYPE_CHECKING:
     from metarl.sampling.sampler import Sampler
+
+
+def require_startable(config: SamplerConfig, memory_gb: float | None) -> None:
+    """Workers start before the rest of a run is known, and too many would fill the memory."""
+    if config.sampler != "ray":
+        _require_no_address(config)
+    with limited_to(memory_gb):
+        processes = 1 + (config.local_workers() or 0)
+        require_room({"processes": processes * BYTES_A_PROCESS}, "at least")
+
+
+def _require_no_address(config: SamplerConfig) -> None:
+    if config.ray_address:
+        raise InputError("--ray-address needs --sampler ray")
 
 
 def make_sampler(config: SamplerConfig, *, may_fork: bool = False) -> "Sampler":
@@ -19,8 +34,7 @@ def make_sampler(config: SamplerConfig, *, may_fork: bool = False) -> "Sampler":
             shards=config.shards,
             timeout=config.timeout,
         )
-    if config.ray_address:
-        raise InputError("--ray-address needs --sampler ray")
+    _require_no_address(config)
     if config.sampler == "local":
         from metarl.sampling.local import LocalSampler
 

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
-    simulates_here = True  # on this machine
-    local_workers = 0  # processes that it adds to this machine
+    local_workers: int | None = 0  # processes that it adds here; None if it simulates elsewhere
     flags: Sequence[str] = ()  # that make `metarl resume` sample this way
 
     def __init__(self, *, shards: int | None, timeout: float) -> None:

@@ -1,0 +1,109 @@
+"""From a request to the objects of a run, refusing all that can be refused before it starts."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from metarl import configs
+from metarl.algos.presets import Traits
+from metarl.cli.idle_flags import idle_flags
+from metarl.cli.request import Request
+from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
+from metarl.experiment.course import Course
+from metarl.experiment.description import require_buildable
+from metarl.memory_budget import limited_to
+from metarl.registry import algorithm_class, config_class, is_built_in
+from metarl.sampling.config import SamplerConfig
+from metarl.settings import Settings
+from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark
+from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
+from metarl.watchdog import setting_up
+
+if TYPE_CHECKING:
+    from metarl.algos.base import Algorithm
+    from metarl.tasks.benchmark import Benchmark
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    algorithm: "Algorithm"
+    train: TrainConfig
+    facts: dict[str, Any]  # for config.json
+    notes: list[str]  # for the log
+    n_bytes: int
+    idle: dict[str, str]  # why each of the flags that have no effect has none
+
+
+def benchmark_recipe(request: Request) -> dict[str, Any]:
+    """The arguments of `make_benchmark`."""
+    name, entry = find_benchmark(request["benchmark"])
+    options = entry.options.among(request) | ValidationOptions.among(request)
+    return {"name": name, "seed": request.get("benchmark_seed", _seed(request)), **options}
+
+
+def benchmark_of(request: Request) -> "Benchmark":
+    with setting_up(request.get("timeout", SamplerConfig.timeout)):
+        return make_benchmark(**benchmark_recipe(request))
+
+
+def sampling_of(request: Request, benchmark: Callable[[], "Benchmark"]) -> SamplerConfig:
+    entry, sampling = find_benchmark(request["benchmark"])[1], SamplerConfig.among(request)
+    one_task = entry.options in (EXTERNAL.options, Settings) and Traits.of(benchmark()).one_task
+    in_process = one_task or getattr(
+        config_class(request["algorithm"]), "samples_in_process", False
+    )
+    if in_process and "workers" not in sampling:
+        sampling = {"sampler": "local", "shards": 1} | sampling
+    return SamplerConfig.for_shards(sampling.pop("shards", None), **sampling)
+
+
+def plan(
+    request: Request,
+    benchmark: "Benchmark",
+    sampling: SamplerConfig,
+    *,
+    trusted: bool,
+    given: Collection[str],
+) -> PlannedRun:
+    """`given` are the settings that the user chose."""
+    from metarl.experiment.fine_tuning import inherit
+    from metarl.experiment.memory_limit import require_memory
+    from metarl.experiment.monitor import Monitor
+
+    with setting_up(sampling.timeout), limited_to(request.get("memory_gb")):
+        algorithm, train, parent = _built(request, benchmark, trusted)
+        facts, notes = inherit(algorithm, parent)
+        n_bytes = require_memory(algorithm, sampling.local_workers(), train.memory_gb)
+        Monitor(algorithm, train)
+        algorithm._prepare()
+    facts |= Course.among(request)
+    if isinstance(request["algorithm"], str) and not is_built_in(type(algorithm)):
+        facts["algorithm_subclass"] = request["algorithm"]
+    snapshots = SnapshotConfig(**SnapshotConfig.among(request))
+    idle = idle_flags(given, train, sampling, snapshots, algorithm=algorithm)
+    return PlannedRun(algorithm, train, facts, notes, n_bytes, idle)
+
+
+def _seed(request: Request) -> int:
+    return SeedConfig(**SeedConfig.among(request)).seed
+
+
+def _built(request: Request, benchmark: Any, trusted: bool) -> tuple[Any, TrainConfig, Any]:
+    """The algorithm, how long it trains, and the agent that it starts from, if there is one."""
+    from metarl.experiment.recipe import preset
+    from metarl.experiment.saved_run import load
+
+    kind, parent = algorithm_class(request["algorithm"]), None
+    require_buildable(kind)
+    if run := request.get("init_from"):
+        parent = load(run, from_epoch=request.get("from_epoch", "last"), trust_code=trusted)
+    settings: dict[str, Any] = {}
+    for each in (kind.config_type, TrainConfig, TaskSamplerOptions):
+        settings |= configs.among(each, request)
+    recipe = preset(kind, benchmark, request["preset"], init_from=parent, **settings)
+    device = DeviceConfig(**DeviceConfig.among(request)).device
+    return (
+        kind(recipe.benchmark, recipe.config, seed=_seed(request), device=device),
+        recipe.train,
+        parent,
+    )
