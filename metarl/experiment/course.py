@@ -22,9 +22,7 @@ class Course(Settings):
     total_steps: int | None = None  # in place of the first launch's, which schedules still follow
     earlier_totals: tuple[int, ...] = ()  # where it had finished before a resume took it further
     reached_target_at: int | None = None
-    stopped_at: int | None = (
-        None  # where a launch with a time limit ended
-    )
+    stopped_at: int | None = None  # where a launch with a time limit ended
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:

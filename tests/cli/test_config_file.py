@@ -57,10 +57,34 @@ def test_flags_override_the_file_and_sections_are_optional(tmp_path):
     assert read(tmp_path, text, flags="--lr 0.2") == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "usual: &usual {lr: 0.2, steps: 5}\nalgorithm: ppo\n<<: *usual",
+        "lr: 0.2\n<<: {algorithm: ppo, Learning-Rate: 0.1, steps: 5}",
+        "a: &a {lr: 0.2}\nb: &b {lr: 0.1, steps: 5}\n<<: [*a, *b]\nalgorithm: ppo",
+        "a: &a {lr: 0.1, steps: 5}\nb: &b {<<: *a, lr: 0.2}\nalgorithm: {<<: *b, name: ppo}",
+    ],
+)
+def test_a_merge_gives_way_to_what_is_set_beside_it_or_merged_before(tmp_path, text):
+    assert read(tmp_path, text) == {"algorithm": "ppo", "learning_rate": 0.2, "steps": 5}
+
+
+@pytest.mark.parametrize("text", ["-1e3", "-1E+3", "-1_000", "-.1e4", "-1000.", "\u22121000"])
+def test_a_negative_number_is_no_flag(tmp_path, text):
+    expected = {"algorithm": "ppo", "target_return": -1000}
+    assert read(tmp_path, "algorithm: ppo", flags=f"--target-return {text}") == expected
+    assert read(tmp_path, f"algorithm: ppo\ntarget_return: {text}") == expected
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("<<: usual", "<< takes a mapping"),
+        ("<<: *usual", "can't read .* undefined alias"),
+        ("<<: {stpes: 1}", "did you mean 'steps'"),
+        ("trian: &unused {steps: 1}", "did you mean 'train'"),
         ("learning_rte: 1", "a.yaml: unknown setting 'learning_rte'; did you mean 'learning_rate'"),
         ("trian: {steps: 1}", "did you mean 'train'"),
         ("steps: 1\nsteps: 2", "steps is set twice"),

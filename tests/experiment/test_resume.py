@@ -229,7 +229,7 @@ def test_going_back_to_an_earlier_epoch_keeps_the_run_as_it_stood(
 
 def test_a_snapshot_writes_only_new_transitions_and_overwritten_ones_are_dropped(tmp_path):
     start(tmp_path, smoke("sac", make_benchmark("Pendulum-v1", horizon=10), replay_size=25), 100)
-    assert Snapshots(tmp_path).epochs("replay") == [7, 8, 9]
+    assert Snapshots(tmp_path).epochs("replay") == [6, 7, 8, 9]  # of the last two snapshots
     for path in tmp_path.glob("snapshots/replay-*"):
         assert len(storage.read(path)["replay"]["rows"]) == 10
 
@@ -275,6 +275,23 @@ def test_a_log_saved_by_a_spreadsheet_resumes_or_is_refused_untouched(tmp_path, 
     path.write_bytes(b"\xef\xbb\xbf" + text.replace(b"\r\n", b"\n").rstrip())
     resume(tmp_path, steps=48)
     assert read_progress(tmp_path)[:-1] == rows
+
+
+@pytest.mark.parametrize(
+    ("lines", "lost"),
+    [(None, "3 epochs, from 0 to 2"), ([], "3 epochs, from 0 to 2"), ([0, 1, 3], "epoch 1,")],
+)
+def test_a_resume_says_which_rows_the_log_has_lost(lines, lost, tmp_path, read_progress, capsys):
+    start(tmp_path, bandit(), 32)
+    resume(tmp_path, steps=48)
+    assert "warning" not in capsys.readouterr().out
+    path = tmp_path / "progress.csv"
+    whole = path.read_bytes().splitlines(keepends=True)
+    path.unlink() if lines is None else path.write_bytes(b"".join(whole[n] for n in lines))
+    resume(tmp_path, steps=64)
+    for said in (capsys.readouterr().out, (tmp_path / "debug.log").read_text()):
+        assert f"warning: progress.csv is missing {lost}" in said
+    assert read_progress(tmp_path)[-1]["Epoch"] == "3"
 
 
 def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):

@@ -89,7 +89,7 @@ def test_evaluations_are_evenly_spaced_and_cost_at_most_a_tenth(steps):
     ("mode", "kept"),
     [
         ("all", [0, 1, 2, 3, 4]),
-        ("last", [4]),
+        ("last", [3, 4]),
         ("gap", [0, 3, 4]),
         ("gap_and_last", [0, 3, 4]),
         ("none", []),
@@ -109,7 +109,7 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_snapshot(tmp_path):
 
     with pytest.raises(MetaRLError, match="diverged in epoch 2: the critic's loss is nan"):
         train(tmp_path, algorithm=Diverging(make_benchmark("bandit"), tiny_config()))
-    assert saved_epochs(tmp_path) == [1]
+    assert saved_epochs(tmp_path) == [0, 1]
 
 
 def test_the_time_limit_stops_a_run_and_leaves_its_schedule_alone(tmp_path, read_progress):

@@ -1,0 +1,98 @@
+import pytest
+import torch
+
+from metarl import configs, make_benchmark, no_effect
+from metarl.cli.idle_flags import idle_flags
+from metarl.cli.main import main
+from metarl.cli.request import RUN_SETTINGS
+from metarl.registry import ALGORITHMS, config_class
+from tests.toys import smoke, train
+
+EVERY = [*RUN_SETTINGS, *map(config_class, ALGORITHMS)]
+QUICK = ["--preset", "smoke", "--steps", "1", "--threads", "1", "--horizon", "5"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def warnings(caplog, words, *flags):
+    caplog.clear()
+    assert main([*words.split(), *flags]) == 0
+    return sorted(message.removeprefix("warning: ") for message in caplog.messages)
+
+
+def test_idle_flags_are_warned_of_from_the_line_and_from_a_file(tmp_path, caplog):
+    (tmp_path / "a.yaml").write_text("core_size: 8\nsnapshot_gap: 2\nlr: 0.1")
+    words = "train ppo CartPole-v1 --config a.yaml --vime-eta 0.1 --sampler local --workers 2"
+    assert warnings(caplog, words, "--initial-std=1", "--log-dir=run", *QUICK) == [
+        "--core-size has no effect with --core mlp",
+        "--initial-std has no effect with discrete actions",
+        "--snapshot-gap has no effect with --snapshot-mode last",
+        "--vime-eta has no effect with --vime off",
+        "--workers has no effect with --sampler local",
+    ]
+    # A run's own file lists every setting, and nobody chose those.
+    assert warnings(caplog, "train --config run/config.json --vime-updates 1") == [
+        "--vime-updates has no effect with --vime off"
+    ]
+    for command in ("resume", "evaluate"):
+        assert warnings(caplog, f"{command} run --sampler local --workers 2") == [
+            "--workers has no effect with --sampler local"
+        ]
+
+
+def test_flags_that_others_or_the_preset_put_to_work_get_none(caplog):
+    words = "train ppo Pendulum-v1 --vime forward --vime-updates 1 --core gru --core-size 8"
+    assert warnings(caplog, words, "--initial-std=1", *QUICK) == []
+    words = "train dqn CartPole-v1 --importance-exponent 0.5 --steps 1 --collections 1 --horizon 5"
+    assert warnings(caplog, words) == []
+
+
+def test_every_case_names_real_settings_and_values():
+    known = [own for kind in EVERY for own in configs.own_settings(kind).values()]
+    facts = {name for key, fact in vars(no_effect).items() if key.isupper() for name in fact}
+    for name, wanted in (x for own in known for case in own.no_effect_with for x in case.items()):
+        if name not in facts:
+            [other, *_] = (own for own in known if own.name == name)
+            for value in wanted if isinstance(wanted, set) else [wanted]:
+                assert other.checked(value) == value
+
+
+def another(own, value):
+    if own.choices:
+        return next(choice for choice in reversed(own.choices) if choice != value)
+    if own.many:
+        return ("navigation", "other") if own.kind is str else tuple(size + 1 for size in value)
+    return not value if own.kind is bool else value + 1 if own.kind is int else value / 2 + 0.125
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "benchmark", "settings"),
+    [
+        ("ppo", "CartPole-v1", {"final_learning_rate_scale": 1}),
+        ("ppo", "navigation", {"core": "transformer", "core_size": 8, "entropy_bonus": 0}),
+        ("trpo", "navigation", {"backtracks": 1, "task_input": "none"}),
+        ("rl2", "navigation", {"critic": "linear"}),
+        ("maml", "navigation", {}),
+        ("pearl", "navigation", {"posterior_episodes": 0, "learn_temperature": False}),
+        ("td3", "Pendulum-v1", {"target_noise": 0, "warmup_steps": 0}),
+        ("ddpg", "Pendulum-v1", {"noise_std": 0}),
+        ("dqn", "CartPole-v1", {"priority_exponent": 0}),
+    ],
+)
+def test_what_is_said_to_have_no_effect_has_none(name, benchmark, settings):
+    def trained(**changes):
+        algorithm = smoke(name, make_benchmark(benchmark, horizon=10), **settings | changes)
+        train(algorithm, 3)
+        return algorithm
+
+    usual, known = trained(), configs.own_settings(config_class(name))
+    # Not those that are themselves why another has none.
+    idle = idle_flags(known.keys() - settings.keys(), algorithm=usual)
+    changes = {key: another(known[key], getattr(usual.config, key)) for key in idle}
+    weights = (each.agent.state_dict() for each in (usual, trained(**changes)))
+    assert changes
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
