@@ -8,6 +8,7 @@ from metarl.cli.request import RUN_SETTINGS
 from metarl.registry import ALGORITHMS, config_class
 from tests.toys import smoke, train
 
+TOLD = ("task_input", "told_families")
 EVERY = [*RUN_SETTINGS, *map(config_class, ALGORITHMS)]
 QUICK = ["--preset", "smoke", "--steps", "1", "--threads", "1", "--horizon", "5"]
 
@@ -64,7 +65,7 @@ def another(own, value):
     if own.choices:
         return next(choice for choice in reversed(own.choices) if choice != value)
     if own.many:
-        return ("navigation", "other") if own.kind is str else tuple(size + 1 for size in value)
+        return ("Pendulum-v1", "other") if own.kind is str else tuple(size + 1 for size in value)
     return not value if own.kind is bool else value + 1 if own.kind is int else value / 2 + 0.125
 
 
@@ -73,13 +74,14 @@ def another(own, value):
     ("name", "benchmark", "settings"),
     [
         ("ppo", "CartPole-v1", {"final_learning_rate_scale": 1}),
-        ("ppo", "navigation", {"core": "transformer", "core_size": 8, "entropy_bonus": 0}),
-        ("trpo", "navigation", {"backtracks": 1, "task_input": "none"}),
+        ("ppo", "Pendulum-v1", {"core": "transformer", "core_size": 8, "entropy_bonus": 0}),
+        ("trpo", "Pendulum-v1", {"backtracks": 1}),
         ("rl2", "navigation", {"critic": "linear"}),
         ("maml", "navigation", {}),
         ("pearl", "navigation", {"posterior_episodes": 0, "learn_temperature": False}),
         ("td3", "Pendulum-v1", {"target_noise": 0, "warmup_steps": 0}),
         ("ddpg", "Pendulum-v1", {"noise_std": 0}),
+        ("sac", "Pendulum-v1", {"task_input": "none", "task_heads": False}),
         ("dqn", "CartPole-v1", {"priority_exponent": 0}),
     ],
 )
@@ -93,6 +95,9 @@ def test_what_is_said_to_have_no_effect_has_none(name, benchmark, settings):
     # Not those that are themselves why another has none.
     idle = idle_flags(known.keys() - settings.keys(), algorithm=usual)
     changes = {key: another(known[key], getattr(usual.config, key)) for key in idle}
-    weights = (each.agent.state_dict() for each in (usual, trained(**changes)))
+    # Apart, since some of their combinations are refused.
+    apart = [{key: changes.pop(key)} for key in TOLD if key in changes]
     assert changes
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    for each in (changes, *apart):
+        weights = trained(**each).agent.state_dict()
+        torch.testing.assert_close(weights, usual.agent.state_dict(), rtol=0, atol=0)

@@ -121,9 +121,8 @@ def test_whatever_is_written_reads_back(tmp_path):
     read = storage.read(tmp_path / "state.pt")
     for index, leaf in enumerate(LEAVES):
         for got in (read["flat"][index], read["nested"][index][0], *read["nested"][index][1]):
-            (torch.testing.assert_close if torch.is_tensor(leaf) else np.testing.assert_equal)(
-                got, leaf
-            )
+            assert torch.is_tensor(got) == torch.is_tensor(leaf)
+            np.testing.assert_equal(*(x.tolist() if torch.is_tensor(x) else x for x in (got, leaf)))
 
 
 @pytest.mark.parametrize(
