@@ -70,7 +70,7 @@ class Trainer:
         config = dataclasses.replace(config, threads=config.threads or available_cores())
         with setting_up(sampler._timeout):
             monitor = Monitor(algorithm, config)
-            require_memory(algorithm, sampler.local_workers, config.memory_gb)
+            require_memory(algorithm, _workers_here(sampler), config.memory_gb)
             algorithm._prepare()
         settings = {
             "train": dataclasses.asdict(config),
@@ -165,7 +165,7 @@ class Trainer:
             if sampler.shards != shards:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
             with setting_up(sampler._timeout):
-                require_memory(loop.algorithm, sampler.local_workers, memory_gb)
+                require_memory(loop.algorithm, _workers_here(sampler), memory_gb)
                 loop.algorithm._prepare()
             stack.enter_context(locked(directory))
             if loop.snapshots.epochs() != epochs_then:
@@ -206,6 +206,10 @@ def _run(
                 command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
                 kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
                 log.last_words(f"{kept}Carry on with: {command}")
+
+
+def _workers_here(sampler: Sampler) -> int | None:
+    return sampler.local_workers if sampler.simulates_here else None
 
 
 def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:

@@ -25,7 +25,7 @@ class RaySampler(PoolSampler):
     called `ray.init` itself keeps that connection.
     """
 
-    local_workers = None
+    simulates_here = False
 
     def __init__(
         self,

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
-    local_workers: int | None = 0  # processes that it adds here; None if it simulates elsewhere
+    simulates_here = True  # on this machine
+    local_workers = 0  # processes that it adds to this machine
     flags: Sequence[str] = ()  # that make `metarl resume` sample this way
 
     def __init__(self, *, shards: int | None, timeout: float) -> None:
