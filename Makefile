@@ -7,7 +7,7 @@ LIGHT := --goals 5 --adaptation-episodes 2 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run check test lint bench results
+.PHONY: run check test lowest lint bench results
 
 # Within five minutes on two cores.
 run: .venv/installed
@@ -20,6 +20,13 @@ check: lint
 
 test: .venv/installed
 	$(PYTEST)
+
+# Every test, on the lowest version of each package that setup.cfg allows.
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	sed -nE 's/^ +([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > build/lowest.txt
+	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics]"
+	build/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/sampling/test_ray.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
