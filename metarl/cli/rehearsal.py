@@ -44,8 +44,11 @@ def rehearse(jobs: Collection[Job], given: Collection[str]) -> int:
 
 def _planned(job: Job, benchmarks: dict[str, Any], given: Collection[str]) -> PlannedRun:
     from metarl.evaluation.evaluator import missing_split
+    from metarl.learners.device import choose_device
 
-    request = with_parent(job.request, job.trusted)
+    # Only looked for: a sweep that built on the GPU would hold it for as long as its runs last.
+    choose_device(job.request.get("device", "cpu"))
+    request = with_parent(job.request, job.trusted) | {"device": "cpu"}
     if (recipe := repr(benchmark_recipe(request))) not in benchmarks:
         benchmarks[recipe] = benchmark_of(request)
     benchmark = benchmarks[recipe]

@@ -103,7 +103,8 @@ class Job:
         return steps >= total and (saved or not keeps_snapshots)
 
     def is_out_of_time(self) -> bool:
-        return self.has_begun and Course.read(self.directory).stopped_at is not None
+        row = self.last_row()
+        return bool(row) and Course.read(self.directory).stopped_at == int(row["TotalEnvSteps"])
 
     def commands(self) -> Iterator[list[str]]:
         """What is left to do. Each is worked out when the one before has finished."""

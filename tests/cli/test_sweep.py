@@ -63,6 +63,10 @@ def test_a_sweep_skips_what_is_finished_resumes_the_rest_and_reports(
     assert capsys.readouterr().out.count("finished already") == 2
     assert main([*sweep, "--trials", "8"]) == 2
     assert "trained with trials unset, and this sweep has it 8" in capsys.readouterr().err
+    (slow / "progress.csv").rename(tmp_path / "aside")
+    assert main(sweep) == 1
+    assert "failed: progress.csv stops short" in capsys.readouterr().out
+    (tmp_path / "aside").rename(slow / "progress.csv")
     shutil.rmtree(fast / "snapshots")
     assert main(sweep) == 1
     out, err = capsys.readouterr()

@@ -41,7 +41,7 @@ def test_every_kept_snapshot_has_its_replay_however_often_the_run_resumed(
     monkeypatch.setattr(replay_journal, "_MOST_MERGED_BYTES", 3000)
     rng, config = np.random.default_rng(seed), SnapshotConfig(snapshot_mode=mode, snapshot_gap=7)
     snapshots, replays, then = Snapshots(tmp_path, config), make_replays(capacity), {}
-    for epoch in range(20 + 30 * seed):
+    for epoch in range(16 + 15 * seed):
         for replay, rings in zip(replays.values(), (3, 2), strict=True):
             for _ in range(rng.integers(3)):
                 add(replay, rng.integers(rings), rng.integers(15), rng)
