@@ -43,7 +43,7 @@ def time_limit(seconds: float, complaint: Callable[[], str]) -> Iterator[None]:
     if not hasattr(signal, "setitimer") or threading.current_thread() != threading.main_thread():
         yield
         return
-    ticks, places = 0, []
+    ticks, places = 0, list[str]()
 
     def failure(*notes: str) -> str:
         return f"{complaint()}. It was here:\n{''.join([*places, *notes]).rstrip()}"

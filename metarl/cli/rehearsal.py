@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from metarl.cli.idle_flags import warn_of
 from metarl.cli.planned_run import PlannedRun, benchmark_of, benchmark_recipe, plan, sampling_of
-from metarl.cli.request import with_parent
+from metarl.cli.request import Request, with_parent
 from metarl.errors import InputError
 from metarl.experiment.sweep import Job
 from metarl.sampling.backends import require_startable
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
 
 _MOST_NAMED = 5
+_ON_THE_CPU: Request = {"device": "cpu"}
 
 
 def rehearse(jobs: Collection[Job], given: Collection[str]) -> int:
@@ -48,7 +49,7 @@ def _planned(job: Job, benchmarks: dict[str, Any], given: Collection[str]) -> Pl
 
     # Only looked for: a sweep that built on the GPU would hold it for as long as its runs last.
     choose_device(job.request.get("device", "cpu"))
-    request = with_parent(job.request, job.trusted) | {"device": "cpu"}
+    request = with_parent(job.request, job.trusted) | _ON_THE_CPU
     if (recipe := repr(benchmark_recipe(request))) not in benchmarks:
         benchmarks[recipe] = benchmark_of(request)
     benchmark = benchmarks[recipe]
