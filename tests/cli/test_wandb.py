@@ -91,6 +91,13 @@ def test_a_run_and_its_resume_send_every_row_under_one_id(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_sweeps_run_is_grouped_by_its_combination(tmp_path):
+    launch("sweep", *SMALL, "--steps=1", "--seeds", "3")
+    runs = [(run.run_group, run.display_name, len(rows)) for run, _, rows, _ in launches(tmp_path)]
+    assert runs == [("rl2-bandit", "rl2-bandit/seed-3", 1)]
+
+
+@pytest.mark.slow
 def test_a_run_that_fails_is_marked(tmp_path):
     (tmp_path / "broken.py").write_text(
         "import metarl\n"
@@ -112,6 +119,7 @@ def test_it_is_refused_without_the_package_and_inside_a_run(tmp_path, monkeypatc
 
     monkeypatch.setattr(metadata, "version", version)
     monkeypatch.chdir(tmp_path)
-    assert main(["train", *SMALL]) == 2
-    assert 'pip install ".[wandb]"' in capsys.readouterr().err
+    for command in ("train", "sweep"):
+        assert main([command, *SMALL]) == 2
+        assert 'pip install ".[wandb]"' in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["theirs"]
