@@ -1,5 +1,6 @@
 """Tiny environments with known answers."""
 
+import functools
 import tempfile
 import uuid
 from pathlib import Path
@@ -206,5 +207,50 @@ def toy_for(name):
     """Two families if the algorithm takes as many, with actions of its kind."""
     if name == "dqn":
         return families_of(10, left=lambda: Side(-1), right=lambda: Side(1))
+    if name == "scout":
+        return beside_benchmark(10)
     others = {} if name in IMITATORS else {"right": lambda: Target(1)}
     return families_of(10, left=lambda: Target(-1), **others)
+
+
+class Beside(gymnasium.Env):
+    """Meta-World's observations and actions. It pays for a hand on one side of the object."""
+
+    observation_space = Box(-np.inf, np.inf, (39,))
+    action_space = Box(-1, 1, (4,))
+
+    def __init__(self, side, place=(0, 0.7, 0.1)):
+        self.place = np.array(place)
+        self.target = self.place + 0.15 * np.array([*side, 0])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand = np.array([0, 0.6, 0.2])
+        return self.seen(self.hand), {}
+
+    def step(self, action):
+        before, self.hand = self.hand, self.hand + 0.01 * np.clip(action[:3], -1, 1)
+        miss = np.linalg.norm(self.hand - self.target)
+        return self.seen(before), min(0.04 / miss, 1), False, False, {"success": miss < 0.04}
+
+    def seen(self, before):
+        frames = [np.r_[hand, 1, self.place, np.zeros(11)] for hand in (self.hand, before)]
+        return np.r_[*frames, 0, 0, 0].astype(np.float32)
+
+
+def beside_benchmark(horizon):
+    """Training knows one side only."""
+
+    def split(**sides):
+        places = [(x, 0.7, 0.1) for x in (-0.06, -0.02, 0.02, 0.06)]
+        makers = [functools.partial(Beside, s, place) for s in sides.values() for place in places]
+        return ConstructEnvsSampler(makers, families=[name for name in sides for _ in places])
+
+    spaces = Beside.observation_space, Beside.action_space
+    return Benchmark(
+        name="beside",
+        spec=EnvSpec(*spaces, horizon, frame_size=18, positions=(0, 4)),
+        train=split(right=(1, 0)),
+        test=split(left=(-1, 0), behind=(0, 1)),
+        protocol=EvaluationProtocol(goals=4, episodes=1),
+    )

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from metarl.evaluation.result import Evaluation
     from metarl.experiment.saved_run import SavedRun
 
-_ABLATIONS = ("memory", "rewards")
+_ABLATIONS = ("memory", "rewards", "own-experience")
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -111,16 +111,17 @@ def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
 def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation", dict[str, Any]]:
     from tqdm import tqdm
 
-    from metarl.evaluation.ablations import Ablated
+    from metarl.evaluation.ablations import Ablated, MisledEvaluator
     from metarl.evaluation.episode_file import EpisodeRecorder
     from metarl.evaluation.evaluator import Listener, MetaEvaluator
     from metarl.experiment.saved_evaluation import evaluation_record
 
     benchmark, without = saved.benchmark, arguments["without"]
-    agent = Ablated(saved.agent, without) if without else saved.agent
+    misled = without == "own-experience"
+    agent = Ablated(saved.agent, without) if without and not misled else saved.agent
     seed = saved.algorithm.seed if arguments["seed"] is None else arguments["seed"]
     usual = benchmark.protocol_for(by_gradient=agent.adapts_by_gradient)
-    evaluator = MetaEvaluator(
+    evaluator = (MisledEvaluator if misled else MetaEvaluator)(
         benchmark,
         split=arguments["split"],
         protocol=dataclasses.replace(usual, **EvaluationProtocol.among(arguments)),

@@ -1,12 +1,30 @@
-"""Agents with part of their means of adapting taken away, to show what that part was worth."""
+"""Part of the means of adapting taken away, to show what that part was worth."""
 
 import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
+from metarl.envs.task import Task
+from metarl.errors import InputError
+from metarl.evaluation.evaluator import MetaEvaluator
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
+from metarl.tasks.protocol import EvaluationProtocol
+
+
+class MisledEvaluator(MetaEvaluator):
+    """Each task is scored after adapting to another: of the next family, if there are several."""
+
+    def _explored(self, tasks: list[Task], protocol: EvaluationProtocol) -> list[Task]:
+        if protocol.whole_trial or not protocol.unscored_episodes or len(tasks) < 2:
+            raise InputError(
+                "another task's experience takes two tasks or more, and adaptation episodes "
+                "before the scored ones"
+            )
+        order = np.argsort([task.family for task in tasks], kind="stable")
+        others = np.roll(order, -protocol.goals if len(self.families) > 1 else -1)
+        return [tasks[other] for other in others[order.argsort()]]
 
 
 class Ablated(Agent):

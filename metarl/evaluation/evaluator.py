@@ -88,6 +88,7 @@ class MetaEvaluator:
         agent = _bare(agent)
         protocol = self._protocols[agent.adapts_by_gradient]
         tasks = self._tasks[protocol.goals]
+        explored = self._explored(tasks, protocol)
 
         def play(rounds: list[_Round], purpose: str) -> Outcomes:
             rng = generator(self._seed, purpose, self.split)
@@ -95,7 +96,10 @@ class MetaEvaluator:
             size = sampler.shards * max(_STEPS_A_SHARD // (widest * self._horizon), 1)
             waves = (range(len(tasks))[at : at + size] for at in range(0, len(tasks), size))
             return Outcomes.side_by_side(
-                [_play_wave(agent, sampler, tasks, wave, rounds, rng, listeners) for wave in waves]
+                [
+                    _play_wave(agent, sampler, tasks, explored, wave, rounds, rng, listeners)
+                    for wave in waves
+                ]
             )
 
         rounds, before = _rounds(protocol, agent), None
@@ -106,6 +110,10 @@ class MetaEvaluator:
             self._benchmark, self.split, self._seed, weights_checksum(agent.state_dict())
         )
         return Evaluation(protocol, play(rounds, "evaluation actions"), before, circumstances)
+
+    def _explored(self, tasks: list[Task], protocol: EvaluationProtocol) -> list[Task]:
+        """Where each task's adaptation episodes are played."""
+        return tasks
 
     def _plays_before(self, protocol: EvaluationProtocol) -> bool:
         adapts = protocol.unscored_episodes > 0 and not protocol.whole_trial
@@ -129,6 +137,7 @@ def _play_wave(
     agent: Agent,
     sampler: Sampler,
     tasks: list[Task],
+    explored: list[Task],
     trials: range,
     rounds: list[_Round],
     rng: np.random.Generator,
@@ -138,6 +147,8 @@ def _play_wave(
     shards, same_again = sampler.start(agent, own, rng), False
     repeatable = all(simulator_of(task).repeats_itself for task in own)
     for phase, width, adapting, sampled in rounds:
+        played = iter([(explored if phase == "adaptation" else tasks)[trial] for trial in trials])
+        shards = [dataclasses.replace(s, tasks=[next(played) for _ in s.tasks]) for s in shards]
         if not same_again:
             batch, after = sampler.collect(
                 agent,

@@ -44,3 +44,25 @@ def of_average(
     distances = np.array([interval(goals) for goals in families]) - means[:, None]
     below, above = np.linalg.norm(distances, axis=0) / len(families)
     return [float(means.mean() - below), float(means.mean() + above)]
+
+
+def of_gain(families: Sequence[np.ndarray], *, in_success: bool) -> list[float] | None:
+    """For the mean over families of the goals' own gains: Student's, with Welch's freedom.
+
+    Success gets the variance of Agresti and Min's (2005) added goals, so that the interval has a
+    width even if no goal changed.
+    """
+    from scipy.special import stdtrit
+
+    if not families or min(map(len, families)) < 2:
+        return None
+    counts, mean = np.array([*map(len, families)]), np.mean([each.mean() for each in families])
+    shares = np.array([each.var(ddof=1) for each in families]) / counts / len(families) ** 2
+    if not (variance := shares.sum() + in_success / (counts.sum() + 2) ** 2):
+        return [float(mean)] * 2
+    freedom = (counts - 1).sum()
+    if shares.any():
+        freedom = min(freedom, variance**2 / (shares**2 / (counts - 1)).sum())
+    half = stdtrit(freedom, _UPPER_QUANTILE) * np.sqrt(variance)
+    limits = np.array([mean - half, mean + half])
+    return (limits.clip(-1, 1) if in_success else limits).tolist()

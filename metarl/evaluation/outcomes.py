@@ -52,7 +52,8 @@ class Outcomes:
     def in_sequence(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         """The same trials' later episodes, joined on."""
         returns, successes = [p.returns for p in parts], [p.successes for p in parts]
-        return cls(parts[0].families, parts[0].task_ids, np.hstack(returns), np.hstack(successes))
+        last = parts[-1]  # a trial is named after the task that it is scored on
+        return cls(last.families, last.task_ids, np.hstack(returns), np.hstack(successes))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Outcomes"]) -> "Outcomes":

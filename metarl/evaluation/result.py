@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from metarl.evaluation.intervals import of_average, student, wilson
+from metarl.evaluation.intervals import of_average, of_gain, student, wilson
 from metarl.evaluation.outcomes import Outcomes, Score
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
@@ -45,6 +45,7 @@ class Evaluation:
         return {
             **_summary(self.scored, protocol.whole_trial),
             "before_adaptation": self.before and _summary(self.before, whole_trial=False),
+            "gain": self.before and _gain(self.before, self.scored),
             "adaptation_curve": [
                 _figures(self.outcomes.episodes(index, index + 1).average(whole_trial=False))
                 for index in range(adapting)
@@ -55,6 +56,21 @@ class Evaluation:
 
 def _figures(score: Score) -> dict[str, Any]:
     return {"success_rate": score.success_rate, "average_return": score.average_return}
+
+
+def _gain(before: Outcomes, after: Outcomes) -> dict[str, Any]:
+    """Each goal is set against itself, which takes the goals' difficulty out of the interval."""
+    scores = after.by_family(whole_trial=False)
+    rates = (after.successes > 0).mean(axis=1) - (before.successes > 0).mean(axis=1)
+    returns = after.returns.mean(axis=1) - before.returns.mean(axis=1)
+    by_rate = [rates[after.families == f] for f in scores if scores[f].success_rate is not None]
+    by_return = [returns[after.families == family] for family in scores]
+    return {
+        "success_rate": float(np.mean([each.mean() for each in by_rate])) if by_rate else None,
+        "average_return": float(np.mean([each.mean() for each in by_return])),
+        "success_interval": of_gain(by_rate, in_success=True),
+        "return_interval": of_gain(by_return, in_success=False),
+    }
 
 
 def _summary(outcomes: Outcomes, whole_trial: bool) -> dict[str, Any]:

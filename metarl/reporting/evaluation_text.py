@@ -11,6 +11,8 @@ Figures = dict[str, Any]
 
 def evaluation_text(algorithm: str, result: Figures) -> str:
     parts = [_heading(algorithm, result["protocol"]), _families(result)]
+    if gain := result.get("gain"):
+        parts.append(_gain(gain))
     if curve := result["adaptation_curve"]:
         # A long trial shows ten of its episodes, the first and the last among them.
         shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
@@ -76,6 +78,20 @@ def _worst_rows(result: Figures) -> list[list[str]]:
         if result[key] is not None
     ]
     return [[f"Worst {worst_count(families)}", *cells, ""]]
+
+
+def _gain(gain: Figures) -> str:
+    def signed(value: float, interval: list[float] | None, scale: int, digits: int) -> str:
+        figure, *limits = (f"{scale * each:+.{digits}f}" for each in (value, *(interval or ())))
+        return figure + f" [{', '.join(limits)}]" * bool(limits)
+
+    value = gain["average_return"]
+    parts = [
+        f"{signed(value, gain['return_interval'], 1, 0 if abs(value) >= 100 else 2)} in return"
+    ]
+    if (rate := gain["success_rate"]) is not None:
+        parts.insert(0, f"{signed(rate, gain['success_interval'], 100, 1)} points of success")
+    return f"Gain from adapting, task by task: {', '.join(parts)}"
 
 
 def _success(figures: Figures) -> str:

@@ -22,7 +22,7 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 def navigation(name=None):
     if name == "dqn":
         return hidden_side_benchmark(discrete=True, horizon=10, same_sights=True)
-    return make_benchmark("navigation", horizon=10)
+    return toy_for(name) if name == "scout" else make_benchmark("navigation", horizon=10)
 
 
 def assert_same_state(a, b):
@@ -140,12 +140,18 @@ def test_training_leaves_the_global_generators_alone(name):
 @pytest.mark.parametrize(
     ("benchmark_name", "names"),
     [
-        *[(b, "rl2 rl2-trpo maml maml-ppo pearl varibad") for b in ("ml1:reach-v3", "ml10", "ml45")],
+        *[
+            (b, "rl2 rl2-trpo maml maml-ppo pearl varibad scout")
+            for b in ("ml1:reach-v3", "ml10", "ml45")
+        ],
         *[
             (b, "ppo trpo a2c acktr sac td3 ddpg")
             for b in ("mt1:reach-v3", "mt10", "mt50", "Pendulum-v1")
         ],
-        *[(b, " ".join(ALGORITHMS).replace("dqn", "")) for b in ("navigation", "cheetah-dir")],
+        *[
+            (b, " ".join(name for name in ALGORITHMS if name not in ("dqn", "scout")))
+            for b in ("navigation", "cheetah-dir")
+        ],
         *[(b, "ppo trpo a2c dqn rl2") for b in ("catch", "CartPole-v1", "ALE/Breakout-v5")],
         ("Pendulum-v1", " ".join(IMITATORS)),
         ("FetchReach-v4", "sac td3 ddpg"),
@@ -160,7 +166,7 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
     for name, preset in itertools.product(names.split(), PRESETS):
         # An algorithm's forms share a folder and a preset, and imitation takes PPO's.
         folders = {ALGORITHMS[name].folder, *["ppo"] * (name in IMITATORS)}
-        folders |= {"rl2"} if name == "varibad" else set()
+        folders |= {"rl2"} if name in ("scout", "varibad") else set()
         forms = [config_class(other) for other in ALGORITHMS if ALGORITHMS[other].folder in folders]
         real = {key for kind in (*forms, TrainConfig, TaskSamplerOptions) for key in kind.names()}
         values = config_class(name)._preset(Traits.of(benchmark), preset)
@@ -188,6 +194,9 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         (lambda: smoke("f-irl", navigation(), state_indices=[2]), "has 2, but .* are 0 to 1"),
         (lambda: metarl.PEARL(make_benchmark("bandit")), "continuous actions.*try rl2"),
         (lambda: metarl.MAML(make_benchmark("tabular-mdp")), "maml can't do; try rl2"),
+        (lambda: metarl.Scout(navigation()), "needs Meta-World's hand and object.*try rl2"),
+        (lambda: metarl.Scout(make_benchmark("mt1:reach-v3")), "with the goal hidden"),
+        (lambda: metarl.VariBAD(make_benchmark("catch")), "varibad can't read images"),
         (lambda: metarl.PPO(make_benchmark("bandit")), "ppo can't do; try rl2"),
         (lambda: metarl.TRPO(make_benchmark("ml10")), "may not be told its family"),
         (lambda: metarl.MAML(navigation(), metarl.MAMLPPOConfig()), "takes a MAMLConfig"),

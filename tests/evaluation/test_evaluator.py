@@ -18,7 +18,10 @@ from metarl import (
 )
 from metarl.envs.metaworld.simulator import MetaWorldSimulator
 from metarl.evaluation import evaluator as evaluator_module
+from metarl.evaluation.ablations import MisledEvaluator
 from metarl.evaluation.outcomes import Outcomes
+from metarl.experiment.saved_evaluation import evaluation_record
+from metarl.reporting.evaluation_text import evaluation_text
 from metarl.sampling.agent import Agent
 from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
 
@@ -123,3 +126,37 @@ def test_impossible_requests_are_refused():
         MetaEvaluator(benchmark, split="test")
     with pytest.raises(InputError, match="goals must be at most 50"):
         MetaEvaluator(benchmark, protocol=EvaluationProtocol(goals=51))
+
+
+def test_the_gain_is_each_goals_own_and_is_printed():
+    tasks = ConstructEnvsSampler([functools.partial(Counter, steps) for steps in (1, 2, 3)])
+    protocol = EvaluationProtocol(goals=3, adaptation_episodes=3, episodes=2)
+    benchmark = Benchmark(name="toy", spec=counter_spec(3), train=tasks, protocol=protocol)
+    evaluator = MetaEvaluator(benchmark, before_adaptation=True)
+    result = evaluator.evaluate(Tallying(benchmark.spec), LocalSampler(shards=2))
+    gain = result.to_dict()["gain"]  # 0.3, 0.6 and 0.9
+    assert gain["average_return"] == pytest.approx(0.6) and gain["success_rate"] == 0
+    assert gain["return_interval"] == pytest.approx([0.6 - 0.7452, 0.6 + 0.7452], abs=1e-4)
+    text = evaluation_text("toy", evaluation_record(result, epoch=0, steps=0))
+    assert "+0.0 [-86.1, +86.1] points of success, +0.60 [-0.15, +1.35] in return" in text
+
+
+@pytest.mark.parametrize("families", ["aabbcc", "aaaaaa"])
+def test_a_misled_agent_adapts_on_another_task_and_is_scored_on_its_own(families):
+    tasks = ConstructEnvsSampler([Counter] * 6, families=list(families))
+    protocol = EvaluationProtocol(goals=6 // len(set(families)), adaptation_episodes=1, episodes=1)
+    benchmark = Benchmark(name="toy", spec=counter_spec(1), train=tasks, protocol=protocol)
+    played = {}
+
+    def listen(batch, phase, trials):
+        played[phase] = batch
+
+    agent, sampler = Tallying(benchmark.spec), LocalSampler(shards=4)
+    result = MisledEvaluator(benchmark).evaluate(agent, sampler, listeners=[listen])
+    explored, scored = played["adaptation"], played["scored"]
+    assert sorted(explored.task_ids) == sorted(scored.task_ids)
+    assert (explored.task_ids != scored.task_ids).all()
+    assert (explored.families != scored.families).all() or families == "aaaaaa"
+    assert (result.outcomes.task_ids == scored.task_ids).all()
+    with pytest.raises(InputError, match="adaptation episodes before the scored"):
+        MisledEvaluator(make_benchmark("bandit")).evaluate(agent, sampler)

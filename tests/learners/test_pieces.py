@@ -105,7 +105,7 @@ def test_a_pass_holds_every_valid_step_once_with_its_chunks_start(seed):
         valid = valid.flip(1)  # as after random starts
     labels = torch.arange(slots * time).view(slots, time)
     seen = []
-    chunks = Chunks(valid, length, labels=labels)
+    chunks = Chunks(valid, length, staggered=seed > 4, labels=labels)
     for parts in chunks.minibatches(count, 1 + seed % 2, rng):
         assert sum(part["weights"].sum().item() for part in parts) == pytest.approx(1)
         for part in parts:
@@ -113,3 +113,12 @@ def test_a_pass_holds_every_valid_step_once_with_its_chunks_start(seed):
             assert (part["labels"].diff(dim=0)[part["weights"][1:] > 0] == 1).all()
             seen += part["labels"][part["weights"] > 0].tolist()
     assert sorted(seen) == labels[valid].tolist()
+
+
+@pytest.mark.parametrize("staggered", [False, True])
+def test_only_staggered_chunks_cross_every_end_of_an_episode(staggered):
+    times = torch.arange(30).repeat(4, 1)  # three episodes of 10 steps
+    chunks = Chunks(times >= 0, 5, staggered=staggered, times=times)
+    [[part]] = chunks.minibatches(1, 1, np.random.default_rng(0))
+    continued = set(part["times"][1:][part["weights"][1:] > 0].tolist())
+    assert continued & {10, 20} == ({10, 20} if staggered else set())

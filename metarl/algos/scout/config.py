@@ -15,7 +15,7 @@ class ScoutConfig(RL2Config):
 
     @staticmethod
     def _preset(traits: Traits, name: str) -> Preset:
-        """Longer than RL2's quick recipe: the less noise is left, the better a trail is followed."""
+        """Longer than RL2's: the less noise is left, the better a trail is followed."""
         shared = RL2Config._preset(traits, name)
         if name != "default":
             return shared

@@ -14,7 +14,7 @@ PLAIN_VIEW = np.r_[np.eye(3).ravel(), np.zeros(6)].astype(np.float32)
 
 _COUNT = 128
 _MISPLACEMENT = (0.02, 0.02, 0.014)  # metres
-_MISPLACEMENT_SCALES = (0.3, 1.0, 1.7)
+_MISPLACEMENT_SCALES = (0.4, 1.2, 2.2)
 _STARTS = [frame + thing for frame in (0, FRAME_SIZE) for thing in (HAND, OBJECT, SECOND_OBJECT)]
 _POINTS = np.array(_STARTS)[:, None] + np.arange(3)  # [point, axis] in an observation
 _OBJECTS = _POINTS[1::3]

@@ -1,0 +1,118 @@
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from metarl import EvaluationProtocol, LocalSampler, MetaEvaluator
+from metarl.algos.scout.retreat import retreat
+from metarl.algos.scout.trail import follow, trail_of, waypoints
+from metarl.algos.scout.views import ViewList, as_played, as_seen, seen_through
+from metarl.evaluation.ablations import Ablated, MisledEvaluator
+from metarl.evaluation.trained_agent import TrainedAgent
+from tests.toys import Beside, beside_benchmark, smoke, train
+
+
+def played(actions):
+    env = Beside((1, 0))
+    observations = [env.reset()[0], *(env.step(action)[0] for action in actions)]
+    return np.array(observations[:-1]), np.array(actions, np.float32)
+
+
+def test_a_view_moves_the_object_to_a_known_place_and_keeps_actions_true_to_what_is_seen():
+    rng, views = np.random.default_rng(0), ViewList()
+    views.note_places(rng.random((128, 39), np.float32))
+    observations, actions = played(rng.uniform(-1, 1, (17, 4)))
+    chosen = views.of(np.arange(16), observations[:-1])
+    now, then = seen_through(chosen, observations[:-1]), seen_through(chosen, observations[1:])
+    assert len(np.unique(chosen[:8, :9], axis=0)) == 8
+    np.testing.assert_allclose(now[:, 4:7] - chosen[:, 12:], views.places[:16], atol=1e-6)
+    assert not now[:, 7:18].any() and not now[:, 25:].any()  # nothing appears from nowhere
+    seen = as_seen(chosen, actions[:-1])
+    np.testing.assert_allclose(then[:, :3] - now[:, :3], 0.01 * seen[:, :3], atol=1e-6)
+    np.testing.assert_allclose(then[:, 18:21], now[:, :3], atol=1e-6)
+    np.testing.assert_allclose(as_played(chosen, seen), actions[:-1])
+
+
+@pytest.mark.parametrize(("object_moved", "first"), [(False, 17), (True, 0)])
+def test_a_trail_drops_only_a_detour_that_changed_nothing(object_moved, first):
+    left, right = [-1, 0, 0, 0], [1, 0, 0, 0]
+    observations, actions = played([left] * 9 + [[-0.5, 0, 0, 0]] + [right] * 40)
+    observations[9:, 4] += 0.05 * object_moved
+    trail = trail_of(observations, actions, peak=35)
+    assert trail[0, :10].tolist() == waypoints(observations)[first - (first > 0)].tolist()
+    assert trail[-1, 0] == observations[38, 0]
+
+
+def test_following_plays_the_trail_itself_on_it_and_steers_by_what_it_sees_off_it():
+    observations, actions = played([[1, 0, 0, 0.5]] * 10)
+    trails = np.stack([trail_of(observations, actions, peak=9)] * 6)
+    seen = np.stack([observations[5]] * 6)
+    seen[1, [1, 19]] += 0.002  # the hand is to one side
+    seen[2, 6] += 0.004  # the object lies higher
+    seen[3, 3] += 0.01  # the grip is looser
+    seen[4] = observations[4]  # the hand is late
+    seen[5, 5] += 0.1  # the object is far away
+    steered, waits, lost = follow(trails, np.full(6, 5), np.ones(6, bool), seen, action_repeat=1)
+    changes = [[0, 0, 0, 0], [0, -0.3, 0, 0], [0, 0, 0.3, 0], [0, 0, 0, 0.1], [0, 0, 0, 0]]
+    np.testing.assert_allclose(steered[:5] - actions[0], changes, atol=1e-4)
+    assert waits.nonzero()[0].tolist() == [4] and lost.nonzero()[0].tolist() == [5]
+
+
+def test_a_retreat_opens_the_gripper_rises_and_ends_at_home():
+    env = Beside((1, 0))
+    home = env.reset()[0][None, :3]
+    env.hand, way = np.array([0.2, 0.8, 0.02]), []
+    for step in range(45):
+        [action], [over] = retreat(home, np.array([step]), env.seen(env.hand)[None])
+        env.step(action)
+        way.append([*env.hand, action[3]])
+        if over:
+            break
+    assert over and np.linalg.norm(env.hand - home) < 0.035
+    assert way[5] == pytest.approx([0.2, 0.8, 0.06, -1])
+
+
+@pytest.fixture(scope="module")
+def trained():
+    settings = {"action_repeat": 4, "episode_length": 60, "episodes_per_trial": 1, "trials": 24}
+    settings |= {"learning_rate": 0.01, "discount": 0.8, "gae_lambda": 0.7, "passes": 4}
+    algorithm = smoke("scout", beside_benchmark(200), initial_std=0.5, offsets=True, **settings)
+    train(algorithm, 30)
+    return algorithm
+
+
+@pytest.mark.slow
+def test_scout_solves_new_families_from_its_own_rewards_and_from_nothing_else(trained):
+    def scores(agent, kind=MetaEvaluator):
+        protocol = EvaluationProtocol(goals=4, episodes=1, sampled_actions=True)
+        evaluator = kind(trained.benchmark, protocol=protocol, before_adaptation=True)
+        result = evaluator.evaluate(agent, LocalSampler(shards=2)).to_dict()
+        return result["before_adaptation"]["average_return"], result["average_return"]
+
+    before, after = scores(trained.agent)
+    assert before < 40 and after > 80  # of 200 steps, at 1 a step on the target
+    assert scores(Ablated(trained.agent, "rewards"))[1] < 50
+    assert scores(trained.agent, MisledEvaluator)[1] < 50
+
+
+@pytest.mark.slow
+def test_a_loaded_scout_adapts_one_task_at_a_time(trained):
+    agent, env = TrainedAgent(trained.agent, trained.benchmark), Beside((-1, 0))
+    assert not agent.adapt(env)[0].success
+    assert agent.play(env).success
+
+
+def test_acting_and_adapting_leave_the_memory_that_they_were_given_as_it_was():
+    algorithm, sampler = smoke("scout", beside_benchmark(120)), LocalSampler(shards=1)
+    agent, rng = algorithm.agent, np.random.default_rng(0)
+    shards = sampler.start(agent, algorithm.benchmark.test.sample(2), rng)
+    batch, [shard] = sampler.collect(agent, shards, adapt=True)
+    memory, kept, seen = shard.memory, copy.deepcopy(shard.memory), batch.observations[:, 0]
+    with torch.no_grad():
+        actions, _, acted = agent.act(agent.begin_episode(memory, np.ones(2, bool), rng), seen, rng)
+    agent.observe(acted, seen, actions, np.ones(2), np.zeros(2, bool))
+    better = agent.adapt(memory, dataclasses.replace(batch, rewards=batch.rewards[:, ::-1] + 1))
+    np.testing.assert_equal(memory, kept)
+    assert (better["trail_peak"] == memory["trail_peak"] + 1).all()
