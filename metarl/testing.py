@@ -183,8 +183,7 @@ def _trajectory(slots: Slots, spec: EnvSpec, task: Task) -> np.ndarray:
     slots.set_tasks([task])
     seen = [slots.reset(playing, rng)]
     for _ in range(_STEPS):
-        action = np.array([space.sample()])
-        step = slots.step(action if spec.discrete else action.reshape(1, -1), playing, rng)
+        step = slots.step(spec.action_layout.encode([space.sample()]), playing, rng)
         seen += [step.observations, step.rewards]
         if step.terminated[0] or step.truncated[0]:
             break

@@ -10,7 +10,7 @@ from torch import Tensor
 from metarl.algos.footprint import Footprint
 from metarl.configs import completed
 from metarl.cpus import torch_threads
-from metarl.errors import InputError
+from metarl.errors import InputError, notices
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.descent import trainable
 from metarl.learners.device import Mirror, choose_device
@@ -153,11 +153,11 @@ def require_batch_fits(**factors: int) -> None:
 
 
 def require_bounded_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:
-    space: Any = benchmark.spec.action_space
-    if benchmark.spec.discrete or not space.is_bounded():
+    spec = benchmark.spec
+    if not spec.action_layout.bounded:
         raise InputError(
             f"{algorithm} needs continuous actions with finite bounds, but {benchmark.name} has "
-            f"{space}; try {instead}"
+            f"{spec.action_space}; try {instead}"
         )
 
 
@@ -172,7 +172,7 @@ def require_scored_by_episode(algorithm: str, benchmark: Benchmark) -> None:
 def require_discrete_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:
     if not benchmark.spec.discrete:
         raise InputError(
-            f"{algorithm} needs discrete actions, but {benchmark.name} has "
+            f"{algorithm} needs discrete actions, as one Discrete, but {benchmark.name} has "
             f"{benchmark.spec.action_space}; try {instead}"
         )
 
@@ -180,3 +180,5 @@ def require_discrete_actions(algorithm: str, benchmark: Benchmark, instead: str)
 def require_vectors(what: str, benchmark: Benchmark) -> None:
     if benchmark.spec.image:
         raise InputError(f"{what} can't read images, which {benchmark.name} observes")
+    if benchmark.spec.pictures:
+        notices.warning("%s takes %s's pixels for plain numbers", what, benchmark.name)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.td3.agent import NoisyAgent
+from metarl.envs.boundary.entries import Choices, Entry, nested
 from metarl.errors import InputError
 from metarl.nets.bounded import DeterministicPolicy, SquashedPolicy, mean_and_log_std
 from metarl.nets.cores import State
@@ -40,7 +41,7 @@ class _Acting(nn.Module):
 
     def __init__(self, agent: Any, sampled: bool) -> None:
         super().__init__()
-        self.agent, self._sampled = agent, sampled
+        self.agent, self._sampled, self._layout = agent, sampled, agent.spec.action_layout
         self._recurrent = isinstance(agent.policy, Policy) and agent.policy.core is not None
         if sampled and not isinstance(agent.policy, Policy | SquashedPolicy):
             raise InputError("this policy has no distribution to sample actions from")
@@ -49,7 +50,7 @@ class _Acting(nn.Module):
         if self.agent.action_repeat == 1:
             return self._agents_memory()
         spec = self.agent.spec
-        action = torch.tensor(0) if spec.discrete else torch.zeros(spec.action_space.shape)
+        action = torch.tensor(0) if spec.discrete else torch.zeros(spec.action_size)
         held = {
             "held_action": action,
             "held_steps": torch.tensor(0),
@@ -77,9 +78,10 @@ class _Acting(nn.Module):
         first: Tensor,
         memory: State,
         family: Tensor | None = None,
-    ) -> tuple[Tensor, State]:
+    ) -> tuple[Any, State]:
         if (repeat := self.agent.action_repeat) == 1:
-            return self._decide(observation, reward, first, memory, family)
+            action, memory = self._decide(observation, reward, first, memory, family)
+            return self._playable(action), memory
         own, earned = {k: x for k, x in memory.items() if k not in _HELD}, memory["earned"] + reward
         action, own = self._decide(observation, earned, first, own, family)
         fresh = own | {
@@ -89,7 +91,8 @@ class _Acting(nn.Module):
         }
         due, kept = first | (memory["held_steps"] == 0), memory | {"earned": earned}
         memory = {name: torch.where(due, fresh[name], kept[name]) for name in memory}
-        return memory["held_action"].clone(), memory | {"held_steps": memory["held_steps"] - 1}
+        action = self._playable(memory["held_action"])
+        return action, memory | {"held_steps": memory["held_steps"] - 1}
 
     def _decide(
         self,
@@ -127,30 +130,50 @@ class _Acting(nn.Module):
         if agent.acts_on_rewards:
             rows |= {"last_observation": observations, "last_action": actions}
             rows["has_acted"] = torch.ones_like(rows["has_acted"])
-        return self._playable(actions[0]), {name: rows[name][0] for name in memory}
+        return actions[0], {name: rows[name][0] for name in memory}
 
     def _choose(self, outputs: Tensor) -> Tensor:
-        policy = self.agent.policy
-        if self.agent.spec.discrete:
-            gumbel = -(-torch.rand_like(outputs).log()).log() if self._sampled else 0
-            return (outputs + gumbel).argmax(-1)
+        """As the policy's `choose`."""
+        policy, layout = self.agent.policy, self._layout
+        if layout.discrete:
+            return self._with_gumbel(outputs).argmax(-1)
         if isinstance(policy, DeterministicPolicy):
             return self._from_unit(outputs)
-        squashed = isinstance(policy, SquashedPolicy)
-        mean, log_std = mean_and_log_std(outputs) if squashed else outputs.chunk(2, dim=-1)
-        actions = mean + log_std.exp() * torch.randn_like(mean) if self._sampled else mean
-        return self._from_unit(actions.tanh()) if squashed else actions
+        if isinstance(policy, SquashedPolicy):
+            return self._from_unit(self._gaussian(*mean_and_log_std(outputs)).tanh())
+        options = layout.options.tolist()
+        mean, log_std, *choices = outputs.split([layout.numbers] * 2 + options, dim=-1)
+        picks = (self._with_gumbel(each).argmax(-1) for each in choices)
+        one_hots = (functional.one_hot(*pair).float() for pair in zip(picks, options, strict=True))
+        numbers = layout.number_units.from_unit(self._gaussian(mean, log_std))
+        return torch.cat([numbers, *one_hots], dim=-1)
+
+    def _gaussian(self, mean: Tensor, log_std: Tensor) -> Tensor:
+        return mean + log_std.exp() * torch.randn_like(mean) if self._sampled else mean
+
+    def _with_gumbel(self, scores: Tensor) -> Tensor:
+        return scores - (-torch.rand_like(scores).log()).log() if self._sampled else scores
 
     def _from_unit(self, actions: Tensor) -> Tensor:
-        low, high = self._bounds()
+        low, high = (torch.tensor(b.tolist()) for b in (self._layout.low, self._layout.high))
         return (high + low) / 2 + (high - low) / 2 * actions
 
-    def _playable(self, action: Tensor) -> Tensor:
-        spec = self.agent.spec
-        return (
-            action if spec.discrete else action.clamp(*self._bounds()).view(spec.action_space.shape)
-        )
+    def _playable(self, action: Tensor) -> Any:
+        """As the layout's `decode`: a tensor, or dicts and tuples of them."""
+        layout = self._layout
+        if layout.discrete:
+            return action + int(layout.choices[0].first[0])
+        values = {e.path: self._legal(e, action[own]) for e, own in layout.columns.items()}
+        return nested(layout.space, values)
 
-    def _bounds(self) -> tuple[Tensor, Tensor]:
-        space = self.agent.spec.action_space
-        return torch.tensor(space.low.ravel().tolist()), torch.tensor(space.high.ravel().tolist())
+    def _legal(self, entry: Entry, values: Tensor) -> Tensor:
+        layout, shape = self._layout, entry.space.shape
+        if isinstance(entry, Choices):
+            picks = torch.stack([each.argmax() for each in values.split(entry.options.tolist())])
+            return (picks + torch.tensor(entry.first.tolist())).view(shape)
+        exact = origin, _, _ = layout.origin[layout.columns[entry]], *layout.limits[entry]
+        shift, low, high = (torch.tensor(each.tolist(), dtype=torch.float64) for each in exact)
+        values = (values + shift).clamp(low, high).view(shape)
+        if entry.whole:
+            return (values.round() if layout.rounds else values).long()
+        return values if origin.any() else values.float()

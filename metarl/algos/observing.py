@@ -7,6 +7,7 @@ from torch import Tensor
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.config import NetworkSettings
+from metarl.nets.images import convolved
 from metarl.nets.normaliser import RunningNormaliser
 from metarl.nets.offsets import namespace, offsets, offsets_size
 from metarl.sampling.agent import Agent
@@ -25,6 +26,8 @@ class ObservingAgent(Agent):
         self.input_size = spec.observation_size + extra_inputs + offsets_size(len(self._starts))
         normalises = config.normalise_inputs and not spec.image  # a network scales its own pixels
         self.normaliser = RunningNormaliser(self.input_size) if normalises else None
+        self._kept_raw = [picture.columns for picture in convolved(spec, config)]
+        self._kept_raw += [spec.action_mask] if spec.action_mask else []
 
     def positions(self, observations: np.ndarray) -> list[np.ndarray]:
         return [observations[..., start : start + 3] for start in self._starts]
@@ -45,8 +48,8 @@ class ObservingAgent(Agent):
         if self.normaliser is None:
             return raw
         inputs = self.normaliser(raw)
-        if mask := self.spec.action_mask:
-            inputs[..., mask] = raw[..., mask]
+        for columns in self._kept_raw:
+            inputs[..., columns] = raw[..., columns]
         return inputs
 
     def update_normaliser(self, observations: np.ndarray, *extras: np.ndarray) -> None:

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
+from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import ACTION_MASK
 from metarl.errors import InputError
@@ -18,9 +20,9 @@ def make_masked(make_env: Callable[..., Any], **keywords: Any) -> gymnasium.Env:
 class _MaskInObservation(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        if not isinstance(env.action_space, spaces.Discrete):
-            raise InputError(f"action masks need Discrete actions, got {env.action_space}")
-        mask = spaces.MultiBinary(int(env.action_space.n))
+        if (actions := ActionLayout(env.action_space)).numbers:
+            raise InputError(f"action masks need discrete actions, got {env.action_space}")
+        mask = spaces.MultiBinary(actions.size)
         self.observation_space = spaces.Dict(
             {ACTION_MASK: mask, "observation": env.observation_space}
         )
@@ -37,4 +39,7 @@ class _MaskInObservation(gymnasium.Wrapper):
 def _with_mask(observation: Any, info: Any) -> dict[str, Any]:
     if ACTION_MASK not in info:
         raise InputError(f'action_masks needs info["{ACTION_MASK}"] from every reset and step')
-    return {ACTION_MASK: info[ACTION_MASK], "observation": observation}
+    mask = info[ACTION_MASK]
+    if isinstance(mask, tuple):  # as Gymnasium masks a MultiDiscrete
+        mask = np.hstack(mask)
+    return {ACTION_MASK: mask, "observation": observation}

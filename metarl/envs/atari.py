@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from metarl.errors import InputError
+
 ATARI_HORIZON = 27_000  # thirty minutes of play, at four frames a step
 
 
@@ -18,5 +20,13 @@ def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    game = gymnasium.make(registration, frameskip=1, obs_type="grayscale", **keywords)
-    return gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.AtariPreprocessing(game), 4)
+    if keywords.get("obs_type") == "ram":
+        return gymnasium.make(registration, **keywords)
+    for key in ("frameskip", "obs_type"):
+        if key in keywords:
+            raise InputError(f"Atari's preprocessing sets {key} itself, unless obs_type is ram")
+    game: Any = gymnasium.make(registration, frameskip=1, obs_type="grayscale", **keywords)
+    # Backgammon and Video Checkers have no action that does nothing.
+    can_idle = game.unwrapped.get_action_meanings()[0] == "NOOP" and not keywords.get("continuous")
+    frames = gymnasium.wrappers.AtariPreprocessing(game, noop_max=30 * can_idle)
+    return gymnasium.wrappers.FrameStackObservation(frames, 4)

@@ -3,41 +3,88 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, MultiBinary
 
+from metarl.envs.boundary.observations import ObservationLayout
+from metarl.envs.boundary.record import difference, observations_record
+from metarl.envs.conduct import one_number
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.task import Task
 from metarl.errors import InputError
 
+_WAY_ROUND = "--hindsight none trains without it"
+# How a rule that was written for batches fails on one step, and the other way round.
+_MISFITS = (LookupError, TypeError, ValueError, AttributeError, AssertionError)
+
 
 class GoalRules:
-    """Asks about one step at a time, which every environment can answer, with an empty info."""
+    """Hands the environment goals as its own spaces have them, with an empty info."""
 
     def __init__(self, task: Task) -> None:
         assert callable(task.make_env)
         env: Any = as_gymnasium(task.make_env())
         if not env.has_wrapper_attr("compute_reward"):
-            raise InputError(f"hindsight needs compute_reward, which {task.family} doesn't have")
+            raise InputError(
+                f"hindsight needs compute_reward, which {task.family} doesn't have; {_WAY_ROUND}"
+            )
         if task.params is not None:
             env.get_wrapper_attr("set_task")(task.params)
-        self._shape = env.observation_space["desired_goal"].shape
-        self._reward, self._terminated = (
-            env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        spaces = [env.observation_space[key] for key in ("achieved_goal", "desired_goal")]
+        self._layouts = [ObservationLayout(space) for space in spaces]
+        # One array may be declared in another shape or type than the other.
+        flat = all(isinstance(space, Box | MultiBinary) for space in spaces)
+        achieved, desired = ({"observations": observations_record(x)} for x in self._layouts)
+        if len({x.size for x in self._layouts}) > 1 or (not flat and difference(achieved, desired)):
+            raise InputError(
+                f"hindsight puts an achieved_goal in a desired_goal's place, but {task.family} has "
+                f"{spaces[0]} and {spaces[1]}; {_WAY_ROUND}"
+            )
+        self._rules = {
+            name: env.get_wrapper_attr(name)
             for name in ("compute_reward", "compute_terminated")
-        )
+            if env.has_wrapper_attr(name)
+        }
+        self._batched: set[str] = set()
+        if not flat:  # such a rule may count what it has been shown, as FrankaKitchen's does
+            goals, going_on = np.zeros((1, self._layouts[0].size), np.float32), np.zeros(1, bool)
+            if self.judge(goals, goals, going_on)[0] != self.judge(goals, goals, going_on)[0]:
+                raise InputError(
+                    "hindsight needs a reward that depends on the goals alone, but the "
+                    f"compute_reward of {task.family} gave two answers for one pair; {_WAY_ROUND}"
+                )
 
     def judge(
         self, achieved: np.ndarray, desired: np.ndarray, terminated: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Rewards and terminations for [step, goal]. With no rule for them, terminations stand."""
-        goals = (each.reshape(-1, *self._shape) for each in (achieved, desired))
-        pairs = list(zip(*goals, strict=True))
+        if {achieved.shape[1], desired.shape[1]} != {self._layouts[0].size}:
+            raise InputError(f"hindsight needs all of a goal, but some is left out; {_WAY_ROUND}")
+        goals = self._layouts[0].unflatten(achieved), self._layouts[1].unflatten(desired)
+        answers = {name: self._ask(name, goals, len(achieved)) for name in self._rules}
+        return answers["compute_reward"], answers.get("compute_terminated", terminated) != 0
 
-        def answers(rule: Any) -> np.ndarray:
+    def _ask(self, name: str, goals: tuple[Any, Any], steps: int) -> np.ndarray:
+        """One step at a time, or else in a batch, as Stable-Baselines3 asks."""
+        rule, failures = self._rules[name], []
+        for batched in (True,) if name in self._batched else (False, True):
             try:
-                return np.array([rule(*pair, {}) for pair in pairs]).reshape(len(pairs))
-            except KeyError as error:
-                raise InputError(
-                    f"hindsight gives {rule.__name__} an empty info, but it looked for {error}"
-                ) from error
+                if not batched:
+                    each = (rule(*_row(goals, step), {}) for step in range(steps))
+                    return np.array([one_number("its answer", answer) for answer in each])
+                answers = rule(*goals, np.array([{} for _ in range(steps)]))
+                self._batched.add(name)
+                return np.asarray(answers, float).reshape(steps)
+            except _MISFITS as error:
+                if isinstance(error, KeyError) and error.args != (0,):  # 0 is a batch's first info
+                    raise InputError(
+                        f"hindsight gives {name} an empty info, but it looked for {error}; "
+                        f"{_WAY_ROUND}"
+                    ) from error
+                failures.append(f"{'a batch' if batched else 'one step'} ({error})")
+        raise InputError(f"{name} failed on {' and on '.join(failures)}; {_WAY_ROUND}")
 
-        return answers(self._reward), answers(self._terminated) if self._terminated else terminated
+
+def _row(batch: Any, row: int) -> Any:
+    if isinstance(batch, dict):
+        return {key: _row(part, row) for key, part in batch.items()}
+    return tuple(_row(part, row) for part in batch) if isinstance(batch, tuple) else batch[row]

@@ -3,12 +3,16 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from gymnasium.spaces import Box
 
+from metarl.envs.boundary.actions import one_of
+from metarl.envs.boundary.record import difference
+from metarl.envs.conduct import Watch, info_number, one_number
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
@@ -30,7 +34,7 @@ class GymSlots(Slots):
     """Gymnasium can't save an environment, so an episode is restored by playing it again."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self._spec = spec
+        self._spec, self._watch = spec, Watch(spec)
         self._envs: list[tuple[Any, Any]] = []  # what each was built from, and the environment
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
@@ -42,9 +46,10 @@ class GymSlots(Slots):
             with _blamed_on(task):
                 # A factory arrives at a worker as a new object each time, so compare pickles.
                 origin = cloudpickle.dumps(task.make_env), task.params is None
-                env = spare[origin].pop() if spare[origin] else self._build(task)
-                self._envs.append((origin, env))
-                if task.params is not None:
+            env = spare[origin].pop() if spare[origin] else self._build(task)
+            self._envs.append((origin, env))
+            if task.params is not None:
+                with _blamed_on(task):
                     env.get_wrapper_attr("set_task")(task.params)
         for envs in spare.values():
             for env in envs:
@@ -61,37 +66,61 @@ class GymSlots(Slots):
         self._observations = np.zeros((len(tasks), spec.observation_size), spec.observation_dtype)
         self._steps = np.zeros(len(tasks), int)
         self._seeds = [0] * len(tasks)
-        space: Any = spec.action_space
-        self._played = np.zeros((len(tasks), 1, *space.shape), space.dtype)  # [slot, time, ...]
+        # [slot, time, ...], as the agent chose them.
+        shape, kind = ((), np.int64) if spec.discrete else ((spec.action_size,), np.float64)
+        self._played = np.zeros((len(tasks), 1, *shape), kind)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        for slot in mask.nonzero()[0].tolist():
-            self._start(slot, draw_seed(rng) % 2**32)
+        with self._watch.generators(self._tasks[0].family):
+            for slot in mask.nonzero()[0].tolist():
+                self._start(slot, draw_seed(rng) % 2**32)
         self._require_finite("an observation", self._observations)
         return self._observations.copy()
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
         spec, count = self._spec, len(active)
-        actions = spec.playable(actions)
         if self._steps.max() >= self._played.shape[1]:
             self._played = np.concatenate([self._played, np.zeros_like(self._played)], axis=1)
-        self._played[np.arange(count), self._steps] = actions
-        rewards, successes = np.zeros(count), np.full(count, np.nan)
-        terminated, truncated = np.zeros((2, count), bool)
-        goals = np.zeros((count, spec.goal_size), np.float32)
-        for slot in active.nonzero()[0].tolist():
-            with _blamed_on(self._tasks[slot]):
-                result = self._envs[slot][1].step(actions[slot])
-                observation, rewards[slot], terminated[slot], truncated[slot], info = result
-                self._see(slot, observation)
-                successes[slot] = info.get("success", info.get("is_success", np.nan))
-                if spec.goal_size:
-                    goals[slot] = info["goal"]
-        self._steps += active
+        self._played[np.arange(count), self._steps] = actions.reshape(self._played[:, 0].shape)
+        step = Step(
+            observations=self._observations,
+            rewards=np.zeros(count),
+            terminated=np.zeros(count, bool),
+            truncated=np.zeros(count, bool),
+            successes=np.full(count, np.nan),
+            goals=np.zeros((count, spec.goal_size), np.float32),
+            infos=np.full((count, len(spec.info_keys)), np.nan),
+        )
+        legal = spec.playable(actions)
+        with self._watch.generators(self._tasks[0].family):
+            for slot in active.nonzero()[0].tolist():
+                with _blamed_on(self._tasks[slot]):
+                    self._step(slot, one_of(spec.action_space, legal, slot), step)
         self._require_finite("an observation", self._observations)
-        self._require_finite("a reward", rewards)
-        truncated |= self._steps >= spec.max_episode_length
-        return Step(self._observations.copy(), rewards, terminated, truncated, successes, goals)
+        self._require_finite("a reward", step.rewards)
+        return step._replace(observations=self._observations.copy())
+
+    def _step(self, slot: int, action: Any, into: Step) -> None:
+        spec, family = self._spec, self._tasks[slot].family
+        observation, reward, terminated, truncated, info = self._envs[slot][1].step(action)
+        self._observations[slot] = spec.flatten(observation)
+        self._steps[slot] += 1
+        into.rewards[slot] = one_number("step's reward", reward)
+        terminated = terminated is not None and one_number("step's terminated", terminated)
+        truncated = truncated is not None and one_number("step's truncated", truncated)
+        at_horizon = self._steps[slot] >= spec.max_episode_length
+        if at_horizon and not (terminated or truncated):
+            self._watch.cut(family)
+        into.terminated[slot], into.truncated[slot] = terminated, truncated or at_horizon
+        if (success := info.get("success", info.get("is_success"))) is not None:
+            into.successes[slot] = one_number("the success in step's info", success)
+        if spec.goal_size:
+            if np.size(info.get("goal", ())) != spec.goal_size:
+                raise InputError(f'step must give {spec.goal_size} numbers in info["goal"]')
+            into.goals[slot] = np.ravel(info["goal"])
+        if spec.info_keys and into.infos is not None:
+            into.infos[slot] = [info_number(info, key) for key in spec.info_keys]
+            self._watch.infos(family, info, bool(terminated or truncated or at_horizon))
 
     def save(self) -> dict[str, Any]:
         # Without earlier episodes' leftovers, which differ between a resumed run and an unbroken.
@@ -105,13 +134,17 @@ class GymSlots(Slots):
         }
 
     def restore(self, saved: dict[str, Any]) -> np.ndarray:
-        self._played = saved["actions"].copy()
+        spec, played = self._spec, saved["actions"]
+        shape = *played.shape[:2], *self._played.shape[2:]
+        self._played = played.reshape(shape).astype(self._played.dtype)
         for slot, (seed, steps) in enumerate(zip(saved["seeds"], saved["steps"], strict=True)):
             self._start(slot, seed)
+            legal = spec.playable(self._played[slot])
             with _blamed_on(self._tasks[slot]):
-                for action in self._played[slot, :steps].copy():
+                for time in range(steps):
+                    action = one_of(spec.action_space, legal, time)
                     observation, _, terminated, truncated, _ = self._envs[slot][1].step(action)
-                    self._see(slot, observation)
+                    self._observations[slot] = spec.flatten(observation)
                     self._steps[slot] += 1
                     if terminated or truncated:
                         break
@@ -124,17 +157,8 @@ class GymSlots(Slots):
     def _start(self, slot: int, seed: int) -> None:
         with _blamed_on(self._tasks[slot]):
             observation, _ = self._envs[slot][1].reset(seed=seed)
-            self._see(slot, observation)
+            self._observations[slot] = self._spec.flatten(observation)
         self._seeds[slot], self._steps[slot] = seed, 0
-
-    def _see(self, slot: int, observation: Any) -> None:
-        flat = self._spec.flatten(observation)
-        if flat.shape != self._observations.shape[1:]:
-            raise InputError(
-                f"{self._tasks[slot]} gave an observation of {flat.size} values, but its space is "
-                f"{self._spec.observation_space}"
-            )
-        self._observations[slot] = flat
 
     def _require_finite(self, what: str, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
@@ -145,23 +169,31 @@ class GymSlots(Slots):
 
     def _build(self, task: Task) -> Any:
         assert callable(task.make_env)
-        env, spec = as_gymnasium(task.make_env()), self._spec
-        found = EnvSpec(env.observation_space, env.action_space, spec.max_episode_length)
-        if (found.observation_size, found.action_space) != (
-            spec.observation_size,
-            spec.action_space,
-        ):
+        with _blamed_on(task):
+            env, spec = as_gymnasium(task.make_env()), self._spec
+            spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+            found = replace(spec, frame_size=0, positions=(), orientations=(), **spaces)
+        if _plain(found) and _plain(spec) and found.observation_size == spec.observation_size:
+            found = replace(found, observation_space=spec.observation_space)
+        if change := difference(spec.record(), found.record()):
             raise InputError(
                 f"{task} has spaces {env.observation_space} and {env.action_space}, but the "
-                f"benchmark declares {spec.observation_space} and {spec.action_space}"
+                f"benchmark declares {spec.observation_space} and {spec.action_space}: {change}"
             )
         return env
+
+
+def _plain(spec: EnvSpec) -> bool:
+    """A benchmark may declare an environment's one Box in another shape or type."""
+    return isinstance(spec.observation_space, Box)
 
 
 @contextlib.contextmanager
 def _blamed_on(task: Task) -> Iterator[None]:
     try:
         yield
+    except InputError as error:  # shown with no traceback, and so without notes
+        raise InputError(f"{task}: {error}") from None
     except Exception as error:
         error.add_note(f"while running {task}")
         raise

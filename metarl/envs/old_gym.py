@@ -1,5 +1,7 @@
-"""Environments written for the retired `gym`, as garage's were."""
+"""Environments that keep Gymnasium's contract loosely, or the retired `gym`'s, as garage's did."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -10,21 +12,96 @@ from metarl.errors import InputError
 
 
 def as_gymnasium(env: Any) -> gymnasium.Env:
-    if isinstance(env, gymnasium.Env):
+    if isinstance(env, _Lenient):
         return env
+    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "step_async"):
+        raise InputError(
+            f"{type(env).__name__} is a vector of environments; give metarl one, of which it "
+            "makes as many as it needs"
+        )
     for part in ("observation_space", "action_space", "reset", "step"):
-        if not hasattr(env, part):
+        if getattr(env, part, None) is None:
             raise InputError(f"{type(env).__name__} is not an environment: it has no {part}")
-    return _OldGymEnv(env)
+    return _Lenient(env if isinstance(env, gymnasium.Env) else _OldGymEnv(env))
+
+
+def make_registered(registration: Any, **keywords: Any) -> gymnasium.Env:
+    """`gymnasium.make`, whose own wrappers need the strict contract from what they wrap."""
+    env = holder = gymnasium.make(registration, disable_env_checker=True, **keywords)
+    while isinstance(getattr(holder, "env", None), gymnasium.Wrapper):
+        holder = holder.env  # type: ignore[attr-defined]
+    if isinstance(holder, gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.TimeLimit):
+        holder.env = as_gymnasium(holder.env)
+    return env
+
+
+class _Lenient(gymnasium.Wrapper):
+    """Takes gym's and akro's spaces, a reset with no seed or no info, and a step of four values."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self.observation_space = _converted(env.observation_space)
+        self.action_space = _converted(env.action_space)
+        named = inspect.signature(env.reset).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in named.values())
+        self._reset_takes = {name for name in ("seed", "options") if takes_any or name in named}
+        self._no_options = {"options": None} if "options" in named else {}
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self._seed(seed)
+        given = {"seed": seed} | (self._no_options if options is None else {"options": options})
+        result: Any = self.env.reset(**{k: given[k] for k in given.keys() & self._reset_takes})
+        if result is None:
+            raise InputError("reset must return an observation and an info, but returned None")
+        return (result[0], result[1] or {}) if self._has_info(result) else (result, {})
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+            raise InputError(
+                "step must return an observation, a reward, terminated, truncated and an info, "
+                f"but returned {result!r:.80}"
+            )
+        info = {} if result[-1] is None else result[-1]
+        if not isinstance(info, Mapping):
+            raise InputError(f"step's last value, the info, must be a dict, but is {info!r:.80}")
+        if len(result) == 5:
+            return *result[:4], info
+        observation, reward, done, _ = result
+        truncated = bool(info.get("TimeLimit.truncated"))
+        return observation, reward, not truncated and done, truncated, info
+
+    def _seed(self, seed: int) -> None:
+        """For a reset that doesn't pass its seed on. One that does gets the same generator."""
+        base: Any = self.env.unwrapped
+        if isinstance(base, _OldGymEnv) or isinstance(self.env, gymnasium.Wrapper):
+            return
+        if "seed" not in self._reset_takes and callable(getattr(base, "seed", None)):
+            base.seed(seed)
+        elif isinstance(base._np_random, np.random.Generator | None):
+            base.np_random = np.random.default_rng(seed)
+
+    def _has_info(self, result: Any) -> bool:
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            return False
+        space, last = self.observation_space, result[1]
+        if isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(last, Mapping):
+            own = space[1]  # a bare observation may itself end with a dict
+            return not (isinstance(own, spaces.Dict) and last and set(last) == set(own.keys()))
+        return last is None or isinstance(last, Mapping)
 
 
 class _OldGymEnv(gymnasium.Env):
-    """Takes gym's and akro's spaces, `seed()`, a bare reset and a step of four values."""
+    """Anything with the right members, seeded by its `seed()` or its `np_random`."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self.observation_space = _converted(env.observation_space)
-        self.action_space = _converted(env.action_space)
+        self.observation_space, self.action_space = env.observation_space, env.action_space
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_env":  # copying asks before there is an `_env`
@@ -42,36 +119,33 @@ class _OldGymEnv(gymnasium.Env):
         else:
             self._env.np_random = rng
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
             self.np_random = np.random.default_rng(seed)
-        result = self._env.reset()
-        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-        return result if has_info else (result, {})
+        return self._env.reset()
 
     def step(self, action: Any) -> Any:
-        result = self._env.step(action)
-        if len(result) == 5:
-            return result
-        observation, reward, done, info = result
-        truncated = bool(info.get("TimeLimit.truncated"))
-        return observation, reward, done and not truncated, truncated, info
+        return self._env.step(action)
 
     def close(self) -> None:
         if hasattr(self._env, "close"):
             self._env.close()
 
 
-def _converted(space: Any) -> spaces.Space:
+def _converted(space: Any) -> Any:
     kinds = {kind.__name__ for kind in type(space).mro()}
     if isinstance(space, spaces.Space):
         return space
     if "Box" in kinds:
         return spaces.Box(space.low, space.high, dtype=space.dtype)
     if "Discrete" in kinds:
-        return spaces.Discrete(space.n)
+        return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+    if "MultiDiscrete" in kinds:
+        return spaces.MultiDiscrete(space.nvec)
+    if "MultiBinary" in kinds:
+        return spaces.MultiBinary(space.n)
     if "Dict" in kinds:
         return spaces.Dict({key: _converted(part) for key, part in space.spaces.items()})
     if "Tuple" in kinds:
         return spaces.Tuple([_converted(part) for part in space.spaces])
-    raise InputError(f"expected a Box, Dict, Tuple or Discrete space, got {space!r}")
+    raise InputError(f"expected a space of Gymnasium's, gym's or akro's, got {space!r:.80}")

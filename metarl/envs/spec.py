@@ -1,31 +1,24 @@
-"""What an agent needs to know of an environment. The only module that touches akro."""
+"""What an agent needs to know of an environment."""
 
-import contextlib
 import functools
-import io
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from metarl.envs.boundary.actions import ActionLayout
+from metarl.envs.boundary.observations import ObservationLayout
+from metarl.envs.boundary.pictures import Image, Picture
+from metarl.envs.boundary.record import actions_record, observations_record
 from metarl.errors import InputError
 
-# akro builds on the retired gym, which prints a notice when imported.
-with contextlib.redirect_stderr(io.StringIO()):
-    import akro
-
 ACTION_MASK = "action_mask"
-_SMALLEST_IMAGE = 7  # pixels each way; anything less is a table of numbers
-
-
-class Image(NamedTuple):
-    """Stacked frames and colours both count as channels."""
-
-    channels: int
-    height: int
-    width: int
-    colours_last: bool
+_OWN_INFOS = ("success", "goal", "steps")  # in a batch's `env_infos`
+USUAL_HORIZON = 1000
+# How spaces are read. Runs of version 1, which recorded none, keep theirs.
+SPACES_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +28,8 @@ class EnvSpec:
     `goal_size` is the length of `info["goal"]`, which critics may see and policies never do.
     `frame_size` says that an observation starts with a frame of that size and the one before it.
     `positions` are the indices at which it holds points in space, as x, y and z in metres, and
-    `orientations` those at which it holds quaternions.
+    `orientations` those at which it holds quaternions. `leave_out` names entries of an observation
+    that the agent doesn't get, and `info_keys` those of `info` that batches and the log do.
     """
 
     observation_space: spaces.Space
@@ -46,61 +40,81 @@ class EnvSpec:
     frame_size: int = 0
     positions: tuple[int, ...] = ()
     orientations: tuple[int, ...] = ()
+    leave_out: Sequence[str] = ()
+    info_keys: Sequence[str] = ()
+    _version: int = field(default=SPACES_VERSION, repr=False)
+    # "fallback" if the environment declares none, and "found" if version 1 missed the declaration.
+    _horizon_source: str = field(default="declared", repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.action_space, spaces.Box | spaces.Discrete):
-            raise InputError(
-                f"actions must be a Gymnasium Box or Discrete space, got {self.action_space!r}"
-            )
+        for name in ("leave_out", "info_keys"):
+            if isinstance(names := getattr(self, name), str):
+                raise InputError(f"{name} must be a list of names, got {names!r}")
+            object.__setattr__(self, name, tuple(dict.fromkeys(map(str, names))))
         if self.max_episode_length < 1:
             raise InputError(
                 f"max_episode_length must be at least 1, got {self.max_episode_length}"
             )
-        if 2 * self.frame_size > self.observation_size:
+        actions, observations = self.action_size, self.observation_size
+        if 2 * self.frame_size > observations:
             raise InputError(f"observations are too short for two frames of {self.frame_size}")
         for starts, size in ((self.positions, 3), (self.orientations, 4)):
-            for start in (s for s in starts if not 0 <= s <= self.observation_size - size):
+            for start in (s for s in starts if not 0 <= s <= observations - size):
                 raise InputError(f"an observation has no {size} values from index {start}")
-        if (mask := self.action_mask) and mask.stop - mask.start != self.action_size:
+        if (mask := self.action_mask) and mask.stop - mask.start != actions:
             raise InputError(
-                f"{ACTION_MASK} has {mask.stop - mask.start} values, but there are "
-                f"{self.action_size} actions"
+                f"{ACTION_MASK} has {mask.stop - mask.start} values, but there are {actions} "
+                f"actions; --leave-out {ACTION_MASK} plays without it"
             )
 
     @functools.cached_property
+    def observation_layout(self) -> ObservationLayout:
+        return ObservationLayout(self.observation_space, self.leave_out, first=self._version == 1)
+
+    @functools.cached_property
+    def action_layout(self) -> ActionLayout:
+        return ActionLayout(self.action_space, first=self._version == 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the layouts, so that a stored benchmark names none of their classes."""
+        return {name: x for name, x in vars(self).items() if not name.endswith("_layout")}
+
+    @functools.cached_property
     def observation_size(self) -> int:
-        return int(self._observations.flat_dim)
+        return self.observation_layout.size
 
     @functools.cached_property
     def action_size(self) -> int:
-        """The number of choices, or of continuous dimensions."""
-        return int(_to_akro(self.action_space).flat_dim)
+        """The number of continuous dimensions, and of options in all the choices."""
+        return self.action_layout.size
 
     @property
     def discrete(self) -> bool:
+        """Whether an agent's action is one index, and not a vector."""
         return isinstance(self.action_space, spaces.Discrete)
 
-    @functools.cached_property
+    @property
+    def pictures(self) -> list[Picture]:
+        return list(self.observation_layout.pictures.values())
+
+    @property
     def image(self) -> Image | None:
-        """Observations are images if they are a Box of uint8 with two to four axes."""
-        space = self.observation_space
-        if not isinstance(space, spaces.Box) or space.dtype != np.uint8:
-            return None
-        colours_last = len(space.shape) > 2 and space.shape[-1] <= 4
-        sides = space.shape[-3:-1] if colours_last else space.shape[-2:]
-        if not 2 <= len(space.shape) <= 4 or min(sides) < _SMALLEST_IMAGE:
-            return None
-        height, width = sides
-        return Image(self.observation_size // (height * width), height, width, colours_last)
+        """If an observation is one image of bytes, and nothing else."""
+        return self.pictures[0].image if self.observation_dtype is np.uint8 else None
 
     @property
     def observation_dtype(self) -> type[np.number]:
-        return np.uint8 if self.image else np.float32
+        return self.observation_layout.dtype
 
     @functools.cached_property
     def action_mask(self) -> slice | None:
-        """Where a flat observation says which discrete actions are allowed."""
-        return self.columns(ACTION_MASK) if self.discrete else None
+        """Where a flat observation says which options of the actions' choices are allowed."""
+        return None if self.action_layout.numbers else self.columns(ACTION_MASK)
+
+    @functools.cached_property
+    def info_names(self) -> tuple[str, ...]:
+        """Of the `info_keys`, in a batch's `env_infos`."""
+        return tuple(f"info/{key}" if key in _OWN_INFOS else key for key in self.info_keys)
 
     @property
     def goal_conditioned(self) -> bool:
@@ -108,42 +122,38 @@ class EnvSpec:
 
     def columns(self, key: str) -> slice | None:
         """Where an entry of a Dict observation lies once it is flat."""
-        if not isinstance(self.observation_space, spaces.Dict):
-            return None
-        start = 0
-        for name, part in self._observations.spaces.items():
-            if name == key:
-                return slice(start, start + int(part.flat_dim))
-            start += int(part.flat_dim)
-        return None
+        return self.observation_layout.columns(key)
 
     def flatten(self, observation: Any) -> np.ndarray:
         """An observation as a vector of float32, or of uint8 pixels. Discrete parts are one-hot."""
-        return np.asarray(self._observations.flatten(observation), self.observation_dtype)
+        return self.observation_layout.flatten(observation)
 
     def playable(self, actions: np.ndarray) -> np.ndarray:
         """A batch of an agent's actions, in the space's shape, bounds and type."""
-        space: Any = self.action_space
-        if not self.discrete:
-            actions = actions.reshape(len(actions), *space.shape).clip(space.low, space.high)
-        return actions.astype(space.dtype)
+        return self.action_layout.decode(actions)
 
-    @functools.cached_property
-    def _observations(self) -> Any:
-        return _to_akro(self.observation_space)
+    def record(self) -> dict[str, Any]:
+        """For a run's config.json."""
+        return {
+            "version": self._version,
+            "observations": observations_record(self.observation_layout),
+            "actions": actions_record(self.action_layout),
+        }
 
+    def read_as(self, version: int) -> "EnvSpec":
+        """Itself, unless that version read these spaces otherwise."""
+        if version not in range(1, SPACES_VERSION + 1):
+            raise InputError(f"this metarl can't read spaces as version {version} did; upgrade it")
+        missed = version == 1 and self._horizon_source == "found"
+        horizon = USUAL_HORIZON if missed else self.max_episode_length
+        other = replace(self, max_episode_length=horizon, _version=version)
+        return self if horizon == self.max_episode_length and self.reads_like(other) else other
 
-def _to_akro(space: spaces.Space) -> Any:
-    if isinstance(space, spaces.Box):
-        return akro.Box(space.low, space.high, dtype=space.dtype)
-    if isinstance(space, spaces.MultiBinary):
-        return akro.Box(np.zeros(space.shape, np.float32), np.ones(space.shape, np.float32))
-    if isinstance(space, spaces.Discrete) and space.start == 0:
-        return akro.Discrete(int(space.n))
-    if isinstance(space, spaces.Dict):
-        return akro.Dict({key: _to_akro(part) for key, part in space.items()})
-    if isinstance(space, spaces.Tuple):
-        return akro.Tuple([_to_akro(part) for part in space])
-    raise InputError(
-        f"expected a Gymnasium Box, MultiBinary, Dict, Tuple or Discrete from 0, got {space!r}"
-    )
+    def reads_like(self, other: "EnvSpec") -> bool:
+        """Whether it finds the same images, and gives a policy's outputs the same meaning."""
+
+        def ranges(actions: ActionLayout) -> np.ndarray:
+            return np.stack([actions.low, actions.high, actions.units.centre, actions.units.scale])
+
+        own, theirs = ranges(self.action_layout), ranges(other.action_layout)
+        return self.pictures == other.pictures and np.allclose(own, theirs, rtol=1e-6, atol=0)

@@ -38,6 +38,7 @@ class Step(NamedTuple):
     truncated: np.ndarray
     successes: np.ndarray  # 1, 0, or NaN where the environment doesn't say
     goals: np.ndarray  # [slot, EnvSpec.goal_size]
+    infos: np.ndarray | None = None  # [slot, EnvSpec.info_keys]; NaN where a step has none
 
 
 def joined_steps(steps: Iterable[tuple[Step, np.ndarray]]) -> tuple[Step, np.ndarray]:
@@ -47,9 +48,10 @@ def joined_steps(steps: Iterable[tuple[Step, np.ndarray]]) -> tuple[Step, np.nda
     for step, active in rest:
         successes = np.fmax(whole.successes, step.successes)
         step = step._replace(rewards=whole.rewards + step.rewards, successes=successes)
-        whole = Step(
-            *(np.where(active, new.T, old.T).T for new, old in zip(step, whole, strict=True))
-        )
+        if step.infos is not None and whole.infos is not None:
+            step = step._replace(infos=np.where(np.isnan(step.infos), whole.infos, step.infos))
+        pairs = ((new, old) for new, old in zip(step, whole, strict=True) if new is not None)
+        whole = Step(*(np.where(active, new.T, old.T).T for new, old in pairs))
         taken += active
     return whole, taken
 

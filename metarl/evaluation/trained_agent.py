@@ -10,6 +10,8 @@ import numpy as np
 import torch
 
 from metarl.cpus import torch_threads
+from metarl.envs.boundary.actions import one_of
+from metarl.envs.conduct import one_number
 from metarl.envs.gym_slots import GymSlots, simulator_of
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
@@ -26,7 +28,7 @@ _ONE = np.ones(1, bool)
 @dataclass(frozen=True)
 class Episode:
     observations: np.ndarray  # flattened; one more than there are steps
-    actions: np.ndarray
+    actions: np.ndarray  # as the environment got them
     rewards: np.ndarray
     success: bool | None  # None where the environment reports none
     memories: Memory | None = None  # if asked for: [step, ...], as each action left it
@@ -139,14 +141,12 @@ class TrainedAgent:
     def act(self, observation: Any) -> Any:
         """The action for the environment's `step`. Follow it with `observe`."""
         spec = self._agent.spec
-        flat = spec.flatten(observation)
-        if flat.shape != (spec.observation_size,):
-            raise InputError(f"the policy takes {spec.observation_size} inputs, got {flat.size}")
-        return spec.playable(self._act(flat))[0]
+        return one_of(spec.action_space, spec.playable(self._act(spec.flatten(observation))), 0)
 
     def observe(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> None:
         """What the environment's `step` gave. The end of an exploring episode teaches the agent."""
-        self._observe(self._agent.spec.flatten(observation), reward, terminated, truncated)
+        ends = (bool(one_number("an episode's end", flag)) for flag in (terminated, truncated))
+        self._observe(self._agent.spec.flatten(observation), one_number("reward", reward), *ends)
 
     def finish_exploring(self) -> None:
         """Take the gradient step on the episodes explored so far. Only MAML waits for this."""
@@ -204,14 +204,13 @@ class TrainedAgent:
                 step.observations[0], step.rewards[0], step.terminated[0], step.truncated[0]
             )
             observations.append(step.observations[0])
-            actions.append(self._agent.spec.playable(action)[0])
+            actions.append(action)
             rewards.append(step.rewards[0])
             flags.append(float(step.successes[0]))
         success = None if np.isnan(flags).all() else bool(np.nanmax(flags) > 0)
         stacked = {k: np.stack([m[k] for m in memories]) for k in memories[0]} if memories else None
-        return Episode(
-            np.array(observations), np.array(actions), np.array(rewards), success, stacked
-        )
+        played = self._agent.spec.playable(np.concatenate(actions))
+        return Episode(np.array(observations), played, np.array(rewards), success, stacked)
 
     @contextlib.contextmanager
     def _slots(self, task: Any) -> Iterator[Slots]:

@@ -60,13 +60,9 @@ class Relabeller(ABC):
 
 def as_played(spec: EnvSpec, actions: np.ndarray) -> np.ndarray:
     """Flat actions, within their bounds."""
-    space: Any = spec.action_space
-    if spec.discrete:
-        return actions.astype(np.int64)
-    return actions.clip(space.low.ravel(), space.high.ravel()).astype(np.float32)
+    return spec.action_layout.as_played(actions)
 
 
 def action_vectors(spec: EnvSpec, actions: np.ndarray) -> Tensor:
-    """As they were played. Discrete ones are one-hot."""
-    played = torch.from_numpy(as_played(spec, actions))
-    return torch.eye(spec.action_size)[played] if spec.discrete else played
+    """As they were played, in units. Discrete ones are one-hot."""
+    return torch.from_numpy(spec.action_layout.vectors(actions))

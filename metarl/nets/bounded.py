@@ -4,7 +4,6 @@ The learner works with unit actions, from -1 to 1, and the environment with its 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,9 +32,8 @@ class BoundedPolicy(FeedForward):
     ) -> None:
         outputs = self._OUTPUTS_AN_ACTION * spec.action_size
         super().__init__(inputs, outputs, spec, config, conditioning)
-        space: Any = spec.action_space
-        self._centre = np.float32((space.high + space.low).ravel() / 2)
-        self._radius = np.float32((space.high - space.low).ravel() / 2)
+        low, high = spec.action_layout.low, spec.action_layout.high
+        self._centre, self._radius = np.float32((high + low) / 2), np.float32((high - low) / 2)
 
     def from_unit(self, actions: np.ndarray) -> np.ndarray:
         return self._centre + self._radius * actions

@@ -2,11 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl.envs.boundary.actions import ActionLayout, Units
+from metarl.envs.boundary.entries import Groups
 from metarl.nets.conditioning import Readout, own_share
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -42,17 +45,32 @@ class ActionHead(nn.Module, ABC):
     def overshoot(self, parameters: Tensor) -> Tensor:
         """How far past the action bounds the mode lies, squared."""
 
+    def restricted(self, parameters: Tensor, mask: Tensor) -> Tensor:
+        """To the options that an action mask allows."""
+        raise NotImplementedError
+
 
 class GaussianHead(ActionHead):
-    """Parameters are the means, then the log standard deviations, which ignore the state."""
+    """Parameters are the means, then the log standard deviations, which ignore the state.
+
+    They are in `units`, and so are densities. Actions and their bounds are the agent's own.
+    """
 
     low: Tensor
     high: Tensor
 
     def __init__(
-        self, features: int, low: np.ndarray, high: np.ndarray, std: float, heads: int = 1
+        self,
+        features: int,
+        low: np.ndarray,
+        high: np.ndarray,
+        std: float,
+        heads: int = 1,
+        units: Units | None = None,
     ) -> None:
         super().__init__()
+        self.units = units or Units(np.zeros(low.size), np.ones(low.size))
+        low, high = self.units.to_unit(low), self.units.to_unit(high)
         self.mean = Readout(features, low.size, heads, OUTPUT_GAIN)
         self.log_std = nn.Parameter(torch.full((heads * low.size,), math.log(std)))
         # Means a little outside the bounds are useful: they make a clipped action certain.
@@ -67,13 +85,13 @@ class GaussianHead(ActionHead):
     def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         size = parameters.shape[-1] // 2
         mean, log_std = parameters[..., :size], parameters[..., size:]
-        if rng is None:
-            return mean
-        return mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+        if rng is not None:
+            mean = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+        return self.units.from_unit(mean)
 
     def log_prob(self, parameters: Tensor, actions: Tensor) -> Tensor:
         mean, log_std = parameters.chunk(2, dim=-1)
-        standardised = (actions - mean) * (-log_std).exp()
+        standardised = (self.units.to_unit(actions) - mean) * (-log_std).exp()
         return -(0.5 * standardised.square() + log_std + HALF_LOG_TWO_PI).sum(-1)
 
     def entropy(self, parameters: Tensor) -> Tensor:
@@ -114,3 +132,83 @@ class CategoricalHead(ActionHead):
 
     def overshoot(self, parameters: Tensor) -> Tensor:
         return parameters.new_zeros(parameters.shape[:-1])
+
+    def restricted(self, parameters: Tensor, mask: Tensor) -> Tensor:
+        return masked(parameters, mask).log_softmax(-1)
+
+
+class ChoicesHead(CategoricalHead):
+    """Independent choices. Their log-probabilities lie end to end, as an action's one-hots do."""
+
+    columns: Tensor
+    padding: Tensor
+    real: Tensor
+
+    def __init__(self, features: int, groups: Groups, heads: int = 1) -> None:
+        super().__init__(features, len(groups.real), heads)
+        self._groups = groups
+        for name in ("columns", "padding", "real"):
+            self.register_buffer(name, torch.tensor(getattr(groups, name)), persistent=False)
+
+    def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
+        return self._normalised(self.logits(features, families)[..., self.columns])
+
+    def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        noise = 0 if rng is None else rng.gumbel(size=parameters.shape)
+        return self._groups.one_hots(self._groups.best(parameters + noise))
+
+    def log_prob(self, parameters: Tensor, actions: Tensor) -> Tensor:
+        return (parameters * actions).sum(-1)
+
+    def restricted(self, parameters: Tensor, mask: Tensor) -> Tensor:
+        return self._normalised(masked(parameters[..., self.columns], mask[..., self.columns]))
+
+    def _normalised(self, table: Tensor) -> Tensor:
+        """From [..., choice, option]."""
+        table = table.masked_fill(self.padding, FORBIDDEN).log_softmax(-1)
+        return table.flatten(-2)[..., self.real]
+
+
+class MixedHead(ActionHead):
+    """Numbers and choices, drawn independently. Parameters are the Gaussian's, then the others."""
+
+    def __init__(self, numbers: GaussianHead, choices: ChoicesHead) -> None:
+        super().__init__()
+        self.numbers, self.choices, self._count = numbers, choices, len(numbers.low)
+
+    def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
+        return torch.cat([self.numbers(features, families), self.choices(features, families)], -1)
+
+    def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return np.concatenate([head.choose(own, rng) for head, own in self._parts(parameters)], -1)
+
+    def log_prob(self, parameters: Tensor, actions: Tensor) -> Tensor:
+        (numbers, gaussian), (choices, rest) = self._parts(parameters)
+        first, last = actions[..., : self._count], actions[..., self._count :]
+        return numbers.log_prob(gaussian, first) + choices.log_prob(rest, last)
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        return torch.add(*(head.entropy(own) for head, own in self._parts(parameters)))
+
+    def divergence(self, old: Tensor, new: Tensor) -> Tensor:
+        pairs = zip(self._parts(old), self._parts(new), strict=True)
+        return torch.add(*(head.divergence(then, now) for (head, then), (_, now) in pairs))
+
+    def overshoot(self, parameters: Tensor) -> Tensor:
+        return self.numbers.overshoot(parameters[..., : 2 * self._count])
+
+    def _parts(self, parameters: Any) -> list[tuple[ActionHead, Any]]:
+        split = 2 * self._count
+        return [(self.numbers, parameters[..., :split]), (self.choices, parameters[..., split:])]
+
+
+def action_head(features: int, layout: ActionLayout, std: float, heads: int) -> ActionHead:
+    if layout.discrete:
+        return CategoricalHead(features, layout.size, heads)
+    if not layout.numbers:
+        return ChoicesHead(features, layout.groups, heads)
+    low, high = layout.low[: layout.numbers], layout.high[: layout.numbers]
+    numbers = GaussianHead(features, low, high, std, heads, layout.number_units)
+    if not layout.choices:
+        return numbers
+    return MixedHead(numbers, ChoicesHead(features, layout.groups, heads))

@@ -12,7 +12,7 @@ from metarl.errors import InputError
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
 from metarl.nets.config import CoreSettings, FeedForwardGaussianSettings, PolicyConfig
 from metarl.nets.cores import Core, State
-from metarl.nets.distributions import ActionHead, CategoricalHead, GaussianHead, masked
+from metarl.nets.distributions import action_head
 from metarl.nets.images import ImageEncoder
 from metarl.nets.trunks import MLP, Trunk, TrunkMaker
 from metarl.registry import CORES
@@ -70,12 +70,8 @@ class Policy(nn.Module):
         else:
             self.head, width = trunk(width, told, after, activation)
         self.feature_size = width if self.core is None else joined
-        space: Any = spec.action_space
-        self.actions: ActionHead = (
-            CategoricalHead(width, spec.action_size, conditioning.heads)
-            if spec.discrete
-            else GaussianHead(width, space.low, space.high, config.initial_std, conditioning.heads)
-        )
+        layout = spec.action_layout
+        self.actions = action_head(width, layout, config.initial_std, conditioning.heads)
         self.replays_from_start = self.core is not None and self.core.replays_from == "start"
         state = self.initial_state(1)
         self.state_names = tuple(state)
@@ -134,7 +130,7 @@ class Policy(nn.Module):
         distributions = self.actions(features, head)
         if self._mask is None:
             return distributions
-        return masked(distributions, inputs[..., self._mask]).log_softmax(-1)
+        return self.actions.restricted(distributions, inputs[..., self._mask])
 
     def _twice_differentiable(self, features: Tensor, state: State) -> Tensor:
         """No fused kernel has a second derivative."""

@@ -29,7 +29,8 @@ class EpisodeBatch:
     truncated: np.ndarray
     final_observations: np.ndarray  # [episode, ...], in the order of `done.nonzero()`
     agent_infos: dict[str, np.ndarray]
-    # "success" (NaN if undefined); "goal", for critics only; "steps", if actions are held
+    # "success" (NaN if undefined); "goal", for critics only; "steps", if actions are held;
+    # and the spec's `info_keys` (NaN where a step has none)
     env_infos: dict[str, np.ndarray]
 
     @property

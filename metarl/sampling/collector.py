@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from metarl.cpus import torch_threads
-from metarl.envs.gym_slots import simulator_of
+from metarl.envs.gym_slots import GymSimulator, simulator_of
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Task
 from metarl.errors import InputError
@@ -79,6 +79,8 @@ class Collector:
         simulator, *others = set(map(simulator_of, tasks))
         if others:
             raise InputError("tasks of different kinds of benchmark can't be sampled together")
+        if spec.info_keys and simulator != GymSimulator():
+            raise InputError(f"{tasks[0].family} is built in, and has no info for info_keys")
         opened = self._opened.get(owner)
         if opened is None or (opened.simulator, opened.spec) != (simulator, spec):
             if opened:

@@ -28,9 +28,10 @@ def roll_out(
 
     Returns the batch as the agent saw it, and as it was asked for.
     """
-    tape, noise = Tape(), None if request.deterministic else rng
+    keys = agent.spec.info_names
+    tape, noise = Tape(keys), None if request.deterministic else rng
     repeat, limit = agent.action_repeat, request.episode_length
-    fine_tape = Tape() if request.every_step and repeat > 1 else None
+    fine_tape = Tape(keys) if request.every_step and repeat > 1 else None
     ages = first_steps * repeat  # in simulated steps
 
     def hold(seen: np.ndarray, actions: np.ndarray, counts: np.ndarray) -> tuple[Step, np.ndarray]:
@@ -63,7 +64,7 @@ def roll_out(
         tape.record_step(
             observations, actions, step.rewards * active, active, terminated, truncated
         )
-        tape.record("env_infos", success=step.successes, goal=step.goals)
+        tape.record_infos(step)
         if request.agent_infos:
             tape.record("agent_infos", **extras)
         tape.record_endings(done, step.observations)
@@ -91,14 +92,15 @@ def _where(active: np.ndarray, updated: Memory, previous: Memory) -> Memory:
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, info_keys: Sequence[str] = ()) -> None:
+        self._info_keys = info_keys
         self._groups: dict[str, dict[str, list[np.ndarray]]] = defaultdict(
             lambda: defaultdict(list)
         )
         self._ended_slots: list[np.ndarray] = []
         self._final_observations: list[np.ndarray] = []
 
-    def record(self, group: str, **arrays: np.ndarray) -> None:
+    def record(self, group: str, /, **arrays: np.ndarray) -> None:
         for name, array in arrays.items():
             self._groups[group][name].append(array)
 
@@ -106,6 +108,11 @@ class Tape:
         steps = self._groups["steps"]
         for name, array in zip(_STEP_FIELDS, arrays, strict=True):
             steps[name].append(array)
+
+    def record_infos(self, step: Step) -> None:
+        self.record("env_infos", success=step.successes, goal=step.goals)
+        if self._info_keys and step.infos is not None:
+            self.record("env_infos", **dict(zip(self._info_keys, step.infos.T, strict=True)))
 
     def record_endings(self, done: np.ndarray, observations: np.ndarray) -> None:
         if done.any():
@@ -119,7 +126,7 @@ class Tape:
         for step, active in steps:
             ends = step.terminated & active, step.truncated & active
             self.record_step(observations, actions, step.rewards * active, active, *ends)
-            self.record("env_infos", success=step.successes, goal=step.goals)
+            self.record_infos(step)
             self.record_endings(ends[0] | ends[1], step.observations)
             observations = step.observations
         return joined_steps(steps)

@@ -11,6 +11,7 @@ from metarl.cpus import available_cores
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.config import SamplerConfig
+from metarl.sampling.info_tally import InfoTally
 from metarl.sampling.shard import Assignment, Shard
 from metarl.seeding import draw_seed
 
@@ -30,6 +31,7 @@ class Sampler(ABC):
         config = SamplerConfig(shards=shards, timeout=timeout)
         self.shards, self._timeout = config.shards or available_cores(), config.timeout
         self.seconds = 0.0  # spent in `collect` so far
+        self._infos = InfoTally()
 
     def start(
         self, agent: "Agent", tasks: "Sequence[Task]", rng: np.random.Generator
@@ -85,6 +87,7 @@ class Sampler(ABC):
         )
         results = self._run(agent, shards, request)
         batch = EpisodeBatch.concatenate([batch for batch, _ in results])
+        self._infos.add(batch, agent.spec.info_names)
         self.seconds += time.perf_counter() - began
         return batch, [shard for _, shard in results]
 

@@ -25,7 +25,8 @@ class DQN(OffPolicy[DQNConfig]):
     def build(self) -> None:
         super().build()
         config, spec = self.config, self.benchmark.spec
-        require_discrete_actions(self.name, self.benchmark, instead="td3")
+        instead = "td3" if spec.action_layout.bounded else "ppo"
+        require_discrete_actions(self.name, self.benchmark, instead)
         self.agent = MultiTaskAgent(
             self.benchmark,
             config,

@@ -31,12 +31,10 @@ class RandomStarts(Agent):
         self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
         assert rng is not None
-        space: Any = self.spec.action_space
+        layout = self.spec.action_layout
         actions, steps = memory["held_action"].copy(), memory["held_steps"].copy()
         steps[starting] = rng.integers(self._most_steps + 1, size=starting.sum())
-        actions[starting] = rng.uniform(
-            space.low.ravel(), space.high.ravel(), actions[starting].shape
-        )
+        actions[starting] = rng.uniform(layout.low, layout.high, actions[starting].shape)
         memory = self._agent.begin_episode(memory, starting, rng)
         return memory | {"held_action": actions, "held_steps": steps}
 

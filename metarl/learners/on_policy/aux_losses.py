@@ -36,10 +36,11 @@ class RewardPrediction(AuxLoss):
     def __init__(self, features: int, spec: EnvSpec, *, reward_weight: float) -> None:
         super().__init__()
         self._weight, self._choices = reward_weight, spec.action_size * spec.discrete
+        self._units = spec.action_layout.units
         self.predictor = _predictor(features + spec.action_size, 1)
 
     def forward(self, features: Tensor, part: Part) -> dict[str, Tensor]:
-        actions = part["actions"]
+        actions = self._units.to_unit(part["actions"])
         if self._choices:
             actions = actions[..., None] == torch.arange(self._choices, device=actions.device)
         predicted = self.predictor(torch.cat([features, actions.to(features)], dim=-1))[..., 0]

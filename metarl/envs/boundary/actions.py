@@ -1,0 +1,179 @@
+"""An agent's actions as the environment's, and back."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from metarl.envs.boundary.entries import (
+    KINDS,
+    READABLE,
+    Choices,
+    Entry,
+    Groups,
+    dotted,
+    leaves,
+    nested,
+)
+from metarl.errors import InputError
+
+# A Box from -r to r suits a Gaussian as it is, if r lies between these.
+_USUAL_RADII = (0.0999, 3.0)
+# Agents work in float32, which blurs actions that lie more than this many radii from 0.
+_FARTHEST = 1000
+_LARGEST_INTEGER = 2.0**62
+
+
+class Units:
+    """Between an agent's actions and numbers of about -1 to 1, in NumPy or PyTorch."""
+
+    def __init__(self, centre: np.ndarray, scale: np.ndarray) -> None:
+        self.centre, self.scale = centre.astype(np.float32), scale.astype(np.float32)
+        self.plain = not centre.any() and bool((scale == 1).all())
+
+    def to_unit(self, actions: Any) -> Any:
+        if self.plain:
+            return actions
+        return (actions - _like(actions, self.centre)) / _like(actions, self.scale)
+
+    def from_unit(self, units: Any) -> Any:
+        if self.plain:
+            return units
+        return _like(units, self.centre) + _like(units, self.scale) * units
+
+
+class ActionLayout:
+    """An agent's action in a Discrete space is an index from 0. In any other it is a vector: the
+    `numbers` of every Box, and then a one-hot for each choice.
+
+    Numbers are in the environment's own units, less an `origin` that is 0 for all but narrow
+    ranges far from 0. `units` says where among them a policy should start to look.
+    """
+
+    def __init__(self, space: Any, *, first: bool = False) -> None:
+        """`first` takes every Box for floats around 0, as the first release did."""
+        self.space, self.rounds = space, not first
+        self.discrete = isinstance(space, spaces.Discrete)
+        found = [_entry(path, leaf) for path, leaf in leaves(space)]
+        boxes = [entry for entry in found if not isinstance(entry, Choices)]
+        self.choices = [entry for entry in found if isinstance(entry, Choices)]
+        self.entries = [*boxes, *self.choices]
+        stops = itertools.accumulate(entry.size for entry in self.entries)
+        self.columns = {e: slice(n - e.size, n) for e, n in zip(self.entries, stops, strict=True)}
+        self.numbers, self.size = (sum(e.size for e in each) for each in (boxes, self.entries))
+        if not self.size or not all(entry.size for entry in self.choices):
+            raise InputError(f"there is nothing to choose among the actions in {space}")
+        self.options = np.concatenate([np.zeros(0, int), *(e.options for e in self.choices)])
+        self.groups = Groups(self.options)
+
+        ranges = np.concatenate([_range(entry, first) for entry in self.entries], axis=1)
+        low, high, centre, scale = ranges
+        self.origin = np.where(abs(centre) > _FARTHEST * scale, centre, 0.0)
+        whole = [entry.whole and entry in boxes for entry in self.entries]
+        self._whole = np.repeat(whole, [entry.size for entry in self.entries])
+        self.origin[self._whole] = self.origin[self._whole].round()
+        self.low, self.high = low - self.origin, high - self.origin
+        self.units = Units(centre - self.origin, scale)
+        self.number_units = Units((centre - self.origin)[: self.numbers], scale[: self.numbers])
+        self.limits = {entry: _limits(entry) for entry in boxes}
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the actions are all numbers, each between finite bounds."""
+        return not self.choices and bool(np.isfinite(self.high - self.low).all())
+
+    def decode(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of legal actions. For a Dict or a Tuple, an array of dicts or tuples."""
+        if self.discrete:
+            return (actions + self.choices[0].first[0]).astype(self.space.dtype)
+        rows = actions.reshape(len(actions), self.size) + self.origin
+        values = {e.path: self._legal(e, rows[:, columns]) for e, columns in self.columns.items()}
+        if () in values:
+            return values[()]
+        batch = np.empty(len(rows), object)
+        for row in range(len(rows)):
+            own = {e.path: one_of(e.space, values[e.path], row) for e in self.entries}
+            batch[row] = nested(self.space, own)
+        return batch
+
+    def encode(self, actions: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """The agent's actions for a batch of the environment's. Nothing is clipped."""
+        if self.discrete:
+            return self.choices[0].indices(actions)[:, 0]
+        parts = [
+            entry.encode([entry.pick(each) for each in actions] if entry.path else actions, float)
+            for entry in self.entries
+        ]
+        return (np.concatenate(parts, axis=1) - self.origin).astype(np.float32)
+
+    def vectors(self, actions: np.ndarray) -> np.ndarray:
+        """As a network's inputs: what was played, in units, with a one-hot for an index."""
+        if self.discrete:
+            return self.groups.one_hots(actions.astype(np.int64)[..., None])
+        return self.units.to_unit(self.as_played(actions))
+
+    def as_played(self, actions: np.ndarray) -> np.ndarray:
+        """Vectors within their bounds, and whole where the environment gets integers."""
+        if self.discrete:
+            return actions.astype(np.int64)
+        half = 0.5 * (self._whole & self.rounds)
+        actions = actions.clip(self.low + half, self.high - half)
+        return np.where(half, actions.round(), actions).astype(np.float32)
+
+    def _legal(self, entry: Entry, rows: np.ndarray) -> np.ndarray:
+        if isinstance(entry, Choices):
+            return entry.decode(rows)
+        rows = rows.clip(*self.limits[entry])
+        if not entry.whole:
+            return entry.decode(rows)
+        values = entry.decode(rows if self.rounds else np.trunc(rows))
+        # Again, because a float may have rounded a large integer's bound outwards.
+        return np.minimum(np.maximum(values, entry.space.low), entry.space.high)
+
+
+def one_of(space: Any, batch: np.ndarray, row: int) -> Any:
+    """A Box of shape () wants an array, where indexing would give a scalar."""
+    return batch[row, ...] if isinstance(space, spaces.Box) else batch[row]
+
+
+def _entry(path: Any, space: Any) -> Entry:
+    if not isinstance(space, READABLE):
+        what = f"the actions' entry {dotted(path)} is" if path else "the actions are"
+        raise InputError(
+            f"{what} {space!r:.100}, but metarl acts in {KINDS}; convert it with --wrappers"
+        )
+    return (Entry if isinstance(space, spaces.Box) else Choices)("action", path, space)
+
+
+def _limits(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds, or else the most that the type can hold."""
+    most = _LARGEST_INTEGER if entry.whole else float(np.finfo(entry.space.dtype).max)
+    low, high = (b.ravel().astype(float) for b in (entry.space.low, entry.space.high))
+    return low.clip(-most, most), high.clip(-most, most)
+
+
+def _range(entry: Entry, first: bool) -> np.ndarray:
+    """For each column: its low, its high, its centre and its scale."""
+    zeros, ones = np.zeros(entry.size), np.ones(entry.size)
+    if isinstance(entry, Choices):
+        return np.stack([zeros, ones, zeros, ones])
+    if first:
+        return np.stack([entry.space.low.ravel(), entry.space.high.ravel(), zeros, ones])
+    low, high = entry.bounds()
+    if entry.whole:  # each integer gets an equal share, the two at the ends too
+        low, high = low - 0.5, high + 0.5
+    bounded = np.isfinite(high - low)
+    radii = (high - low)[bounded] / 2
+    # With one bound, a policy starts a little inside it.
+    centre, scale = np.minimum(np.maximum(zeros, low + 1), high - 1), ones
+    centre[bounded] = low[bounded] + radii
+    usual = (radii == radii[:1]) & (_USUAL_RADII[0] <= radii) & (radii <= _USUAL_RADII[1])
+    if entry.whole or centre[bounded].any() or not usual.all():
+        scale[bounded] = np.where(radii > 0, radii, 1)
+    return np.stack([low, high, centre, scale])
+
+
+def _like(array: Any, values: np.ndarray) -> Any:
+    return array.new_tensor(values.tolist()) if hasattr(array, "new_tensor") else values

@@ -1,0 +1,93 @@
+"""Observations as flat vectors, and back."""
+
+import itertools
+from collections.abc import Sequence
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from metarl.envs.boundary.entries import KINDS, READABLE, Choices, Entry, dotted, leaves, nested
+from metarl.envs.boundary.pictures import Picture, first_picture_in, picture_in
+from metarl.errors import InputError, nearest
+
+
+class ObservationLayout:
+    """Entries lie end to end. Only an observation that is one image of bytes stays bytes."""
+
+    def __init__(self, space: Any, leave_out: Sequence[str] = (), *, first: bool = False) -> None:
+        """`first` finds images as the first release did."""
+        self._space = space
+        self.entries = [_entry(path, leaf) for path, leaf in _kept(space, leave_out)]
+        stops = list(itertools.accumulate(entry.size for entry in self.entries))
+        if not stops or not stops[-1]:
+            raise InputError(f"the agent would see nothing of the observations in {space}")
+        self.size = stops[-1]
+        self._columns = {
+            entry: slice(stop - entry.size, stop)
+            for entry, stop in zip(self.entries, stops, strict=True)
+        }
+        self.pictures: dict[Entry, Picture] = {
+            entry: picture
+            for entry, columns in self._columns.items()
+            if not (first and entry.path)
+            and (picture := (first_picture_in if first else picture_in)(entry.space, columns))
+        }
+        self.dtype = np.uint8 if self.pictures and space.dtype == np.uint8 else np.float32
+
+    def columns(self, key: Any) -> slice | None:
+        """Of a Dict's entry, with all that it holds."""
+        own = [columns for entry, columns in self._columns.items() if entry.path[:1] == (key,)]
+        return slice(own[0].start, own[-1].stop) if own else None
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        space, parts = self._space, []
+        if isinstance(space, spaces.Tuple) and length_hint(observation) != len(space):
+            raise InputError(f"the observation is {observation!r:.80}, but its space is {space}")
+        for entry in self.entries:
+            value = entry.pick(observation)
+            if entry in self.pictures:
+                _require_pixels(entry, np.asarray(value))
+            parts.append(entry.flatten(value, self.dtype))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def unflatten(self, rows: np.ndarray) -> Any:
+        """From [row, size], as the environment gives observations, but with rows in each leaf."""
+        values = {e.path: e.decode(rows[:, columns]) for e, columns in self._columns.items()}
+        return nested(self._space, values)
+
+
+def _kept(space: Any, leave_out: Sequence[str]) -> list[tuple[Any, Any]]:
+    found = list(leaves(space))
+    names = {path: {dotted(path[: n + 1]) for n in range(len(path))} for path, _ in found}
+    known = sorted(set().union(*names.values()))
+    for name in (name for name in leave_out if name not in known):
+        hint = f"did you mean {nearest(name, known)!r}?" if known else f"they are one {space}"
+        raise InputError(f"the observations have no entry {name!r} to leave out; {hint}")
+    return [(path, leaf) for path, leaf in found if names[path].isdisjoint(leave_out)]
+
+
+def _entry(path: Any, space: Any) -> Entry:
+    if isinstance(space, READABLE):
+        discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        return (Choices if discrete else Entry)("observation", path, space)
+    what = f"the observations' entry {dotted(path)} is" if path else "the observations are"
+    instead = f"leave it out with --leave-out {dotted(path)}, or " if path else ""
+    raise InputError(
+        f"{what} {space!r:.100}, but metarl reads {KINDS}; {instead}convert it with --wrappers"
+    )
+
+
+def _require_pixels(entry: Entry, pixels: np.ndarray) -> None:
+    """Either mistake would otherwise give a picture of the right size, and nothing to see in it."""
+    sides, declared = ([n for n in each.shape if n > 1] for each in (pixels, entry.space))
+    if len(sides) > 1 and sides != declared:
+        raise InputError(f"{entry.label} has shape {pixels.shape}, but its space is {entry.space}")
+    if entry.space.dtype == np.uint8 and pixels.dtype != np.uint8 and pixels.dtype.kind in "iuf":
+        low, high = pixels.min(), pixels.max()
+        if low < 0 or high >= 256 or (high <= 1 and (pixels % 1).any()):
+            raise InputError(
+                f"{entry.label} runs from {low:.3g} to {high:.3g} in {pixels.dtype}, but its "
+                f"space, {entry.space}, is of bytes"
+            )
