@@ -45,8 +45,8 @@ class Traits:
         from metarl.envs.atari import is_atari
 
         spec, train, protocol = benchmark.spec, benchmark.train, benchmark.protocol
-        space: Any = spec.action_space
-        bounded = not spec.discrete and space.is_bounded()
+        actions, sides = spec.action_layout, [min(each.image[1:3]) for each in spec.pictures]
+        bounded, widths = actions.bounded, (actions.high - actions.low) / actions.units.scale
         in_space = len(spec.positions) > 1 and spec.max_episode_length >= _LONG_EPISODE
         held_out = [split for split in (benchmark.test, benchmark.validation) if split]
         return cls(
@@ -59,10 +59,10 @@ class Traits:
             trial_episodes=protocol.episodes * protocol.whole_trial,
             manipulation=bounded and in_space,
             metaworld="reward_version" in benchmark.describe(),
-            small_actions=bounded and (space.high - space.low).max() <= 2 * _SMALL_ACTION,
+            small_actions=bounded and widths.max() <= 2 * _SMALL_ACTION,
             goal_conditioned=spec.goal_conditioned,
-            image=bool(spec.image),
-            large_images=bool(spec.image and min(spec.image[1:3]) >= _LARGE_IMAGE),
+            image=bool(sides),
+            large_images=max(sides, default=0) >= _LARGE_IMAGE,
             atari=is_atari(benchmark.name),
         )
 

@@ -35,6 +35,7 @@ class RL2Agent(ObservingAgent):
         super().__init__(spec, config, extra_inputs=feedback_size)
         self._recalled_size, self._feedback_size = recalled_size, feedback_size
         self._discrete, self._compresses = spec.discrete, config.compress_rewards
+        self._units = spec.action_layout.units
         self.policy = Policy(
             self.input_size,
             spec,
@@ -85,7 +86,7 @@ class RL2Agent(ObservingAgent):
         if self._discrete:
             feedback[xp.arange(len(actions)), recalled + actions] = 1
         else:
-            feedback[:, recalled : self._slope_start] = actions
+            feedback[:, recalled : self._slope_start] = self._units.to_unit(actions)
         feedback[:, self._slope_start : _REWARD] = last[:, self._slope_start : _REWARD]
         if self._compresses:
             rewards = xp.arcsinh(rewards / _FINE_REWARD)
