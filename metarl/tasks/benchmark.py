@@ -1,6 +1,6 @@
 """A benchmark: where tasks come from, what they look like and how they are scored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from metarl.envs.gym_slots import simulator_of
@@ -37,6 +37,14 @@ class Benchmark:
         if facts := self.train.describe():
             return facts
         return simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).describe()
+
+    def _read_as(self, version: int) -> "Benchmark":
+        """For weights that were trained when spaces were read in that way."""
+        if (spec := self.spec.read_as(version)) is self.spec:
+            return self
+        converted = replace(self, spec=spec)
+        object.__setattr__(converted, "_recipe", self._recipe)
+        return converted
 
     def protocol_for(self, *, by_gradient: bool) -> EvaluationProtocol:
         return (by_gradient and self.gradient_protocol) or self.protocol

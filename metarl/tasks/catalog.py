@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from metarl import configs
 from metarl.envs.metaworld.suites import SUITES, parse_suite
-from metarl.errors import InputError, require_choice
+from metarl.errors import InputError
 from metarl.settings import Settings
 from metarl.tasks import options
-from metarl.tasks.extras import register_extra
+from metarl.tasks.extras import find_id
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
@@ -89,10 +89,7 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
         return name.strip(), EXTERNAL
     kind, colon, family = name.strip().lower().partition(":")
     if kind not in BENCHMARKS:
-        import gymnasium
-
-        register_extra(name)
-        return require_choice("benchmark", name, [*BENCHMARKS, *gymnasium.registry]), EXTERNAL
+        return find_id("benchmark", name, list(BENCHMARKS)), EXTERNAL
     if kind in SUITES:
         parse_suite(kind + colon + family)
     elif colon:

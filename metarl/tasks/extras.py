@@ -1,11 +1,12 @@
-"""Gymnasium ids that an optional package registers."""
+"""Gymnasium ids, some of which an optional package registers."""
 
 import contextlib
 import importlib
 import io
 import re
+from collections.abc import Sequence
 
-from metarl.errors import InputError
+from metarl.errors import InputError, require_choice
 
 # For each extra in setup.cfg: how its ids begin, and what they import.
 _EXTRAS = {
@@ -14,18 +15,45 @@ _EXTRAS = {
         r"fetch(reach|push|slide|pick)|hand(reach|manipulate)|adroithand|(point|ant)maze_|franka",
         ("gymnasium_robotics",),
     ),
+    "popgym": (r"popgym-", ("popgym",)),
+    "minigrid": (r"minigrid-|babyai-", ("minigrid",)),
 }
+# Atari's older ids, such as Breakout-v4, look like any other.
+_MAY_BE_ATARI = r"[a-z]+(-ram)?(deterministic)?-v[045]"
 
 
-def register_extra(env_id: str) -> None:
-    for extra, (beginning, modules) in _EXTRAS.items():
-        for module in modules if re.match(beginning, env_id.strip().lower()) else ():
-            try:
-                # gymnasium_robotics prints a notice about environments of its own.
-                with contextlib.redirect_stderr(io.StringIO()):
-                    importlib.import_module(module)
-            except ModuleNotFoundError as error:
-                raise InputError(
-                    f"{env_id} needs {error.name}; in metarl's folder, run: "
-                    f'pip install ".[{extra}]"'
-                ) from None
+def find_id(kind: str, name: str, others: Sequence[str] = ()) -> str:
+    """The id, or the one of `others`, that `name` spells in any letter case."""
+    import gymnasium
+
+    spelling, hint = name.strip().lower(), ""
+    for extra, (beginning, _) in _EXTRAS.items():
+        if re.match(beginning, spelling):
+            _register(name, extra)
+    found = next((each for each in gymnasium.registry if each.lower() == spelling), None)
+    if re.fullmatch(_MAY_BE_ATARI, spelling) and not found:
+        try:
+            _register("An Atari game", "atari")
+        except InputError as error:
+            hint = f" {error}."
+    try:
+        return require_choice(kind, name, [*others, *gymnasium.registry])
+    except InputError as error:
+        if not re.search(r"-v\d+$", spelling):
+            raise
+        raise InputError(f"{error}{hint} Another package's id is written MODULE:{name}") from None
+
+
+def _register(wanting: str, extra: str) -> None:
+    for module in _EXTRAS[extra][1]:
+        try:
+            # gymnasium_robotics prints a notice of its own, and pygame a greeting.
+            with (
+                contextlib.redirect_stderr(said := io.StringIO()),
+                contextlib.redirect_stdout(said),
+            ):
+                importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f'{wanting} needs {error.name}; in metarl\'s folder, run: pip install ".[{extra}]"'
+            ) from None

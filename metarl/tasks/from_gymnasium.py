@@ -11,23 +11,24 @@ import numpy as np
 
 from metarl.envs.action_masks import make_masked
 from metarl.envs.atari import ATARI_HORIZON, is_atari, make_atari
-from metarl.envs.old_gym import as_gymnasium
-from metarl.envs.spec import EnvSpec
+from metarl.envs.minigrid import minigrid_horizon, minigrid_in_use, with_readable_mission
+from metarl.envs.old_gym import as_gymnasium, make_registered
+from metarl.envs.spec import USUAL_HORIZON, EnvSpec
 from metarl.envs.task import Task
-from metarl.errors import InputError, require_choice
+from metarl.errors import InputError
 from metarl.seeding import draw_seed, generator
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.drawn import FEW_EPISODES, ONE_GRADIENT_STEP
 from metarl.tasks.env_samplers import ConstructEnvsSampler, SetTaskSampler
-from metarl.tasks.extras import register_extra
+from metarl.tasks.extras import find_id
 from metarl.tasks.options import GymnasiumOptions
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import ListSampler, TaskSampler
+from metarl.tasks.wrappers import Wrapper, load_wrappers, make_wrapped
 
 Keywords = Mapping[str, Any]
 Split = Sequence[Keywords] | Callable[[np.random.Generator], Keywords]
 
-_USUAL_HORIZON = 1000
 _HORIZON_ATTRIBUTES = ("max_episode_length", "_max_episode_length", "max_path_length")
 
 
@@ -40,6 +41,10 @@ def gymnasium_benchmark(
     name: str | None = None,
     horizon: int | None = None,
     action_masks: bool = False,
+    env_keywords: Keywords | None = None,
+    wrappers: Sequence[Wrapper | str] = (),
+    leave_out: Sequence[str] = (),
+    info_keys: Sequence[str] = (),
     seed: int = 0,
 ) -> Benchmark:
     """A task is a set of keywords for `env`, which is a Gymnasium id or a constructor.
@@ -47,21 +52,24 @@ def gymnasium_benchmark(
     A split is a list of them, or a function that draws one. With no `train`, tasks come from the
     environment's `sample_tasks` and `set_task`, or else the environment is the one task.
     `action_masks` moves `info["action_mask"]` into the observation, where policies obey it.
+    Every task gets `env_keywords` and `wrappers`. `leave_out` and `info_keys` go to the `EnvSpec`.
     """
     horizon = GymnasiumOptions(horizon=horizon).horizon
     name = name or (env if isinstance(env, str) else str(getattr(env, "__name__", "env")))
-    atari = False
+    atari, by_id, loaded = False, isinstance(env, str), load_wrappers(wrappers)
     if isinstance(env, str):
-        register_extra(env)
         # The registration itself, because a worker's registry lacks what this process added.
-        registration = gymnasium.spec(require_choice("Gymnasium id", env, gymnasium.registry))
+        registration = gymnasium.spec(find_id("Gymnasium id", env))
         atari = is_atari(registration.id)
-        usual = ATARI_HORIZON if atari else _USUAL_HORIZON
-        horizon = horizon or registration.max_episode_steps or usual
-        make = functools.partial(gymnasium.make, max_episode_steps=horizon)
-        env = functools.partial(
-            make_atari if atari else make, registration, disable_env_checker=True
-        )
+        horizon = horizon or (env_keywords or {}).get("max_episode_steps")
+        horizon = horizon or registration.max_episode_steps or (ATARI_HORIZON if atari else None)
+        env = functools.partial(make_registered, registration, max_episode_steps=horizon)
+        if atari:
+            env = functools.partial(make_atari, registration, disable_env_checker=True)
+    if env_keywords:
+        env = functools.partial(env, **env_keywords)
+    if loaded := loaded + [with_readable_mission] * minigrid_in_use():
+        env = functools.partial(make_wrapped, env, loaded)
     if action_masks:
         env = functools.partial(make_masked, env)
     if validation is None and test is not None and callable(train):
@@ -76,7 +84,15 @@ def gymnasium_benchmark(
     _require_disjoint(asked)
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
     with _made(name, first) as sample:
-        spec = EnvSpec(sample.observation_space, sample.action_space, horizon or _horizon(sample))
+        steps, source = (horizon, "declared") if horizon else _horizon(sample, by_id, not splits)
+        spec = EnvSpec(
+            sample.observation_space,
+            sample.action_space,
+            steps,
+            leave_out=leave_out,
+            info_keys=info_keys,
+            _horizon_source=source,
+        )
         if not splits and sample.has_wrapper_attr("sample_tasks"):
             splits = {kind: SetTaskSampler(env, family=name, seed=seeds[kind]) for kind in seeds}
     if not splits:
@@ -138,11 +154,21 @@ def _made(name: str, make_env: Callable[[], Any]) -> gymnasium.Env:
         return as_gymnasium(make_env())
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         raise InputError(f"Gymnasium can't make {name}: {error}") from None
+    except Exception as error:
+        error.add_note(f"while making {name}")
+        raise
 
 
-def _horizon(env: gymnasium.Env) -> int:
-    """As Gymnasium or garage would have it."""
-    declared = [env.spec and env.spec.max_episode_steps] + [
-        env.get_wrapper_attr(name) for name in _HORIZON_ATTRIBUTES if env.has_wrapper_attr(name)
-    ]
-    return int(next((steps for steps in declared if steps and np.isfinite(steps)), _USUAL_HORIZON))
+def _horizon(env: gymnasium.Env, by_id: bool, only_task: bool) -> tuple[int, str]:
+    """As Gymnasium or garage would have it, and the spec's `_horizon_source`."""
+
+    def first(limits: list[Any]) -> int:
+        return int(next((steps for steps in limits if steps and np.isfinite(steps)), 0))
+
+    own = [env.get_wrapper_attr(name) for name in _HORIZON_ATTRIBUTES if env.has_wrapper_attr(name)]
+    if not by_id and (declared := first([env.spec and env.spec.max_episode_steps, *own])):
+        return declared, "declared"
+    # Another task's keywords may give it longer episodes than this one's.
+    if only_task and (found := first([*own, minigrid_horizon(env)])):
+        return found, "found"
+    return USUAL_HORIZON, "fallback"

@@ -1,5 +1,6 @@
 """What can be set on each built-in benchmark. Quick to import: no simulator."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from metarl.envs.metaworld.suites import ENGINES, REWARD_VERSIONS
@@ -7,6 +8,7 @@ from metarl.errors import InputError
 from metarl.parts import PartSettings
 from metarl.registry import TASK_SAMPLERS
 from metarl.settings import Settings, setting
+from metarl.tasks.keywords import as_pairs, parse_keywords
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +105,22 @@ class AntDirOptions(LocomotionOptions):
 @dataclass(frozen=True, kw_only=True)
 class GymnasiumOptions(Settings):
     horizon: int | None = setting(
-        None, "most steps in an episode (default: as registered, or 1000)", low=1, high=100_000
+        None, "most steps in an episode (default: as declared, or 1000)", low=1, high=100_000
     )
     action_masks: bool = setting(
         False, 'play only the actions that the environment allows in info["action_mask"]'
     )
+    env_keywords: tuple[str, ...] = setting((), "KEY=VALUE pairs for the environment's constructor")
+    wrappers: tuple[str, ...] = setting(
+        (), "MODULE:NAME of classes or functions that wrap the environment, innermost first"
+    )
+    leave_out: tuple[str, ...] = setting(
+        (), "entries of a Dict or Tuple observation that the agent doesn't get"
+    )
+    info_keys: tuple[str, ...] = setting((), "numbers in a step's info to keep in batches and log")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.env_keywords, Mapping):
+            object.__setattr__(self, "env_keywords", as_pairs(self.env_keywords))
+        super().__post_init__()
+        parse_keywords(self.env_keywords)
