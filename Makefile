@@ -40,5 +40,5 @@ results: .venv/installed
 .venv/installed: setup.cfg setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("metarl needs Python 3.11 to 3.13: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[dev,ray,atari,robotics]"
+	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid]"
 	touch $@
