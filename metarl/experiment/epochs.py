@@ -79,6 +79,7 @@ class EpochLoop:
         """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
         algorithm, steps_before = self.algorithm, self.position.steps
         began, sampled_before = time.perf_counter(), sampler.seconds
+        sampler._infos.take()  # an evaluation's
         try:
             result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
             _require_finite(result.statistics, algorithm.state_dict())
@@ -91,6 +92,7 @@ class EpochLoop:
         steps = steps_before + result.steps
         whole_trial = algorithm.benchmark.protocol.whole_trial
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
+        played |= sampler._infos.take()
         due = steps >= total_steps or self.monitor.is_due(steps_before, steps)
         promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
         evaluated = self.monitor.evaluate(sampler) if due or promising else {}

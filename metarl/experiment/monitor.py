@@ -5,6 +5,8 @@ import dataclasses
 from metarl.algos.base import Algorithm
 from metarl.evaluation.evaluator import MetaEvaluator, missing_split
 from metarl.experiment.config import TrainConfig
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.info_tally import InfoTally
 from metarl.sampling.sampler import Sampler
 
 _TRAINING_STEPS_PER_EVALUATION_STEP = 10
@@ -54,9 +56,14 @@ class Monitor:
 
     def evaluate(self, sampler: Sampler) -> dict[str, float]:
         columns: dict[str, float] = {}
+        infos = InfoTally()
+
+        def tally(batch: EpisodeBatch, phase: str, trials: object) -> None:
+            infos.add(batch, self._agent.spec.info_names if phase == "scored" else ())
+
         for prefix, evaluator in self._evaluators.items():
-            scored = evaluator.evaluate(self._agent, sampler).scored
-            columns |= scored.columns(prefix, self.protocol.whole_trial)
+            scored = evaluator.evaluate(self._agent, sampler, listeners=[tally]).scored
+            columns |= scored.columns(prefix, self.protocol.whole_trial) | infos.take(prefix)
         return columns
 
     def training_score(self, row: dict[str, float]) -> list[float] | None:

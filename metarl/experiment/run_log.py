@@ -22,6 +22,7 @@ class RunLog(logging.Handler):
         self._directory, self._heading = directory, heading
         self._terminal = Terminal(steps, total_steps)
         self._terminal.say(heading)
+        self._said: set[str] = set()
         notices.addHandler(self)
         # Code that has imported dowel may log through it from the start.
         if "dowel" in sys.modules:
@@ -34,7 +35,9 @@ class RunLog(logging.Handler):
         return DowelOutputs(self._directory, self._terminal, self._heading)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.outputs.text(record.getMessage())
+        if (message := record.getMessage()) not in self._said:  # each worker notices for itself
+            self._said.add(message)
+            self.outputs.text(message)
 
     def last_words(self, message: str) -> None:
         """To the terminal alone, and at any cost: the disk may be full, or the pipe closed."""
