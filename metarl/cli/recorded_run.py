@@ -61,6 +61,8 @@ def repeated(
     benchmark_seed = config["benchmark"].get("seed", config["seed"])
     if "seed" not in typed and benchmark_seed != config["seed"]:
         values["benchmark_seed"] = benchmark_seed
+    if "spaces" not in config or config["spaces"].get("version") == 1:
+        values["first_spaces_of"] = config["benchmark"]["name"]
     if "steps" not in typed and "total_steps" in config:
         values["total_steps"] = config["total_steps"]
     return values

@@ -31,7 +31,7 @@ RUN_SETTINGS = (
     SnapshotConfig,
 )
 WORDS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
-_RECORDED_ONLY = ("benchmark_seed", "total_steps")  # which no flag sets
+_RECORDED_ONLY = ("benchmark_seed", "total_steps", "first_spaces_of")  # which no flag sets
 
 
 def with_parent(request: Request, trusted: bool) -> Request:

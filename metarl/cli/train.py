@@ -14,6 +14,7 @@ from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import add_request
+from metarl.errors import notices
 from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
 from metarl.experiment.description import require_buildable
 from metarl.experiment.launch import ExperimentContext, new_log_dir
@@ -51,7 +52,15 @@ def _train(request: Request, arguments: dict[str, Any]) -> None:
     def benchmark() -> Any:
         name, entry = find_benchmark(request["benchmark"])
         options = entry.options.among(request) | ValidationOptions.among(request)
-        return make_benchmark(name, seed=request.get("benchmark_seed", _seed(request)), **options)
+        made = make_benchmark(name, seed=request.get("benchmark_seed", _seed(request)), **options)
+        if request.get("first_spaces_of") != name or (as_then := made._read_as(1)) is made:
+            return made
+        notices.warning(
+            "as in the run that this repeats, %s is read as metarl first read it: actions around "
+            "0, and only lone images; a run without --config reads it by its spaces",
+            name,
+        )
+        return as_then
 
     with _sampler(request, benchmark) as sampler:
         with loading():

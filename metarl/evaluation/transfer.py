@@ -2,6 +2,7 @@
 
 import copy
 
+from metarl.envs.boundary.record import difference
 from metarl.errors import InputError, notices
 from metarl.sampling.agent import Agent
 from metarl.tasks.benchmark import Benchmark
@@ -9,10 +10,15 @@ from metarl.tasks.benchmark import Benchmark
 
 def require_same_spaces(trained_on: Benchmark, target: Benchmark) -> None:
     own, other = trained_on.spec, target.spec
-    if (own.observation_size, own.action_space) != (other.observation_size, other.action_space):
+    if change := difference(own.record(), other.record()):
         raise InputError(
-            f"the policy takes {own.observation_size} inputs and acts in {own.action_space}, but "
-            f"{target.name} has {other.observation_size} and {other.action_space}"
+            f"the policy takes {own.observation_size} inputs and acts in {own.action_space}, which "
+            f"doesn't fit {target.name}: {change}"
+        )
+    if not own.reads_like(other):
+        raise InputError(
+            f"the policy reads {target.name}'s spaces as another version of metarl did; use the "
+            "benchmark of metarl.preset(..., init_from=run)"
         )
 
 

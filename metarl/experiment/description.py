@@ -49,6 +49,7 @@ def create_run(directory: Path, algorithm: "Algorithm", settings: dict[str, Any]
         "benchmark": benchmark._recipe or {"name": benchmark.name, "user_code": True},
         "protocol": dataclasses.asdict(protocol),
         "environment": benchmark.describe(),
+        "spaces": benchmark.spec.record(),
         "device": algorithm.device.type,
     }
     claim(directory, config | settings, code)

@@ -34,10 +34,12 @@ def preset(
     """What `metarl train` would use. `settings` are its flags, and override the preset."""
     if not isinstance(benchmark, Benchmark):
         raise InputError(f"expected a metarl.Benchmark, as make_benchmark gives; got {benchmark!r}")
-    kind = config_class(algorithm)
+    kind, parent = config_class(algorithm), None if init_from is None else open_parent(init_from)
+    if parent:
+        benchmark = benchmark._read_as(parent.algorithm.benchmark.spec._version)
     values = _preset_of(kind, benchmark, require_choice("preset", name, PRESETS))
-    if init_from is not None:
-        values |= inherited_settings(kind, open_parent(init_from), benchmark)
+    if parent:
+        values |= inherited_settings(kind, parent, benchmark)
     kinds = (kind, TrainConfig, TaskSamplerOptions)
     known = configs.own_settings(*kinds)
     for key in values | settings:

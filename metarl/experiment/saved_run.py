@@ -11,6 +11,7 @@ from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import transferred
 from metarl.experiment.config import parse_epoch
 from metarl.experiment.description import label_of, load_code, recorded_algorithm, require_buildable
+from metarl.experiment.recorded_spaces import as_trained_on
 from metarl.experiment.run_directory import (
     CONFIG,
     USER_BENCHMARK,
@@ -40,7 +41,8 @@ def build_algorithm(
         with reading_config(directory):
             own, seed = configs.from_flat(config_type, settings), config["seed"]
             recipe = config["benchmark"] | {"name": str(config["benchmark"]["name"])}
-        return kind(_benchmark(directory, recipe, engine), own, seed=seed, device=device)
+        benchmark = as_trained_on(directory, config, _benchmark(directory, recipe, engine))
+        return kind(benchmark, own, seed=seed, device=device)
 
 
 def load_state(directory: Path, target: Any, state: dict[str, Any]) -> None:
@@ -133,7 +135,7 @@ def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> 
     kept = {key: recipe[key] for key in recipe if same or key in MetaWorldOptions.names()}
     seed = recipe.get("seed", algorithm.seed)
     kept = entry.options.among(kept) | ValidationOptions.among(kept)
-    return make_benchmark(name, seed=seed, **kept | options)
+    return make_benchmark(name, seed=seed, **kept | options)._read_as(own.spec._version)
 
 
 def _require_options(benchmark: str, options: dict[str, Any], known: list[str]) -> None:

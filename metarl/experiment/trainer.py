@@ -19,6 +19,7 @@ from metarl.experiment.launch import ExperimentContext
 from metarl.experiment.memory_limit import require_memory
 from metarl.experiment.monitor import Monitor
 from metarl.experiment.progress import read_rows
+from metarl.experiment.recorded_spaces import require_as_trained_on
 from metarl.experiment.rewind import rewind
 from metarl.experiment.run_directory import POLICY, find_run, locked, read_config, reading_config
 from metarl.experiment.run_log import RunLog
@@ -105,6 +106,7 @@ class Trainer:
             algorithm = build_algorithm(directory, trust_code=trust_code, device=device)
         else:
             require_same_algorithm(directory, config, algorithm)
+            require_as_trained_on(directory, config, algorithm.benchmark)
         # Before the state is loaded, as at the first launch: it picks its tasks now.
         monitor = Monitor(algorithm, train)
         if self._context is not None:
