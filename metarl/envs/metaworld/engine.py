@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -51,12 +52,30 @@ class Engine:
 
     def __init__(self, engine: str, reward_version: str, *, outlast_blow_ups: bool = False) -> None:
         self.path, self.reason = choose_path(engine, reward_version)
-        self._outlast_blow_ups = outlast_blow_ups
+        self._asked_for, self._outlast_blow_ups = engine, outlast_blow_ups
         self._reward_version = reward_version.lower()
         self._models: dict[str, FamilyModel] = {}
         self._slots: list[Slot] = []
         self.goals: list[Goal] = []
         self.set_goals([])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Slots hold views into their simulations, which a plain copy would cut loose."""
+        started = (self.steps != _NEEDS_RESET).nonzero()[0].tolist()
+        return {
+            "engine": self._asked_for,
+            "reward_version": self._reward_version,
+            "outlast_blow_ups": self._outlast_blow_ups,
+            "goals": self.goals,
+            "states": {index: self.get_state(index) for index in started},
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        names = "engine", "reward_version", "outlast_blow_ups"
+        Engine.__init__(self, **{name: saved[name] for name in names})
+        self.set_goals(saved["goals"])
+        for index, state in saved["states"].items():
+            self.set_state(index, state)
 
     def set_goals(self, goals: Sequence[Goal]) -> None:
         """One slot for each goal, all in need of a reset."""

@@ -1,5 +1,6 @@
 """The engine behind Gymnasium's vector interface."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from metarl.envs.metaworld.engine import Engine, SlotState
 from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.official import unverified_versions
 from metarl.envs.metaworld.suites import FRAME_SIZE, HORIZON, OBSERVATION_SIZE
-from metarl.errors import InputError
+from metarl.errors import InputError, require_choice
 
 
 def observation_space() -> Box:
@@ -37,6 +38,7 @@ class MetaWorldVectorEnv(VectorEnv):
 
     Episodes are truncated after 500 steps and never terminate. `infos["success"]` is the
     official flag of that step. A task fixes its episode's start, so seeds change nothing.
+    With `on_unstable="continue"`, an episode outlasts a blow-up, as the official one does.
     """
 
     def __init__(
@@ -46,8 +48,10 @@ class MetaWorldVectorEnv(VectorEnv):
         engine: str = "fast",
         reward_version: str = "v2",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        on_unstable: str = "raise",
     ) -> None:
-        self._engine = Engine(engine, reward_version)
+        outlast = require_choice("on_unstable", on_unstable, ("raise", "continue")) == "continue"
+        self._engine = Engine(engine, reward_version, outlast_blow_ups=outlast)
         if not len(tasks):
             raise InputError("MetaWorldVectorEnv needs at least one task")
         self._autoreset_mode = AutoresetMode(autoreset_mode)
@@ -63,6 +67,10 @@ class MetaWorldVectorEnv(VectorEnv):
         if engine == "fast" and unverified_versions():
             warnings.warn(note, stacklevel=2)
         self.set_tasks(tasks)
+
+    def __copy__(self) -> "MetaWorldVectorEnv":
+        """Two that shared their simulations would step each other."""
+        return copy.deepcopy(self)
 
     @property
     def engine(self) -> str:
