@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -35,15 +36,17 @@ def run(arguments: dict[str, Any]) -> None:
     if live and arguments["output"]:
         raise InputError("--play saves nothing, so it can't go with --output")
     path = arguments["output"] and output_path(arguments["output"], ".mp4", ".gif")
-    _prepare_graphics(live)
+    no_opengl = _prepare_graphics(live)
     saved = open_policy(arguments)
 
     from metarl.evaluation.trained_agent import TrainedAgent
-    from metarl.reporting.filming import film, window
+    from metarl.reporting.filming import drawn_by_mujoco, film, window
     from metarl.reporting.video import outcome, write_video
 
     agent = TrainedAgent(saved.agent, saved.benchmark, saved.algorithm.seed)
     task = agent.task(arguments["task"], config.goal)
+    if no_opengl and drawn_by_mujoco(task):
+        raise MetaRLError(no_opengl)
     stages = _stages(agent, task, config.adaptation_episodes, saved.agent.adapts)
     if live:
         with window(task) as env:
@@ -72,21 +75,21 @@ def _stages(
     yield f"after {count} episode{'s' * (count != 1)}"
 
 
-def _prepare_graphics(live: bool) -> None:
-    """MuJoCo picks its OpenGL when it is imported."""
+def _prepare_graphics(live: bool) -> str | None:
+    """MuJoCo picks its OpenGL when it is imported. Returns why it can't draw, if it can't."""
     if sys.platform != "linux":
-        return
+        return None
     if live:
         if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
             raise InputError("--play needs a display; without --play, a file is saved")
-        return
+        return None
     backend = os.environ.setdefault("MUJOCO_GL", "osmesa")
-    try:
-        import mujoco
-
-        mujoco.GLContext(1, 1).free()
-    except Exception as error:  # each back end fails in a way of its own
-        raise MetaRLError(
-            f"can't render with MUJOCO_GL={backend} ({type(error).__name__}); install OSMesa, as "
-            "in `sudo apt install libosmesa6`, or set MUJOCO_GL=egl on a machine with a GPU"
-        ) from None
+    # In a process of its own, because a back end that fails leaves wreckage behind.
+    trial = [sys.executable, "-P", "-c", "import mujoco; mujoco.GLContext(1, 1).free()"]
+    if subprocess.run(trial, capture_output=True, check=False).returncode == 0:
+        return None
+    os.environ["MUJOCO_GL"] = "disable"
+    return (
+        f"can't render with MUJOCO_GL={backend}; install OSMesa, as in `sudo apt install "
+        "libosmesa6`, or set MUJOCO_GL=egl on a machine with a GPU"
+    )

@@ -47,6 +47,13 @@ def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
     return Take(frames, episode)
 
 
+def drawn_by_mujoco(task: Task) -> bool:
+    if isinstance(task.make_env, Simulator):
+        return isinstance(task.make_env, MetaWorldSimulator)
+    with as_gymnasium(task.make_env()) as env:
+        return isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)
+
+
 class _WindowClosed(Exception):
     pass
 
@@ -62,7 +69,17 @@ def window(task: Task) -> Iterator[gymnasium.Env]:
 
     official: Any = _staged(task, None)
     before = set(threading.enumerate())
-    viewer = launch_passive(official.model, official.data, show_left_ui=False, show_right_ui=False)
+    try:
+        viewer = launch_passive(
+            official.model, official.data, show_left_ui=False, show_right_ui=False
+        )
+    except RuntimeError as error:
+        if "mjpython" not in str(error):
+            raise
+        raise InputError(
+            "on macOS, MuJoCo opens a window only under its own Python; write `mjpython -m metarl` "
+            "in place of `metarl`"
+        ) from None
     _aim(viewer.cam)
 
     def show(step: int) -> None:
@@ -115,9 +132,19 @@ def _staged(task: Task, mode: Any) -> gymnasium.Env:
     env = as_gymnasium(task.make_env())
     if mode not in env.metadata.get("render_modes", ()):
         raise InputError(f"{task.family} can't be shown: its render_modes have no {mode!r}")
-    env.unwrapped.render_mode = mode
+    env = _rendering(env, task.make_env, mode)
     if task.params is not None:
         env.get_wrapper_attr("set_task")(task.params)
+    return env
+
+
+def _rendering(env: gymnasium.Env, make_env: Callable[..., Any], mode: str) -> gymnasium.Env:
+    """Made again in that mode if it can be, because many settle how to draw when they are made."""
+    if env.render_mode is None:  # or else its wrappers may depend on the one that it has
+        with contextlib.suppress(TypeError):
+            plain, env = env, as_gymnasium(make_env(render_mode=mode))
+            plain.close()
+    env.unwrapped.render_mode = mode
     return env
 
 
