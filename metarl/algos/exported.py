@@ -171,7 +171,8 @@ class _Acting(nn.Module):
         if isinstance(entry, Choices):
             picks = torch.stack([each.argmax() for each in values.split(entry.options.tolist())])
             return (picks + torch.tensor(entry.first.tolist())).view(shape)
-        exact = origin, _, _ = layout.origin[layout.columns[entry]], *layout.limits[entry]
+        origin = layout.origin[layout.columns[entry]]
+        exact = origin, *layout.limits[entry]
         shift, low, high = (torch.tensor(each.tolist(), dtype=torch.float64) for each in exact)
         values = (values + shift).clamp(low, high).view(shape)
         if entry.whole:

@@ -83,6 +83,7 @@ def _prepare_graphics(live: bool) -> str | None:
         if not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
             raise InputError("--play needs a display; without --play, a file is saved")
         return None
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of having no display
     backend = os.environ.setdefault("MUJOCO_GL", "osmesa")
     # In a process of its own, because a back end that fails leaves wreckage behind.
     trial = [sys.executable, "-P", "-c", "import mujoco; mujoco.GLContext(1, 1).free()"]

@@ -21,7 +21,9 @@ class _MaskInObservation(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         if (actions := ActionLayout(env.action_space)).numbers:
-            raise InputError(f"action masks need discrete actions, got {env.action_space}")
+            raise InputError(
+                f"action masks need Discrete actions, or other choices, got {env.action_space}"
+            )
         mask = spaces.MultiBinary(actions.size)
         self.observation_space = spaces.Dict(
             {ACTION_MASK: mask, "observation": env.observation_space}

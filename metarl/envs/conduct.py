@@ -12,11 +12,12 @@ from metarl.errors import InputError, notices
 
 # Looking at the global generators costs about as much as a cheap step.
 _CALLS_WATCHED, _THEN_ONE_IN = 300, 97
+_NUMBERS = (float, int, np.number, np.bool_)
 
 
 def one_number(what: str, value: Any) -> float:
     """From a number, a flag, or an array or a tensor of one."""
-    if isinstance(value, float | int | np.number | np.bool_):
+    if isinstance(value, _NUMBERS):
         return float(value)
     if value is not None and not isinstance(value, str):
         with contextlib.suppress(TypeError, ValueError):

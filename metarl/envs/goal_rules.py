@@ -1,5 +1,6 @@
 """Asking a goal-conditioned environment what a step would have earned for another goal."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,6 @@ class GoalRules:
             if env.has_wrapper_attr(name)
         }
         self._batched: set[str] = set()
-        if not flat:  # such a rule may count what it has been shown, as FrankaKitchen's does
-            goals, going_on = np.zeros((1, self._layouts[0].size), np.float32), np.zeros(1, bool)
-            if self.judge(goals, goals, going_on)[0] != self.judge(goals, goals, going_on)[0]:
-                raise InputError(
-                    "hindsight needs a reward that depends on the goals alone, but the "
-                    f"compute_reward of {task.family} gave two answers for one pair; {_WAY_ROUND}"
-                )
 
     def judge(
         self, achieved: np.ndarray, desired: np.ndarray, terminated: np.ndarray
@@ -60,8 +54,14 @@ class GoalRules:
         if {achieved.shape[1], desired.shape[1]} != {self._layouts[0].size}:
             raise InputError(f"hindsight needs all of a goal, but some is left out; {_WAY_ROUND}")
         goals = self._layouts[0].unflatten(achieved), self._layouts[1].unflatten(desired)
-        answers = {name: self._ask(name, goals, len(achieved)) for name in self._rules}
-        return answers["compute_reward"], answers.get("compute_terminated", terminated) != 0
+        try:
+            rewards = self._ask("compute_reward", goals, len(achieved))
+        except NotImplementedError:
+            raise InputError(f"compute_reward isn't implemented; {_WAY_ROUND}") from None
+        if "compute_terminated" in self._rules:
+            with contextlib.suppress(NotImplementedError):  # as GoalEnv leaves it
+                terminated = self._ask("compute_terminated", goals, len(achieved)) != 0
+        return rewards, terminated
 
     def _ask(self, name: str, goals: tuple[Any, Any], steps: int) -> np.ndarray:
         """One step at a time, or else in a batch, as Stable-Baselines3 asks."""

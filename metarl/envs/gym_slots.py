@@ -10,7 +10,6 @@ import cloudpickle
 import numpy as np
 from gymnasium.spaces import Box
 
-from metarl.envs.boundary.actions import one_of
 from metarl.envs.boundary.record import difference
 from metarl.envs.conduct import Watch, info_number, one_number
 from metarl.envs.old_gym import as_gymnasium
@@ -95,7 +94,7 @@ class GymSlots(Slots):
         with self._watch.generators(self._tasks[0].family):
             for slot in active.nonzero()[0].tolist():
                 with _blamed_on(self._tasks[slot]):
-                    self._step(slot, one_of(spec.action_space, legal, slot), step)
+                    self._step(slot, spec.action_layout.one_of(legal, slot), step)
         self._require_finite("an observation", self._observations)
         self._require_finite("a reward", step.rewards)
         return step._replace(observations=self._observations.copy())
@@ -142,7 +141,7 @@ class GymSlots(Slots):
             legal = spec.playable(self._played[slot])
             with _blamed_on(self._tasks[slot]):
                 for time in range(steps):
-                    action = one_of(spec.action_space, legal, time)
+                    action = spec.action_layout.one_of(legal, time)
                     observation, _, terminated, truncated, _ = self._envs[slot][1].step(action)
                     self._observations[slot] = spec.flatten(observation)
                     self._steps[slot] += 1
@@ -171,8 +170,14 @@ class GymSlots(Slots):
         assert callable(task.make_env)
         with _blamed_on(task):
             env, spec = as_gymnasium(task.make_env()), self._spec
-            spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
-            found = replace(spec, frame_size=0, positions=(), orientations=(), **spaces)
+            found = replace(
+                spec,
+                observation_space=env.observation_space,
+                action_space=env.action_space,
+                frame_size=0,
+                positions=(),
+                orientations=(),
+            )
         if _plain(found) and _plain(spec) and found.observation_size == spec.observation_size:
             found = replace(found, observation_space=spec.observation_space)
         if change := difference(spec.record(), found.record()):

@@ -34,8 +34,8 @@ def minigrid_horizon(env: gymnasium.Env) -> int | None:
 def with_readable_mission(env: gymnasium.Env) -> gymnasium.Env:
     """A choice of word for each place in it. If there is only one, that is a single constant."""
     space: Any = env.observation_space
-    mission = space.get("mission") if isinstance(space, spaces.Dict) else None
-    if mission is None or not hasattr(mission, "mission_func"):
+    mission: Any = space.get("mission") if isinstance(space, spaces.Dict) else None
+    if getattr(mission, "mission_func", None) is None:
         return env
     places = _LONGEST_INSTRUCTION
     if type(mission).__name__ == "MissionSpace":  # BabyAI's subclass lists no missions

@@ -10,9 +10,14 @@ from gymnasium import spaces
 
 from metarl.errors import InputError
 
+_MAKES_OWN = (gymnasium.wrappers.OrderEnforcing, gymnasium.wrappers.TimeLimit)
+
 
 def as_gymnasium(env: Any) -> gymnasium.Env:
-    if isinstance(env, _Lenient):
+    inner = env
+    while type(inner) in _MAKES_OWN:
+        inner = inner.env
+    if isinstance(inner, _Lenient):
         return env
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "step_async"):
         raise InputError(
@@ -30,7 +35,7 @@ def make_registered(registration: Any, **keywords: Any) -> gymnasium.Env:
     env = holder = gymnasium.make(registration, disable_env_checker=True, **keywords)
     while isinstance(getattr(holder, "env", None), gymnasium.Wrapper):
         holder = holder.env  # type: ignore[attr-defined]
-    if isinstance(holder, gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.TimeLimit):
+    if isinstance(holder, _MAKES_OWN):
         holder.env = as_gymnasium(holder.env)
     return env
 
@@ -45,6 +50,7 @@ class _Lenient(gymnasium.Wrapper):
         named = inspect.signature(env.reset).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in named.values())
         self._reset_takes = {name for name in ("seed", "options") if takes_any or name in named}
+        self._seeds_itself = False
         self._no_options = {"options": None} if "options" in named else {}
 
     @property
@@ -52,16 +58,20 @@ class _Lenient(gymnasium.Wrapper):
         return self.env.spec
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:
+        if seed is not None and not self._seeds_itself:
             self._seed(seed)
-        given = {"seed": seed} | (self._no_options if options is None else {"options": options})
+        given: dict[str, Any] = self._no_options if options is None else {"options": options}
+        given = given | {"seed": seed}
         result: Any = self.env.reset(**{k: given[k] for k in given.keys() & self._reset_takes})
+        self._seeds_itself |= seed is not None and self.unwrapped._np_random_seed == seed
         if result is None:
             raise InputError("reset must return an observation and an info, but returned None")
         return (result[0], result[1] or {}) if self._has_info(result) else (result, {})
 
     def step(self, action: Any) -> Any:
         result: Any = self.env.step(action)
+        if type(result) is tuple and len(result) == 5 and type(result[4]) is dict:
+            return result
         if not isinstance(result, tuple | list) or len(result) not in (4, 5):
             raise InputError(
                 "step must return an observation, a reward, terminated, truncated and an info, "
@@ -79,7 +89,7 @@ class _Lenient(gymnasium.Wrapper):
     def _seed(self, seed: int) -> None:
         """For a reset that doesn't pass its seed on. One that does gets the same generator."""
         base: Any = self.env.unwrapped
-        if isinstance(base, _OldGymEnv) or isinstance(self.env, gymnasium.Wrapper):
+        if isinstance(base, _OldGymEnv) and "seed" in self._reset_takes:
             return
         if "seed" not in self._reset_takes and callable(getattr(base, "seed", None)):
             base.seed(seed)

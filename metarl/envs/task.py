@@ -50,7 +50,7 @@ def joined_steps(steps: Iterable[tuple[Step, np.ndarray]]) -> tuple[Step, np.nda
         step = step._replace(rewards=whole.rewards + step.rewards, successes=successes)
         if step.infos is not None and whole.infos is not None:
             step = step._replace(infos=np.where(np.isnan(step.infos), whole.infos, step.infos))
-        pairs = ((new, old) for new, old in zip(step, whole, strict=True) if new is not None)
+        pairs: Any = ((new, old) for new, old in zip(step, whole, strict=True) if new is not None)
         whole = Step(*(np.where(active, new.T, old.T).T for new, old in pairs))
         taken += active
     return whole, taken

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from metarl.cpus import torch_threads
-from metarl.envs.boundary.actions import one_of
 from metarl.envs.conduct import one_number
 from metarl.envs.gym_slots import GymSlots, simulator_of
 from metarl.envs.task import Slots, Task
@@ -141,7 +140,7 @@ class TrainedAgent:
     def act(self, observation: Any) -> Any:
         """The action for the environment's `step`. Follow it with `observe`."""
         spec = self._agent.spec
-        return one_of(spec.action_space, spec.playable(self._act(spec.flatten(observation))), 0)
+        return spec.action_layout.one_of(spec.playable(self._act(spec.flatten(observation))), 0)
 
     def observe(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> None:
         """What the environment's `step` gave. The end of an exploring episode teaches the agent."""

@@ -50,7 +50,7 @@ def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
 def drawn_by_mujoco(task: Task) -> bool:
     if isinstance(task.make_env, Simulator):
         return isinstance(task.make_env, MetaWorldSimulator)
-    with as_gymnasium(task.make_env()) as env:
+    with contextlib.closing(as_gymnasium(task.make_env())) as env:
         return isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)
 
 

@@ -17,7 +17,8 @@ from metarl.tasks.options import GymnasiumOptions
 
 
 def build(name: str, seed: int, options: GymnasiumOptions) -> Benchmark:
-    settings = vars(options) | {"seed": seed, "env_keywords": parse_keywords(options.env_keywords)}
+    keywords = parse_keywords(options.env_keywords)
+    settings: dict[str, Any] = {**vars(options), "seed": seed, "env_keywords": keywords}
     if ":" not in name:
         return gymnasium_benchmark(name, **settings)
     module, member = user_code.import_module(name)
@@ -28,7 +29,7 @@ def build(name: str, seed: int, options: GymnasiumOptions) -> Benchmark:
     # A copy, because training moves a benchmark's samplers on.
     made: Any = copy.deepcopy(found) if isinstance(found, Benchmark) else found
     if callable(found):
-        made = _called(name, found, seed, settings["env_keywords"])
+        made = _called(name, found, seed, keywords)
     if isinstance(made, Benchmark):
         if options != GymnasiumOptions(info_keys=options.info_keys):
             raise InputError(f"{name} is a Benchmark, which sets its own horizon and spaces")

@@ -1,6 +1,7 @@
 """Gymnasium ids, some of which an optional package registers."""
 
 import contextlib
+import difflib
 import importlib
 import io
 import re
@@ -20,6 +21,7 @@ _EXTRAS = {
 }
 # Atari's older ids, such as Breakout-v4, look like any other.
 _MAY_BE_ATARI = r"[a-z]+(-ram)?(deterministic)?-v[045]"
+_LEAST_LIKENESS = 0.7  # any two ids have their "-v" in common
 
 
 def find_id(kind: str, name: str, others: Sequence[str] = ()) -> str:
@@ -30,18 +32,20 @@ def find_id(kind: str, name: str, others: Sequence[str] = ()) -> str:
     for extra, (beginning, _) in _EXTRAS.items():
         if re.match(beginning, spelling):
             _register(name, extra)
-    found = next((each for each in gymnasium.registry if each.lower() == spelling), None)
-    if re.fullmatch(_MAY_BE_ATARI, spelling) and not found:
+    if re.fullmatch(_MAY_BE_ATARI, spelling) and spelling not in map(str.lower, gymnasium.registry):
         try:
             _register("An Atari game", "atari")
         except InputError as error:
             hint = f" {error}."
-    try:
-        return require_choice(kind, name, [*others, *gymnasium.registry])
-    except InputError as error:
-        if not re.search(r"-v\d+$", spelling):
-            raise
-        raise InputError(f"{error}{hint} Another package's id is written MODULE:{name}") from None
+    known = {each.lower(): each for each in (*others, *gymnasium.registry)}
+    if spelling in known or not re.search(r"-v\d+$", spelling):
+        return require_choice(kind, name, known.values())
+    close = [each for each in known if each == f"ale/{spelling}"]
+    close += difflib.get_close_matches(spelling, known, cutoff=_LEAST_LIKENESS)
+    guess = f"; did you mean {known[close[0]]!r}?" if close else "."
+    raise InputError(
+        f"unknown {kind} {name!r}{guess}{hint} Another package's id is written MODULE:{name}"
+    )
 
 
 def _register(wanting: str, extra: str) -> None:

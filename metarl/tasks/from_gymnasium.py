@@ -83,7 +83,7 @@ def gymnasium_benchmark(
     splits = {kind: _keyword_sampler(name, env, asked[kind], seeds[kind]) for kind in asked}
     _require_disjoint(asked)
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
-    with _made(name, first) as sample:
+    with _made(name, first, env_keywords) as sample:
         steps, source = (horizon, "declared") if horizon else _horizon(sample, by_id, not splits)
         spec = EnvSpec(
             sample.observation_space,
@@ -149,12 +149,16 @@ def _require_disjoint(splits: Mapping[str, Split]) -> None:
             raise InputError(f"the task {shared} is in both {one} and {other}")
 
 
-def _made(name: str, make_env: Callable[[], Any]) -> gymnasium.Env:
+def _made(name: str, make_env: Callable[[], Any], keywords: Keywords | None) -> gymnasium.Env:
     try:
         return as_gymnasium(make_env())
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         raise InputError(f"Gymnasium can't make {name}: {error}") from None
+    except InputError:
+        raise
     except Exception as error:
+        if keywords:
+            raise InputError(f"can't make {name} with {_label(keywords)}: {error!r}") from None
         error.add_note(f"while making {name}")
         raise
 

@@ -94,9 +94,13 @@ class ActionLayout:
             return values[()]
         batch = np.empty(len(rows), object)
         for row in range(len(rows)):
-            own = {e.path: one_of(e.space, values[e.path], row) for e in self.entries}
+            own = {e.path: _row(e, values[e.path], row) for e in self.entries}
             batch[row] = nested(self.space, own)
         return batch
+
+    def one_of(self, decoded: np.ndarray, row: int) -> Any:
+        entry = self.entries[0]
+        return decoded[row] if entry.path else _row(entry, decoded, row)
 
     def encode(self, actions: Sequence[Any] | np.ndarray) -> np.ndarray:
         """The agent's actions for a batch of the environment's. Nothing is clipped."""
@@ -133,9 +137,9 @@ class ActionLayout:
         return np.minimum(np.maximum(values, entry.space.low), entry.space.high)
 
 
-def one_of(space: Any, batch: np.ndarray, row: int) -> Any:
+def _row(entry: Entry, batch: np.ndarray, row: int) -> Any:
     """A Box of shape () wants an array, where indexing would give a scalar."""
-    return batch[row, ...] if isinstance(space, spaces.Box) else batch[row]
+    return batch[row] if type(entry) is Choices else batch[row, ...]
 
 
 def _entry(path: Any, space: Any) -> Entry:

@@ -19,6 +19,7 @@ Path = tuple[Any, ...]  # keys of Dicts and indices of Tuples, from the outside 
 
 READABLE = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 KINDS = "Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dicts and Tuples of them"
+_INTEGERS = (int, np.integer)
 _MOST_CHOICES = 1_000_000
 _AS_GOOD_AS_INFINITE = 1e30  # many environments write float32's largest number for "no bound"
 
@@ -87,6 +88,8 @@ class Entry:
 
     def flatten(self, value: Any, dtype: Any) -> np.ndarray:
         """`encode`, for one value."""
+        if type(value) is np.ndarray and value.size == self.size and value.dtype.kind in "biuf":
+            return value.astype(dtype).ravel()  # the usual case, and quick
         return self.encode([value], dtype)[0]
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
@@ -142,11 +145,11 @@ class Choices(Entry):
         return padded.reshape(len(values), -1)[:, self._groups.real].astype(dtype)
 
     def flatten(self, value: Any, dtype: Any) -> np.ndarray:
-        if self.count == 1 and isinstance(value, int | np.integer):  # the usual case, and quick
+        if self.count == 1 and isinstance(value, _INTEGERS):
             index = int(value) - int(self.first[0])
             if 0 <= index < self.size:
                 return self._one_hots.flatten(index).astype(dtype)
-        return super().flatten(value, dtype)
+        return self.encode([value], dtype)[0]
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         values = self._groups.best(rows) + self.first

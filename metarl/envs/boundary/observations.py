@@ -18,7 +18,7 @@ class ObservationLayout:
 
     def __init__(self, space: Any, leave_out: Sequence[str] = (), *, first: bool = False) -> None:
         """`first` finds images as the first release did."""
-        self._space = space
+        self._space, self._is_tuple = space, isinstance(space, spaces.Tuple)
         self.entries = [_entry(path, leaf) for path, leaf in _kept(space, leave_out)]
         stops = list(itertools.accumulate(entry.size for entry in self.entries))
         if not stops or not stops[-1]:
@@ -36,6 +36,13 @@ class ObservationLayout:
         }
         self.dtype = np.uint8 if self.pictures and space.dtype == np.uint8 else np.float32
 
+    @property
+    def farthest_bound(self) -> float:
+        """The largest size of a finite bound, among the numbers that are no pixels."""
+        numbers = (e for e in self.entries if e not in self.pictures and type(e) is Entry)
+        sizes = np.abs(np.concatenate([[0], *(b for entry in numbers for b in entry.bounds())]))
+        return float(sizes[np.isfinite(sizes)].max())
+
     def columns(self, key: Any) -> slice | None:
         """Of a Dict's entry, with all that it holds."""
         own = [columns for entry, columns in self._columns.items() if entry.path[:1] == (key,)]
@@ -43,7 +50,7 @@ class ObservationLayout:
 
     def flatten(self, observation: Any) -> np.ndarray:
         space, parts = self._space, []
-        if isinstance(space, spaces.Tuple) and length_hint(observation) != len(space):
+        if self._is_tuple and length_hint(observation) != len(space):
             raise InputError(f"the observation is {observation!r:.80}, but its space is {space}")
         for entry in self.entries:
             value = entry.pick(observation)
