@@ -17,6 +17,7 @@ PRESETS = ("default", "paper", "smoke")
 Preset = dict[str, Any]
 
 _LARGE_IMAGE = 36  # pixels each way
+_LARGE_INPUT = 50  # which would saturate a first layer
 _SMALL_ACTION = 0.25
 _LONG_EPISODE = 100
 
@@ -90,6 +91,8 @@ class AlgorithmSettings(Settings):
         # An algorithm's PPO and TRPO forms share a preset.
         known = {*cls.names(), "steps", "threads", "evaluation_goals", "task_sampler"} - declared
         preset = cls._preset(Traits.of(benchmark), name)
+        if name == "default" and benchmark.spec.observation_layout.farthest_bound > _LARGE_INPUT:
+            preset = preset | {"normalise_inputs": True}
         return {key: value for key, value in preset.items() if key in known}
 
     @staticmethod
