@@ -15,7 +15,7 @@ def test_nested_observations_flatten_to_one_vector():
 
 @pytest.mark.parametrize(
     ("observations", "actions"),
-    [(spaces.Text(4), spaces.Discrete(2)), (spaces.Discrete(2), spaces.MultiBinary(2))],
+    [(spaces.Text(4), spaces.Discrete(2)), (spaces.Discrete(2), spaces.Text(4))],
 )
 def test_unsupported_spaces_are_refused(observations, actions):
     with pytest.raises(InputError, match="Gymnasium"):

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
 from metarl import InputError, MetaWorldVectorEnv, SimulationError, metaworld_tasks
 from metarl.envs.metaworld import official
+from tests.test_docs import PAGES, blocks
 
 ENGINES = ["fast", "reference"]
 
@@ -161,6 +163,61 @@ def test_an_unstable_simulation_is_reported_with_its_task(
     np.testing.assert_array_equal(play(env, 3), expected)
 
 
+def test_it_can_outlast_a_blow_up_as_the_official_one_does(tasks, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    env = copy.deepcopy(MetaWorldVectorEnv(tasks[1:], on_unstable="continue"))
+    oracle, action = official_env(tasks[1]), np.full(4, 0.5)
+    env.reset(), oracle.reset()
+    for time in range(8):
+        if time == 3:
+            env._engine._slots[0].data.qvel[:] = oracle.data.qvel[:] = 1e9
+        if time == 4:
+            env = pickle.loads(pickle.dumps(env))
+        (seen, rewards, *_), (expected, reward, *_) = env.step(action[None]), oracle.step(action)
+        np.testing.assert_allclose([*seen[0], *rewards], [*expected, reward], atol=1e-6)
+    [message] = caplog.messages
+    assert "step 3: the simulation went unstable" in message
+
+
+@pytest.mark.parametrize("engine", ["fast", pytest.param("reference", marks=pytest.mark.slow)])
+def test_a_copy_carries_on_by_itself(tasks, engine):
+    env = MetaWorldVectorEnv(tasks, engine=engine, autoreset_mode=AutoresetMode.SAME_STEP)
+    unstarted = copy.deepcopy(env)
+    np.testing.assert_array_equal(env.reset()[0], unstarted.reset()[0])
+    play(env, 5)
+    env._engine.steps[0] = 497  # so that its episode ends
+    twins = [copy.copy(env), copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
+    expected = play(env, 6)
+    for twin in twins:
+        assert twin.engine == engine
+        np.testing.assert_array_equal(play(twin, 6), expected)
+
+
+@pytest.mark.slow
+def test_the_manuals_adapter_steps_as_stable_baselines3s_own_does(tasks):
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    [code] = [code for _, code in blocks(PAGES["engine"]) if code.startswith("# sb3_")]
+    exec(code, recipe := {"__name__": "recipe"})
+    ours = recipe["MetaWorldVecEnv"](tasks)
+    theirs = DummyVecEnv([lambda task=task: official_env(task) for task in tasks])
+    np.testing.assert_array_equal(ours.reset(), theirs.reset())
+    solved, ends, push = np.zeros(2, bool), [], np.tile(np.float32([0, 1, -0.4, 1]), (2, 1))
+    for time in range(502):
+        actions = push if time < 100 else -push
+        (*got, infos), (*expected, their_infos) = ours.step(actions), theirs.step(actions)
+        for mine, other in zip(got, expected, strict=True):
+            np.testing.assert_allclose(mine, other, atol=1e-6, rtol=0)
+        solved |= [bool(info["success"]) for info in their_infos]
+        for slot, (mine, other) in enumerate(zip(infos, their_infos, strict=True)):
+            assert mine["TimeLimit.truncated"] == other["TimeLimit.truncated"]
+            if "terminal_observation" in other:
+                last = mine["terminal_observation"], other["terminal_observation"]
+                np.testing.assert_allclose(*last, atol=1e-6, rtol=0)
+                ends.append((mine["is_success"], solved[slot]))
+    assert ends == [(False, False), (True, True)]
+
+
 def test_misuse_is_named(tasks):
     env = MetaWorldVectorEnv(tasks)
     for misuse, message in [
@@ -172,6 +229,7 @@ def test_misuse_is_named(tasks):
         (lambda: MetaWorldVectorEnv([]), "at least one task"),
         (lambda: MetaWorldVectorEnv(["reach-v3"]), "expected a metaworld.Task"),
         (lambda: MetaWorldVectorEnv(tasks, engine="quick"), "unknown engine"),
+        (lambda: MetaWorldVectorEnv(tasks, on_unstable="skip"), "unknown on_unstable"),
     ]:
         with pytest.raises(InputError, match=message):
             misuse()

@@ -154,7 +154,9 @@ def test_a_loaded_agent_finds_the_best_arm_of_a_users_own_environment():
         agent.adapt(Arms(best))
         found += agent.act(np.zeros(1)) == best
     assert found >= 14
-    with pytest.raises(metarl.InputError, match="takes 1 inputs, got 3"):
+    with pytest.raises(
+        metarl.InputError, match=r"observation has 3 values, but its space is Box.*\(1,\)"
+    ):
         agent.act(np.zeros(3))
 
 

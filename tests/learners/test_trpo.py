@@ -67,7 +67,7 @@ def test_conjugate_gradient_solves_n_unknowns_in_n_iterations(seed):
 
 def test_a_gaussians_mean_moves_by_its_spread_times_the_root_of_twice_the_limit():
     # Actions one spread either side of the mean say nothing about the spread itself.
-    policy = bare_policy(Box(-9, 9, (1,)), initial_std=2.0)
+    policy = bare_policy(Box(-3, 3, (1,)), initial_std=2.0)
     statistics = improve(policy, [[2.0], [-2.0]], [1.0, -1.0], max_kl=0.02, backtrack_ratio=0.999)
     assert policy.actions.mean.bias.item() == pytest.approx(2 * math.sqrt(2 * 0.02), rel=2e-3)
     assert policy.actions.log_std.exp().item() == pytest.approx(2)

@@ -4,12 +4,15 @@ import os
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 
+from metarl import InputError, make_benchmark
 from metarl.cli.main import main
+from metarl.reporting.filming import window
 from tests.cli.test_own_algorithm import OURS
 from tests.commands import METARL, require, run_metarl, run_python
 
@@ -78,18 +81,47 @@ def test_what_is_missing_is_named(tmp_path):
     for flags, env, status, message in [
         (["--play"], HEADLESS, 2, "--play needs a display"),
         ([], HEADLESS, 2, "bandit has nothing to show"),
-        ([], HEADLESS | {"MUJOCO_GL": "off"}, 1, "apt install libosmesa6"),
     ]:
         assert message in run_metarl("video", "run", *flags, cwd=tmp_path, env=env, status=status)
 
 
-@pytest.mark.parametrize("words", ["ppo InvertedPendulum-v5 --horizon 5", "ppo mt1:reach-v3"])
+@pytest.mark.parametrize("benchmark", ["navigation", "CartPole-v1", "InvertedPendulum-v5"])
+def test_only_mujoco_needs_opengl(tmp_path, benchmark):
+    train(tmp_path, f"ppo {benchmark} --horizon 3")
+    command, env = [METARL, "video", "run", "--output=a.gif"], HEADLESS | {"MUJOCO_GL": "off"}
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    if benchmark == "InvertedPendulum-v5":
+        [line] = result.stderr.splitlines()
+        assert result.returncode == 1 and "apt install libosmesa6" in line
+    else:
+        assert result.stderr == "" and (tmp_path / "a.gif").exists()
+
+
+def test_an_environment_that_settles_how_to_draw_when_it_is_made_is_filmed(tmp_path):
+    train(tmp_path, "ppo PointMaze_UMaze-v3 --horizon 3")
+    run_metarl("video", "run", "--output=a.gif", "--size=64", cwd=tmp_path, env=HEADLESS)
+    assert iio.imread(tmp_path / "a.gif", index=0)[12:].std() > 10
+
+
+def test_macos_is_told_of_mjpython(monkeypatch):
+    import mujoco.viewer
+
+    task = make_benchmark("mt1:reach-v3").train.sample(1)[0]
+    monkeypatch.setattr(mujoco.viewer, "sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(InputError, match="mjpython -m metarl"), window(task):
+        pass
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["ppo InvertedPendulum-v5 --horizon 5", "ppo mt1:reach-v3", "ppo ALE/Pong-v5 --horizon 3"],
+)
 def test_a_live_window_plays(tmp_path, words):
     xvfb = require(shutil.which("xvfb-run"), "xvfb")
     train(tmp_path, words)
     command = [xvfb, "--auto-servernum", METARL, "video", "run", "--play"]
     out = subprocess.check_output(command, cwd=tmp_path, env=HEADLESS, text=True)
-    assert re.fullmatch(r"[\w-]+: .*return \S+\n", out)
+    assert re.fullmatch(r"[\w/-]+: .*return \S+\n", out)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 

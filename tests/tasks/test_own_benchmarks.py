@@ -89,7 +89,7 @@ class Wide(toys.Target):
         ({"test": Targets(0)}, "train and test overlap: 500 of 500"),
         ({"test": with_task(make_env=Restless)()}, "test: target task .* ignores its seed"),
         ({"train": with_task(make_env=toys.HiddenSide)()}, "train: .* but the benchmark declares"),
-        ({"test": with_task(make_env=Wide)()}, "an observation of 3 values"),
+        ({"test": with_task(make_env=Wide)()}, "the observation has 3 values"),
         ({"test": metarl.ConstructEnvsSampler([toys.Target])}, "protocol can't be met"),
     ],
 )
