@@ -3,13 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 NOW := $(shell date +%Y%m%d-%H%M%S)
 RUN := data/local/rl2-ml10-$(NOW)
-LIGHT := --goals 5 --adaptation-episodes 2 --episodes 1
+LIGHT := --goals 3 --adaptation-episodes 1 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run check test lint bench results
+.PHONY: run check test lowest lint bench results
 
-# Within five minutes on two cores.
+# About five minutes on two cores of an AMD EPYC.
 run: .venv/installed
 	$(BIN)/metarl train rl2 ml10 --evaluation-goals 0 --log-dir $(RUN)
 	$(BIN)/metarl evaluate $(RUN) --split train $(LIGHT)
@@ -20,6 +20,13 @@ check: lint
 
 test: .venv/installed
 	$(PYTEST)
+
+# Every test, on the lowest version of each package that setup.cfg allows.
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	sed -nE 's/^ +([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > build/lowest.txt
+	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics]"
+	build/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/sampling/test_ray.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -40,5 +47,5 @@ results: .venv/installed
 .venv/installed: setup.cfg setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("metarl needs Python 3.11 to 3.13: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid]"
+	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid,minari,wandb]"
 	touch $@

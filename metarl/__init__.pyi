@@ -35,10 +35,14 @@ from .algos.rl2.config import RL2Config as RL2Config
 from .algos.rl2.config import RL2TRPOConfig as RL2TRPOConfig
 from .algos.sac.algorithm import SAC as SAC
 from .algos.sac.config import SACConfig as SACConfig
+from .algos.scout.algorithm import Scout as Scout
+from .algos.scout.config import ScoutConfig as ScoutConfig
 from .algos.td3.algorithm import DDPG as DDPG
 from .algos.td3.algorithm import TD3 as TD3
 from .algos.td3.config import DDPGConfig as DDPGConfig
 from .algos.td3.config import TD3Config as TD3Config
+from .algos.varibad.algorithm import VariBAD as VariBAD
+from .algos.varibad.config import VariBADConfig as VariBADConfig
 from .envs.metaworld.goals import metaworld_tasks as metaworld_tasks
 from .envs.metaworld.vector import MetaWorldVectorEnv as MetaWorldVectorEnv
 from .envs.spec import EnvSpec as EnvSpec
@@ -56,6 +60,7 @@ from .experiment.recipe import preset as preset
 from .experiment.saved_evaluation import save_evaluation as save_evaluation
 from .experiment.saved_run import load as load
 from .experiment.trainer import Trainer as Trainer
+from .experiment.wandb_output import WandbOutput as WandbOutput
 from .learners.gradient_rules import GradientRule as GradientRule
 from .learners.on_policy.aux_losses import AuxLoss as AuxLoss
 from .nets.cores import Core as Core

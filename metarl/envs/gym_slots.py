@@ -199,6 +199,6 @@ def _blamed_on(task: Task) -> Iterator[None]:
         yield
     except InputError as error:  # shown with no traceback, and so without notes
         raise InputError(f"{task}: {error}") from None
-    except Exception as error:
+    except BaseException as error:  # a timeout and sys.exit too
         error.add_note(f"while running {task}")
         raise
