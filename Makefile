@@ -25,7 +25,7 @@ test: .venv/installed
 lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	sed -nE 's/^ +([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > build/lowest.txt
-	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics]"
+	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics,popgym,minigrid]"
 	build/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/sampling/test_ray.py
 
 lint: .venv/installed

@@ -36,7 +36,7 @@ def _facts(algorithm: "Algorithm") -> dict[str, bool]:
     benchmark, spec = algorithm.benchmark, algorithm.benchmark.spec
     convolves = any(isinstance(each, nn.Conv2d) for each in algorithm.agent.modules())
     facts = (
-        (no_effect.DISCRETE_ACTIONS, spec.discrete),
+        (no_effect.DISCRETE_ACTIONS, not spec.action_layout.numbers),
         (no_effect.NO_IMAGE, not convolves),
         (no_effect.NO_FRAMES, not spec.frame_size),
         (no_effect.NO_ORIENTATIONS, not spec.orientations),

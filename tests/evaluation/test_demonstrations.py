@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from metarl import EnvSpec, InputError
 from metarl.evaluation.demonstrations.reading import read_demonstrations
@@ -108,6 +108,24 @@ def test_discrete_values_are_whole_and_legal(tmp_path):
     for wrong in ({"actions": ACTIONS}, {"actions": [0] * 5, "observations": [-1] * 5}):
         with pytest.raises(InputError, match="outside Discrete"):
             read(saved(tmp_path, **arrays | wrong), *spaces)
+
+
+@pytest.mark.parametrize(
+    ("space", "theirs", "agents"),
+    [
+        (Discrete(3, start=-1), [-1, 1], [0, 2]),
+        (MultiDiscrete([2, 2], start=[1, 5]), [[1, 6], [2, 5]], [[1, 0, 0, 1], [0, 1, 1, 0]]),
+        (Box(1e9, 1e9 + 2, dtype=np.float64), [[1e9 + 0.5], [1e9 + 2]], [[-0.5], [1]]),
+    ],
+)
+def test_actions_cross_the_boundary_unless_metarl_saved_them(tmp_path, space, theirs, agents):
+    order = [0, 1, 1, 0, 1]
+    theirs, agents = np.array(theirs)[order], np.array(agents)[order]
+    for changes in ({"actions": theirs}, {"actions": agents, "task_ids": ["a", "b"]}):
+        steps = read(saved(tmp_path, **changes), action_space=space).steps
+        np.testing.assert_array_equal(steps.actions, agents)
+    with pytest.raises(InputError, match=r"outside|one-hot"):
+        read(saved(tmp_path, actions=agents + 2), action_space=space)
 
 
 def test_the_imitation_librarys_files_are_read_or_refused_with_no_unpickling(tmp_path):

@@ -1,7 +1,6 @@
 """Demonstrations as an agent would have seen and played them."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -92,8 +91,6 @@ def _require_shapes(path: Path, shown: Shown, benchmark: Benchmark) -> None:
 def _flat(spec: EnvSpec, seen: np.ndarray) -> np.ndarray:
     if seen.dtype != object and seen[0].size == spec.observation_size:
         return seen.reshape(len(seen), -1).astype(np.float32)
-    if isinstance(space := spec.observation_space, spaces.Discrete):
-        seen = _choices("observations", seen, space) + space.start
     return np.array([spec.flatten(each) for each in seen], np.float32).reshape(
         len(seen), spec.observation_size
     )
@@ -101,28 +98,30 @@ def _flat(spec: EnvSpec, seen: np.ndarray) -> np.ndarray:
 
 @np.errstate(over="ignore")
 def _agents_actions(spec: EnvSpec, shown: Shown) -> np.ndarray:
-    if isinstance(space := spec.action_space, spaces.Discrete):
-        return _choices("actions", shown.actions, space)
-    return shown.actions.reshape(len(shown.actions), -1).astype(np.float32)
-
-
-def _choices(name: str, values: np.ndarray, space: spaces.Discrete) -> np.ndarray:
-    if not np.isin(values, range(space.n)).all():
-        raise ValueError(f"it has {name} outside {space}")
-    return values.ravel().astype(np.int64)
+    """metarl's own files have them so already. Others have the environment's, or flat vectors."""
+    layout, actions = spec.action_layout, shown.actions
+    if layout.discrete:
+        return layout.encode(actions + layout.choices[0].first[0] * shown.ours)
+    if actions.dtype == object or actions[0].size != layout.size:
+        return layout.encode(actions)
+    actions = actions.reshape(len(actions), -1) - layout.origin * (not shown.ours)
+    choices = actions[:, layout.numbers :]
+    if layout.choices and (layout.groups.one_hots(layout.groups.best(choices)) != choices).any():
+        raise ValueError(f"its flat actions lack a one-hot for each choice in {layout.space}")
+    return actions.astype(np.float32)
 
 
 def _require_bounds(path: Path, benchmark: Benchmark, actions: np.ndarray, ours: bool) -> None:
     """Actions in other units would all be clipped to a bound, and teach nothing."""
-    space: Any = benchmark.spec.action_space
-    low, high = (bound.ravel().astype(float) for bound in (space.low, space.high))
+    layout = benchmark.spec.action_layout
+    space, low, high = layout.space, layout.low, layout.high
     widths = np.where(np.isfinite(high - low) & (high > low), high - low, 1)
     past = (np.maximum(low - actions, actions - high) / widths).max(axis=1)
     # metarl saves what a policy asked for, and one that keeps to a bound asks for much more.
     odd, wrong = (_FAR, _FAR_UNCLIPPED) if ours else (_ROUNDING, _ROUNDING)
     if past.max() <= odd:
         return
-    example = np.array2string(actions[past.argmax()], precision=3, threshold=8)
+    example = np.array2string(actions[past.argmax()] + layout.origin, precision=3, threshold=8)
     problem = (
         f"{path} has actions outside {benchmark.name}'s {space} in {(past > odd).sum():,} of its "
         f"{len(past):,} steps, such as {example}"
