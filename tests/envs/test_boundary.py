@@ -17,6 +17,7 @@ from metarl import (
     preset,
 )
 from metarl.algos.exported import exported
+from metarl.envs.gym_slots import GymSlots
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.registry import ALGORITHMS
 from tests.envs import random_spaces as random
@@ -24,7 +25,8 @@ from tests.envs.random_spaces import flat, parts_of, recorded_benchmark
 from tests.toys import IMITATORS, Counter, score, smoke, train
 
 BOUNDED = ("pearl", "sac", "td3", "ddpg", "gail-sac", "airl-sac", "f-irl")
-NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", *IMITATORS)
+NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", "varibad", *IMITATORS)
+ANY_ENVIRONMENT = [name for name in ALGORITHMS if name != "scout"]  # which needs Meta-World
 
 
 def spaces_for(name, rng):
@@ -82,7 +84,7 @@ def test_values_cross_the_boundary_and_come_back(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ANY_ENVIRONMENT)
 def test_every_algorithm_plays_each_legal_action_and_sees_what_was_sent(name):
     rng = np.random.default_rng(list(name.encode()))
     for _ in range(3):
@@ -222,6 +224,22 @@ def test_the_default_preset_learns_from_large_numbers():
     train(algorithm := PPO(benchmark, config), 4)
     assert score(algorithm, goals=1, adaptation_episodes=0, episodes=50)["average_return"] > 0.9
     assert not preset("ppo", make_benchmark("Pendulum-v1")).config.normalise_inputs
+
+
+def test_an_episode_is_restored_with_the_same_actions():
+    rng, active = np.random.default_rng(0), np.ones(2, bool)
+    for _ in range(10):
+        actions = random.draw(rng, random.ACTIONS)
+        actions.seed(0)
+        benchmark, _, played = recorded_benchmark(spaces.Discrete(1), actions)
+        spec, slots = benchmark.spec, GymSlots(benchmark.spec)
+        slots.set_tasks(benchmark.train.sample(1) * 2)
+        slots.reset(active, rng)
+        for _ in range(3):
+            slots.step(spec.action_layout.encode([actions.sample() for _ in active]), active, rng)
+        assert slots.restore(slots.save()).all()
+        first, again = np.split(np.array([flat(actions, each) for each in played]), 2)
+        np.testing.assert_array_equal(first[[0, 2, 4, 1, 3, 5]], again)
 
 
 def test_the_mixed_heads_figures_are_those_of_pytorchs_distributions():
