@@ -17,6 +17,7 @@ PRESETS = ("default", "paper", "smoke")
 Preset = dict[str, Any]
 
 _LARGE_IMAGE = 36  # pixels each way
+_LARGE_INPUT = 50  # which would saturate a first layer
 _SMALL_ACTION = 0.25
 _LONG_EPISODE = 100
 
@@ -47,8 +48,8 @@ class Traits:
         from metarl.envs.gym_slots import simulator_of
 
         spec, train, protocol = benchmark.spec, benchmark.train, benchmark.protocol
-        space: Any = spec.action_space
-        bounded = not spec.discrete and space.is_bounded()
+        actions, sides = spec.action_layout, [min(each.image[1:3]) for each in spec.pictures]
+        bounded, widths = actions.bounded, (actions.high - actions.low) / actions.units.scale
         in_space = len(spec.positions) > 1 and spec.max_episode_length >= _LONG_EPISODE
         held_out = [split for split in (benchmark.test, benchmark.validation) if split]
         return cls(
@@ -63,10 +64,10 @@ class Traits:
             and simulator_of(train.evaluation_tasks(1, seed=0)[0]).repeats_itself,
             manipulation=bounded and in_space,
             metaworld="reward_version" in benchmark.describe(),
-            small_actions=bounded and (space.high - space.low).max() <= 2 * _SMALL_ACTION,
+            small_actions=bounded and widths.max() <= 2 * _SMALL_ACTION,
             goal_conditioned=spec.goal_conditioned,
-            image=bool(spec.image),
-            large_images=bool(spec.image and min(spec.image[1:3]) >= _LARGE_IMAGE),
+            image=bool(sides),
+            large_images=max(sides, default=0) >= _LARGE_IMAGE,
             atari=is_atari(benchmark.name),
         )
 
@@ -94,6 +95,8 @@ class AlgorithmSettings(Settings):
         # An algorithm's PPO and TRPO forms share a preset.
         known = {*cls.names(), "steps", "threads", "evaluation_goals", "task_sampler"} - declared
         preset = cls._preset(Traits.of(benchmark), name)
+        if name == "default" and benchmark.spec.observation_layout.farthest_bound > _LARGE_INPUT:
+            preset = preset | {"normalise_inputs": True}
         return {key: value for key, value in preset.items() if key in known}
 
     @staticmethod

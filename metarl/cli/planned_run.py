@@ -8,6 +8,7 @@ from metarl import configs
 from metarl.algos.presets import Traits
 from metarl.cli.idle_flags import idle_flags
 from metarl.cli.request import Request
+from metarl.errors import notices
 from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
 from metarl.experiment.course import Course
 from metarl.experiment.description import require_buildable
@@ -43,7 +44,15 @@ def benchmark_recipe(request: Request) -> dict[str, Any]:
 
 def benchmark_of(request: Request) -> "Benchmark":
     with setting_up(request.get("timeout", SamplerConfig.timeout)):
-        return make_benchmark(**benchmark_recipe(request))
+        made = make_benchmark(**(recipe := benchmark_recipe(request)))
+    if request.get("first_spaces_of") != recipe["name"] or (as_then := made._read_as(1)) is made:
+        return made
+    notices.warning(
+        "as in the run that this repeats, %s is read as metarl first read it: actions around 0, "
+        "and only lone images; a run without --config reads it by its spaces",
+        recipe["name"],
+    )
+    return as_then
 
 
 def sampling_of(request: Request, benchmark: Callable[[], "Benchmark"]) -> SamplerConfig:

@@ -62,6 +62,8 @@ def repeated(
     benchmark_seed = config["benchmark"].get("seed", config["seed"])
     if "seed" not in typed and benchmark_seed != config["seed"]:
         values["benchmark_seed"] = benchmark_seed
+    if "spaces" not in config or config["spaces"].get("version") == 1:
+        values["first_spaces_of"] = config["benchmark"]["name"]
     if "steps" in typed:
         return values
     for flag, outdated in (("minutes", "stopped_at"), ("target_return", "reached_target_at")):

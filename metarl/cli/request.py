@@ -32,7 +32,7 @@ RUN_SETTINGS = (
     SnapshotConfig,
 )
 WORDS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
-_RECORDED_ONLY = ("benchmark_seed", *Course.names())  # which no flag sets
+_RECORDED_ONLY = ("benchmark_seed", "first_spaces_of", *Course.names())  # which no flag sets
 
 
 def with_parent(request: Request, trusted: bool) -> Request:
