@@ -82,7 +82,7 @@ class CoreSettings(PartSettings):
     )
     chunk_length: int = setting(
         25,
-        "time steps that a recurrent gradient flows back; a transformer's has no limit",
+        "time steps that a recurrent gradient flows back; transformer and associative have no limit",
         low=1,
         no_effect_with=[{"core": {"mlp", "transformer"}}],
     )
