@@ -199,21 +199,25 @@ _BANDIT: Preset = {
     "passes": 3,
 }
 _MDP: Preset = {
-    "steps": 30_000_000,
-    "trials": 128,
-    "previous_observation": True,
-    "head_sizes": (128,),
+    "steps": 3_000_000,
+    "trials": 48,
+    "normalise_inputs": True,
+    "core": "associative",
+    "core_size": 32,
+    "encoder_sizes": (48,),
+    "head_sizes": (64,),
     "critic_sizes": (64,),
     "critic_sees_memory": False,
     # An action says little about where play goes next, so far-off rewards are mostly noise.
     "discount": 0.5,
     "gae_lambda": 0.0,
+    "learning_rate": 3e-3,
     "entropy_bonus": 0.02,
     "passes": 2,
 }
 _ROOM: Preset = {
     "steps": 4_000_000,
-    "trials": 64,
+    "trials": 32,
     "encoder_sizes": (64,),
     "core_size": 64,
     "head_sizes": (64,),
@@ -224,14 +228,17 @@ _ROOM: Preset = {
     "passes": 3,
 }
 _CORRIDOR: Preset = {
-    "steps": 3_000_000,
-    "trials": 32,
+    "steps": 1_200_000,
+    "trials": 16,
+    # The junction is seen once in an episode. Unless it stands out, the policy walks on there too.
+    "normalise_inputs": True,
+    "aux_loss": ("goal",),
     "encoder_sizes": (32,),
     "core_size": 32,
     "head_sizes": (32,),
     "critic_sizes": (32,),
-    "discount": 0.5,
-    "gae_lambda": 0.5,
-    "entropy_bonus": 0.01,
+    "discount": 0.9,
+    "gae_lambda": 0.8,
+    "entropy_bonus": 0.03,
     "passes": 2,
 }
