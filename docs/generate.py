@@ -22,7 +22,10 @@ DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
 # The columns of the page of presets. Each is a benchmark, after "paper" for that preset.
 RECIPES = {
-    "rl2": "ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, navigation, paper ml10",
+    "rl2": "ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
+    "navigation, paper ml10",
+    "scout": "ml10, ml45",
+    "varibad": "ml10, gridworld, paper gridworld",
     "maml": "ml10, ml45, navigation, cheetah-vel, paper ml10, paper navigation",
     "pearl": "ml10, ml45, navigation, cheetah-vel, paper ml10",
     "ppo": "mt10, mt50, mt1:reach-v3, Pendulum-v1, ALE/Breakout-v5, paper mt10",

@@ -82,9 +82,9 @@ class CoreSettings(PartSettings):
     )
     chunk_length: int = setting(
         25,
-        "time steps that a recurrent gradient flows back; transformer and associative have no limit",
+        "time steps that a recurrent gradient flows back",
         low=1,
-        no_effect_with=[{"core": {"mlp", "transformer"}}],
+        no_effect_with=[{"core": {"mlp", "transformer", "associative"}}],
     )
     critic_sees_memory: bool = architecture(
         False,

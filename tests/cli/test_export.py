@@ -67,6 +67,7 @@ def test_the_shipped_rl2_ppo_and_sac_play_the_same_without_metarl(tmp_path):
             "tabular-mdp",
             {"core": "transformer", "core_context": 4, "previous_observation": True},
         ),
+        ("rl2", "gridworld", {"core": "associative"}),
         ("rl2", "ml1:reach-v3", {"action_repeat": 2, "reward_slope": True}),
         ("ppo", "catch", {"core": "lstm"}),
         ("ppo", "Pendulum-v1", {"core": "transformer", "core_size": 8}),

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import metarl
+from metarl.nets.associative import Associative
 from metarl.nets.transformer import Transformer
 from tests.toys import hidden_side_benchmark, score, smoke, train
 
@@ -76,7 +77,7 @@ def test_only_the_window_matters_however_late_it_comes():
     torch.testing.assert_close(late, early, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("core", ["mlp", "gru", "lstm", "transformer"])
+@pytest.mark.parametrize("core", ["mlp", "gru", "lstm", "transformer", "associative"])
 @pytest.mark.parametrize("name", ["rl2", "ppo"])
 def test_replayed_steps_have_the_distributions_that_they_were_played_with(name, core):
     """PPO's collections begin and end in mid-episode, and episodes end at different times."""
@@ -111,6 +112,18 @@ def test_a_transformer_stores_no_cache_with_its_steps_and_spares_the_callers_mem
     batch, [after] = sampler.collect(algorithm.agent, shards, episodes=3)
     assert max(each[0, 0].size for each in batch.agent_infos.values()) == algorithm.config.core_size
     assert after.memory["keys"].any() and not shards[0].memory["keys"].any()
+
+
+def test_the_associative_core_recalls_the_mean_of_what_followed_like_steps():
+    core = Associative(4, 2)  # an input is one of two places, a reward, and 1
+    with torch.no_grad():
+        core.keys.weight.copy_(100 * torch.eye(2, 4))
+        core.factors.weight.copy_(torch.eye(4)[[2, 2, 3, 3]])
+        core.factors.bias.zero_()
+    places, rewards = torch.eye(2)[[0, 1, 0, 0, 1]], torch.tensor([9.0, 2, 5, 4, 7])
+    inputs = torch.cat([places, rewards[:, None], torch.ones(5, 1)], dim=1)[:, None]
+    recalled = core(inputs, core.initial_state(1))[:, 0, 0]
+    assert recalled.tolist() == pytest.approx([0, 0, 2 / 1.3, (2 + 4) / 2.3, 5 / 1.3], abs=1e-5)
 
 
 class Trace(metarl.Core):

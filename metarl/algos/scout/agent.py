@@ -13,25 +13,30 @@ from torch import Tensor
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.scout.config import ScoutConfig
 from metarl.algos.scout.retreat import retreat
-from metarl.algos.scout.trail import ROW_SIZE, follow, trail_of
+from metarl.algos.scout.trail import ROW_SIZE, best_trails, follow
 from metarl.algos.scout.views import PLAIN_VIEW, ViewList, as_played, as_seen, seen_through
 from metarl.envs.metaworld.suites import HAND
 from metarl.envs.spec import EnvSpec
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
-# Phases. The first two last no time: they ask for an attempt to begin, off the trail or on it.
-_TO_TRY, _TO_FOLLOW, _TRYING, _FOLLOWING, _RETREATING = range(5)
+# Phases. The first three last no time. They ask for an attempt to begin: under a new view, under
+# the trail's view, or along the trail itself.
+_TO_TRY, _TO_RETRY, _TO_FOLLOW, _TRYING, _FOLLOWING, _RETREATING = range(6)
+_FRESH_TRY = {"phase": _TRYING, "clock": 0, "stalled": 0, "attempt_peak": -np.inf}
 
 _PATIENCE, _LONGEST_ATTEMPT, _LAST_PATIENCE = 40, 140, 10  # simulated steps
 _PROGRESS = 1.03  # a reward this many times the attempt's best renews its patience
 _SOLVED = 0.975  # of the highest reward in training
-_DOUBT = 0.95  # scales a solving trail's reward when it fails, so that the search goes on
+# A long trail owes more to luck, and is harder to follow.
+_LONG_TRAIL = 200  # simulated steps
+_STEP_COST, _FAILURE_COST = 2e-4, 0.05  # shares of a trail's reward
+_PRACTICE = 3  # a solving trail that fails is followed again after so many episodes
 _LONGEST_WAIT = 2  # actions at one waypoint; something may be in the way
-_FOLLOWS = 3  # in an episode, before new views are tried
+_FOLLOWS = 2  # in an episode, before new views are tried
 _IN_PLACE = 3  # one attempt in so many starts where the last one stalled
 
-_COUNTS = ("episodes", "attempts", "phase", "clock", "stalled", "follows", "trail_length")
+_COUNTS = ("episodes", "attempts", "phase", "clock", "stalled", "follows", "failures")
 _REWARDS = ("attempt_peak", "recent_peak", "trail_peak")
 _VIEWS = ("view", "peak_view", "trail_view")
 
@@ -63,6 +68,7 @@ class ScoutAgent(RL2Agent):
             **{name: np.full(trials, -np.inf) for name in _REWARDS},
             **{name: np.tile(PLAIN_VIEW, (trials, 1)) for name in _VIEWS},
             "improved": np.zeros(trials, bool),
+            "trail_length": np.zeros(trials, int),
             "home": np.zeros((trials, 3), np.float32),
             "trail": np.zeros((trials, longest, ROW_SIZE), np.float32),
         }
@@ -70,8 +76,10 @@ class ScoutAgent(RL2Agent):
     def begin_episode(
         self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
-        follows = memory["improved"] | self._settled(memory, rng)
-        phases = np.where(follows, _TO_FOLLOW, _TO_TRY)
+        short = memory["trail_length"] * self.action_repeat < _LONG_TRAIL
+        follows = self._settled(memory, rng) | memory["improved"] & short
+        retries = memory["improved"] | (memory["failures"] == 1)
+        phases = np.select([follows, retries], [_TO_FOLLOW, _TO_RETRY], _TO_TRY)
         return _set(memory, starting, phase=phases, follows=0)
 
     def act(
@@ -132,27 +140,26 @@ class ScoutAgent(RL2Agent):
         return _set(memory, over, phase=np.where(in_place, _TO_TRY, _RETREATING), clock=0)
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
-        """Keep the way to a higher reward than any before."""
-        rewards = np.where(batch.valid, batch.rewards, -np.inf)
-        peaks, known = rewards.max(axis=1), memory["trail_peak"]
-        known = np.where(self._solves(known) & ~self._solves(peaks), _DOUBT * known, known)
-        improved, ages = peaks > known, batch.episode_steps
-        trails, lengths = memory["trail"].copy(), memory["trail_length"].copy()
-        for trial in improved.nonzero()[0]:
-            peak = rewards[trial].argmax()
-            episode = slice(peak - ages[trial, peak], peak + 1 + batch.done[trial, peak:].argmax())
-            played = batch.observations[trial, episode], batch.actions[trial, episode]
-            trail = trail_of(*played, ages[trial, peak])
-            trails[trial, : len(trail)], lengths[trial] = trail, len(trail)
-        return _set(memory, improved, trail_view=memory["peak_view"]) | {
+        """Keep the better trail. One that solves the task beats any that doesn't."""
+        trails, lengths, peaks = best_trails(batch, memory["trail"].shape[1])
+        solved, was_solved = self._solves(peaks), self._solves(memory["trail_peak"])
+        worth = self._worth(peaks, lengths, 0)
+        known = self._worth(memory["trail_peak"], memory["trail_length"], memory["failures"])
+        improved = np.where(solved == was_solved, worth > known, solved)
+        found = {"trail_length": lengths, "trail_peak": peaks, "trail_view": memory["peak_view"]}
+        return _set(memory, improved, trail=trails, **found) | {
             "episodes": memory["episodes"] + batch.done.sum(axis=1),
+            "failures": (memory["failures"] + 1) * (was_solved & ~solved),
             "home": batch.observations[:, 0, HAND : HAND + 3],
             "improved": improved,
             "recent_peak": np.full_like(peaks, -np.inf),
-            "trail": trails,
-            "trail_length": lengths,
-            "trail_peak": np.maximum(peaks, known),
         }
+
+    def _worth(
+        self, peaks: np.ndarray, lengths: np.ndarray, failures: np.ndarray | int
+    ) -> np.ndarray:
+        costs = _STEP_COST * self.action_repeat * lengths + _FAILURE_COST * failures
+        return peaks * (1 - np.sign(peaks) * costs)
 
     def _solves(self, rewards: np.ndarray) -> np.ndarray:
         return rewards >= _SOLVED * self.top_reward.item()
@@ -160,22 +167,18 @@ class ScoutAgent(RL2Agent):
     def _settled(self, memory: Memory, rng: np.random.Generator | None) -> np.ndarray:
         """Where the trail comes before the search."""
         searched = memory["episodes"] >= (1 if rng is None else self._search_episodes)
-        return searched | self._solves(memory["trail_peak"])
+        return searched | self._solves(memory["trail_peak"]) & (memory["failures"] % _PRACTICE == 0)
 
     def _begin_attempts(self, memory: Memory, observations: np.ndarray) -> Memory:
-        phases, experienced = memory["phase"], memory["episodes"] > 0
-        trying, following = experienced & (phases == _TO_TRY), experienced & (phases == _TO_FOLLOW)
-        if not (trying | following).any():
+        phases = memory["phase"]
+        if not (beginning := (phases < _TRYING) & (memory["episodes"] > 0)).any():
             return memory
-        memory = _set(memory, trying | following, **super().initial_state([""] * len(phases)))
-        memory = _set(memory, trying | following, **_FRESH_TRY)
-        views = self.views.of(memory["attempts"], observations)
-        memory = _set(memory, trying, view=views, attempts=memory["attempts"] + 1)
-        on_trail = {"view": memory["trail_view"], "follows": memory["follows"] + 1}
-        return _set(memory, following, phase=_FOLLOWING, **on_trail)
-
-
-_FRESH_TRY = {"phase": _TRYING, "clock": 0, "stalled": 0, "attempt_peak": -np.inf}
+        fresh = super().initial_state([""] * len(phases)) | _FRESH_TRY
+        memory = _set(memory, beginning, view=memory["trail_view"], **fresh)
+        views, attempts = self.views.of(memory["attempts"], observations), memory["attempts"] + 1
+        memory = _set(memory, beginning & (phases == _TO_TRY), view=views, attempts=attempts)
+        following = beginning & (phases == _TO_FOLLOW)
+        return _set(memory, following, phase=_FOLLOWING, follows=memory["follows"] + 1)
 
 
 def _set(memory: Memory, trials: np.ndarray, **values: np.ndarray | float) -> Memory:

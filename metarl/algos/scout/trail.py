@@ -6,6 +6,7 @@ A trail has a row for each action: a waypoint, which is what was observed, then 
 import numpy as np
 
 from metarl.envs.metaworld.suites import FRAME_SIZE, HAND, OBJECT
+from metarl.sampling.batch import EpisodeBatch
 
 _HAND, _GRIP, _OBJECT, _SPEED, _ACTION = slice(3), 3, slice(4, 7), slice(7, 10), slice(10, 14)
 ROW_SIZE = 14
@@ -35,6 +36,19 @@ def trail_of(observations: np.ndarray, actions: np.ndarray, peak: int) -> np.nda
     )
     returns = np.flatnonzero(as_it_began[1:] & ~as_it_began[:-1]) + 1
     return rows[returns.max(initial=0) : peak + _OVERRUN]
+
+
+def best_trails(batch: EpisodeBatch, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each slot's trail to its highest reward, padded; the trails' lengths; and those rewards."""
+    rewards, ages = np.where(batch.valid, batch.rewards, -np.inf), batch.episode_steps
+    trails = np.zeros((len(rewards), longest, ROW_SIZE), np.float32)
+    lengths = np.zeros(len(rewards), int)
+    for slot, peak in enumerate(rewards.argmax(axis=1)):
+        episode = slice(peak - ages[slot, peak], peak + 1 + batch.done[slot, peak:].argmax())
+        played = batch.observations[slot, episode], batch.actions[slot, episode]
+        trail = trail_of(*played, ages[slot, peak])[:longest]
+        trails[slot, : len(trail)], lengths[slot] = trail, len(trail)
+    return trails, lengths, rewards.max(axis=1)
 
 
 def follow(
