@@ -5,16 +5,14 @@ A stopped run carries on where it was. `--only` with no names just writes the ta
 
 import argparse
 import json
-import shutil
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.results import BASELINES, run_metarl
+from benchmarks.results import BASELINES, keep, run_metarl
 from benchmarks.tables import ROOT, write_table
-from metarl.experiment.run_directory import CONFIG, PROGRESS, evaluation_path
-from metarl.experiment.snapshots import Snapshots
+from metarl.experiment.run_directory import evaluation_path
 from metarl.reporting.reading import read_runs
 
 # By benchmark and split. docs/results.md gives each one's source and protocol.
@@ -67,16 +65,8 @@ def train(row: Row, seeds: list[int], scratch: Path) -> None:
     words = [*row.words.split(), "--seeds", *map(str, seeds), "--evaluate", *row.splits]
     run_metarl("sweep", *words, "--log-dir", str(scratch))
     for seed in seeds:
-        ship(row, seed, scratch / row.folder.name / f"seed-{seed}")
-
-
-def ship(row: Row, seed: int, run: Path) -> None:
-    kept = row.folder if seed == row.seeds[0] else row.folder / f"seed-{seed}"
-    kept.mkdir(parents=True, exist_ok=True)
-    for path in (run / CONFIG, run / PROGRESS, *run.glob("evaluation-*.json")):
-        shutil.copy(path, kept)
-    if seed == row.seeds[0]:
-        Snapshots(run).export_policy(kept)
+        first, run = seed == row.seeds[0], scratch / row.folder.name / f"seed-{seed}"
+        keep(run, row.folder if first else row.folder / run.name, weights=first)
 
 
 def check(row: Row) -> None:

@@ -1,11 +1,10 @@
 """Train each algorithm where the answer is known, and write the table in docs/results.md.
 
-Runs take one core each, side by side. Their configs, curves and scores go to data/baselines.
+Runs take one core each, side by side. Their configs, curves, scores and weights go to data/baselines.
 """
 
 import argparse
 import csv
-import dataclasses
 import json
 import shutil
 import subprocess
@@ -15,29 +14,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from benchmarks.tables import ROOT, line, write_table
 from metarl.cpus import available_cores
-from metarl.evaluation.outcomes import Outcomes
-from metarl.experiment.saved_run import open_run
-from metarl.sampling.local import LocalSampler
+from metarl.experiment.run_directory import CONFIG, PROGRESS
+from metarl.experiment.snapshots import Snapshots
 
 BASELINES = ROOT / "data/baselines"
 ONE_CORE = ["--threads", "1", "--sampler", "local", "--shards", "1"]
-HEADERS = ("Run", "Steps", "Minutes", "Measured", "Result", "Published")
+HEADERS = ("Run", "Steps", "Minutes", "Measured", "Result", "Published, or the ceiling")
 
 
 @dataclass(frozen=True)
 class Experiment:
     words: str  # after `metarl train`
-    figure: str  # of the evaluation
+    figure: str  # of the evaluation, or "last_episode"
     published: str = ""
     wrong_context: bool = False
 
     @property
     def name(self) -> str:
-        return self.words.replace("--", "").replace(" ", "-").replace(":", "-")
+        return self.words.split(" --core-")[0].replace("--", "").replace(" ", "-").replace(":", "-")
 
 
 EXPERIMENTS = [
@@ -48,6 +44,15 @@ EXPERIMENTS = [
         "average_return",
         "RL2: 78.7; Gittins: 78.3; Thompson: 74.7; random: 49.9",
     ),
+    Experiment("rl2 gridworld", "last_episode", "at most 11.07"),
+    Experiment("varibad gridworld", "last_episode", "at most 11.07"),
+    Experiment("rl2 dark-room", "last_episode", "at most 16.54"),
+    Experiment(
+        "rl2 t-maze --core transformer --core-layers 1 --core-heads 2",
+        "average_return",
+        "at most 1; 0.5 without memory",
+    ),
+    Experiment("rl2 t-maze", "average_return", "likewise"),
     Experiment("maml navigation", "average_return", "MAML: -11.68; before its step: -40.41"),
     Experiment("pearl navigation", "average_return", wrong_context=True),
     Experiment("sac mt1:reach-v3", "success_rate"),
@@ -58,15 +63,23 @@ EXPERIMENTS = [
 def run(experiment: Experiment, scratch: Path) -> None:
     directory, kept = scratch / experiment.name, BASELINES / experiment.name
     run_metarl("train", *experiment.words.split(), *ONE_CORE, "--log-dir", str(directory))
-    kept.mkdir(exist_ok=True)
-    result = json.loads(run_metarl("evaluate", str(directory), "--sampler", "local", "--json"))
+    keep(directory, kept, weights=True)
+    evaluate = "evaluate", str(directory), "--sampler", "local", "--json"
+    result = json.loads(run_metarl(*evaluate))
     if experiment.wrong_context:
-        result["average_return_with_wrong_context"] = _wrong_context_return(directory)
+        misled = json.loads(run_metarl(*evaluate, "--without", "own-experience"))
+        result["average_return_with_wrong_context"] = misled["average_return"]
     text = json.dumps(result, indent=2) + "\n"
     (kept / f"evaluation-{result['protocol']['split']}.json").write_text(text)
-    for name in ("config.json", "progress.csv"):
-        shutil.copy(directory / name, kept)
     print(*map(line, rows(experiment)), sep="\n", flush=True)
+
+
+def keep(run: Path, kept: Path, *, weights: bool) -> None:
+    kept.mkdir(parents=True, exist_ok=True)
+    for path in (run / CONFIG, run / PROGRESS, *run.glob("evaluation-*.json")):
+        shutil.copy(path, kept)
+    if weights:
+        Snapshots(run).export_policy(kept)
 
 
 def run_metarl(*words: str) -> str:
@@ -74,35 +87,22 @@ def run_metarl(*words: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def _wrong_context_return(directory: Path) -> float:
-    """Adapt on each test task as the protocol says, then play the next task with that memory."""
-    algorithm = open_run(directory).algorithm
-    agent, benchmark = algorithm.agent, algorithm.benchmark
-    assert benchmark.test is not None
-    tasks = benchmark.test.evaluation_tasks(benchmark.protocol.goals, algorithm.seed)
-    with LocalSampler(shards=1) as sampler:
-        shards = sampler.start(agent, tasks, np.random.default_rng(algorithm.seed))
-        for _ in range(benchmark.protocol.unscored_episodes):
-            _, shards = sampler.collect(agent, shards, adapt=True)
-        swapped = [dataclasses.replace(shards[0], tasks=tasks[1:] + tasks[:1])]
-        episodes = benchmark.protocol.episodes
-        batch, _ = sampler.collect(agent, swapped, episodes=episodes, deterministic=True)
-    return float(Outcomes.of(batch).returns.mean())
-
-
 def rows(experiment: Experiment) -> list[list[str]]:
     kept = BASELINES / experiment.name
-    with (kept / "progress.csv").open() as file:
+    with (kept / PROGRESS).open() as file:
         epochs = list(csv.DictReader(file))
     minutes = float(epochs[-1]["Time/Total"]) / 60
     steps = f"{int(epochs[-1]['TotalEnvSteps']) / 1e6:.3g}M"
     heading = [f"`{experiment.words}`", steps, f"{minutes:.1f}"]
     [path] = kept.glob("evaluation-*.json")
     result: dict[str, Any] = json.loads(path.read_text())
-    score = result[experiment.figure]
-    cells = ["return on test tasks", f"{score:.1f}"]
+    score = result["average_return"]
+    cells = ["return on test tasks", f"{score:.{1 if abs(score) > 1 else 2}f}"]
     if experiment.figure == "success_rate":
-        cells = ["success on its 50 goals", f"{score:.0%}"]
+        cells = ["success on its 50 goals", f"{result['success_rate']:.0%}"]
+    if experiment.figure == "last_episode":
+        first, *_, last = (each["average_return"] for each in result["adaptation_curve"])
+        cells = ["return in the last episode (the first)", f"{last:.2f} ({first:.2f})"]
     found = [[*heading, *cells, experiment.published]]
     if experiment.wrong_context:
         wrong = result["average_return_with_wrong_context"]

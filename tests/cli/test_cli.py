@@ -113,6 +113,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         "success_interval",
         "return_interval",
         "before_adaptation",
+        "gain",
     }
 
 

@@ -178,7 +178,8 @@ def _whole_trials(traits: Traits, preset: str) -> Preset:
         "fisher_share": 0.25,
     }
     if traits.exact_trials:
-        return trial | annealing | (_ROOM if episodes > 1 else _CORRIDOR)
+        room = _ROOM | {"steps": min(25_000 * length, 4_000_000), "chunk_length": min(length, 100)}
+        return trial | annealing | (room if episodes > 1 else _CORRIDOR)
     if traits.horizon > 1:
         return trial | annealing | _MDP
     by_length = {
@@ -216,16 +217,17 @@ _MDP: Preset = {
     "passes": 2,
 }
 _ROOM: Preset = {
-    "steps": 4_000_000,
     "trials": 32,
     "encoder_sizes": (64,),
     "core_size": 64,
     "head_sizes": (64,),
-    "critic_sizes": (128, 128),
+    "critic_sizes": (96, 96),
+    "aux_loss": ("goal",),
     "discount": 0.95,
-    "gae_lambda": 0.9,
+    "gae_lambda": 0.8,
     "entropy_bonus": 0.03,
-    "passes": 3,
+    "passes": 2,
+    "minibatches": 8,
 }
 _CORRIDOR: Preset = {
     "steps": 1_200_000,
