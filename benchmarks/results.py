@@ -1,6 +1,6 @@
 """Train each algorithm where the answer is known, and write the table in docs/results.md.
 
-Runs take one core each, side by side. Their configs, curves, scores and weights go to data/baselines.
+Runs take one core each, side by side. Their logs, scores and weights go to data/baselines.
 """
 
 import argparse

@@ -7,7 +7,17 @@ import pytest
 
 from metarl.cli.main import main
 
-SHIPPED = sorted(Path(__file__).parents[1].glob("data/baselines/*/policy.pt"))
+BASELINES = Path(__file__).parents[1] / "data/baselines"
+# A whole trial's return, on 200 tasks.
+LEAST_RETURNS = {
+    "rl2-tabular-mdp": 148,
+    "rl2-gridworld": 33,
+    "varibad-gridworld": 33,
+    "rl2-dark-room": 250,
+    "rl2-t-maze-core-transformer": 0.9,
+    "rl2-t-maze": 0.4,
+}
+SHIPPED = [p for p in sorted(BASELINES.glob("*/policy.pt")) if p.parent.name not in LEAST_RETURNS]
 # On so few goals, well under each one's score.
 LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.3, "rl2-ml45": 0.45}
 # PEARL needs enough goals on ML1 to tell an adapted policy from one that hasn't adapted.
@@ -22,3 +32,10 @@ def test_a_shipped_policy_still_solves_its_training_tasks(run, capsys):
     light = ["--split=train", "--goals", goals, "--adaptation-episodes", adapting, "--episodes=1"]
     assert main(["evaluate", str(run), *light, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] >= LEAST.get(run.name, 0.6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LEAST_RETURNS)
+def test_a_shipped_policy_still_earns_its_return(name, capsys):
+    assert main(["evaluate", name, "--goals=200", "--sampler=local", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["average_return"] >= LEAST_RETURNS[name]

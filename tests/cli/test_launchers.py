@@ -17,8 +17,12 @@ pytestmark = pytest.mark.slow
 LAUNCHERS = Path(__file__).parents[2] / "launchers"
 RECIPES = [
     (name, suite)
-    for name in ("rl2", "rl2-trpo", "maml", "maml-ppo", "pearl", "ppo", "trpo", "sac")
-    for suite in (("mt10", "mt50") if name in ("ppo", "trpo", "sac") else ("ml10", "ml45"))
+    for names, suites in (
+        (("rl2", "rl2-trpo", "scout", "varibad", "maml", "maml-ppo", "pearl"), ("ml10", "ml45")),
+        (("ppo", "trpo", "sac"), ("mt10", "mt50")),
+    )
+    for name in names
+    for suite in suites
 ]
 
 

@@ -4,6 +4,7 @@ An attempt is the policy at work under one view, with a fresh state. One that st
 the next. The first episode on a task, and so all of training, is the policy's alone.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from metarl.algos.scout.trail import ROW_SIZE, best_trails, follow
 from metarl.algos.scout.views import PLAIN_VIEW, ViewList, as_played, as_seen, seen_through
 from metarl.envs.metaworld.suites import HAND
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
@@ -50,6 +52,8 @@ class ScoutAgent(RL2Agent):
         super().__init__(spec, config)
         self.views, self._search_episodes = ViewList(), config.search_episodes
         self.register_buffer("top_reward", torch.zeros(()))
+        for taken in self._search_state(1).keys() & self.policy.state_names:
+            raise InputError(f"scout's core can't have a state called {taken!r}; rename it")
 
     def note_training(self, batch: EpisodeBatch) -> None:
         self.views.note_places(batch.observations[:, 0])
@@ -61,9 +65,11 @@ class ScoutAgent(RL2Agent):
         return inputs if self.normaliser is None else inputs * (self.normaliser.variance > 0)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
-        trials, longest = len(families), -(-self.spec.max_episode_length // self.action_repeat)
+        return super().initial_state(families) | self._search_state(len(families))
+
+    def _search_state(self, trials: int) -> Memory:
+        longest = math.ceil(self.spec.max_episode_length / self.action_repeat)
         return {
-            **super().initial_state(families),
             **{name: np.zeros(trials, int) for name in _COUNTS},
             **{name: np.full(trials, -np.inf) for name in _REWARDS},
             **{name: np.tile(PLAIN_VIEW, (trials, 1)) for name in _VIEWS},
