@@ -34,6 +34,7 @@ class Traits:
     new_families: bool  # whole families are
     trial_episodes: int  # 0, unless the score is that of a whole trial of so many
     exact_trials: bool  # such a trial has no chance in it but the agent's
+    discrete_states: bool
     manipulation: bool  # long episodes of moving things in space
     metaworld: bool
     small_actions: bool  # bounded far inside the usual -1 to 1
@@ -44,6 +45,8 @@ class Traits:
 
     @classmethod
     def of(cls, benchmark: "Benchmark") -> "Traits":
+        from gymnasium.spaces import Discrete
+
         from metarl.envs.atari import is_atari
         from metarl.envs.gym_slots import simulator_of
 
@@ -62,6 +65,7 @@ class Traits:
             trial_episodes=protocol.episodes * protocol.whole_trial,
             exact_trials=protocol.whole_trial
             and simulator_of(train.evaluation_tasks(1, seed=0)[0]).repeats_itself,
+            discrete_states=isinstance(spec.observation_space, Discrete),
             manipulation=bounded and in_space,
             metaworld="reward_version" in benchmark.describe(),
             small_actions=bounded and widths.max() <= 2 * _SMALL_ACTION,

@@ -1,4 +1,4 @@
-"""Fast weights (Schmidhuber 1992; Schlag et al. 2021) that recall what followed steps like this.
+"""Fast weights (Schlag et al. 2021, arXiv 2102.11174) that recall what followed steps like this.
 
 A step's features are filed under the key of the step before. So what an action earned is found
 again wherever that action was chosen, and the network has only to learn which steps are alike.

@@ -23,6 +23,15 @@ def test_the_encoder_learns_from_the_beliefs_that_the_policy_acted_on():
     np.testing.assert_allclose(replayed, batch.agent_infos["belief"], atol=1e-5)
 
 
+def test_the_decoder_is_shown_each_action_and_no_reward():
+    algorithm, sampler = smoke("varibad", make_benchmark("bandit")), LocalSampler(shards=1)
+    shards = sampler.start(algorithm.agent, algorithm.benchmark.train.sample(3), algorithm.rng)
+    batch, _ = sampler.collect(algorithm.agent, shards, episodes=10)
+    shown = algorithm._arrivals(batch).numpy()
+    assert batch.rewards.any() and not shown[..., -3:].any()
+    assert (shown[..., -8:-3].argmax(-1) == batch.actions).all()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kl_weight", [0.01, 1000])
 def test_varibad_uses_its_first_episode_unless_the_belief_is_held_at_the_prior(kl_weight):

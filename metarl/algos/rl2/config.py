@@ -181,7 +181,7 @@ def _whole_trials(traits: Traits, preset: str) -> Preset:
         room = _ROOM | {"steps": min(25_000 * length, 4_000_000), "chunk_length": min(length, 100)}
         return trial | annealing | (room if episodes > 1 else _CORRIDOR)
     if traits.horizon > 1:
-        return trial | annealing | _MDP
+        return trial | annealing | _MDP | (_TABLE if traits.discrete_states else {})
     by_length = {
         "steps": min(300_000 * length, 15_000_000),
         # On long trials, a policy that turns greedy early gives up on some arms for good.
@@ -200,21 +200,28 @@ _BANDIT: Preset = {
     "passes": 3,
 }
 _MDP: Preset = {
-    "steps": 3_000_000,
-    "trials": 48,
-    "normalise_inputs": True,
-    "core": "associative",
-    "core_size": 32,
-    "encoder_sizes": (48,),
-    "head_sizes": (64,),
+    "steps": 30_000_000,
+    "trials": 128,
+    "previous_observation": True,
+    "head_sizes": (128,),
     "critic_sizes": (64,),
     "critic_sees_memory": False,
     # An action says little about where play goes next, so far-off rewards are mostly noise.
     "discount": 0.5,
     "gae_lambda": 0.0,
-    "learning_rate": 3e-3,
     "entropy_bonus": 0.02,
     "passes": 2,
+}
+_TABLE: Preset = {
+    "steps": 3_000_000,
+    "trials": 48,
+    "previous_observation": False,
+    "normalise_inputs": True,
+    "core": "associative",
+    "core_size": 32,
+    "encoder_sizes": (48,),
+    "head_sizes": (64,),
+    "learning_rate": 3e-3,
 }
 _ROOM: Preset = {
     "trials": 32,

@@ -36,12 +36,20 @@ class VariBAD(RL2):
         agent, feedback = self.agent, batch.agent_infos["feedback"]
         return super()._learn(batch, progress) | self._beliefs.update(
             agent.inputs(batch.observations, feedback),
-            agent.inputs(batch.next_observations, np.zeros_like(feedback)),
+            self._arrivals(batch),
             torch.from_numpy(batch.rewards).float(),
             torch.from_numpy(batch.valid),
             self.config.learning_rate_at(progress),
             self.rng,
         )
+
+    def _arrivals(self, batch: EpisodeBatch) -> Tensor:
+        """The inputs after each step, with its action and no trace of any reward."""
+        every, agent = np.ones_like(batch.valid), self.agent
+        blank, zeros = np.zeros_like(batch.agent_infos["feedback"][every]), np.zeros(every.size)
+        step = batch.observations[every], batch.actions[every], zeros, zeros
+        feedback = agent.observe({"feedback": blank}, *step)["feedback"]
+        return agent.inputs(batch.next_observations[every], feedback).unflatten(0, every.shape)
 
     def _inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
         beliefs = torch.from_numpy(batch.agent_infos["belief"])

@@ -68,7 +68,7 @@ class BeliefLearner:
         rate: float,
         rng: np.random.Generator,
     ) -> dict[str, float]:
-        """Tensors are [trial, time, ...]. `arrivals` show where each step led, and no reward."""
+        """Tensors are [trial, time, ...]. `arrivals` show each action and where it led."""
         tensors = [each.to(self._device) for each in (inputs, arrivals, rewards, valid)]
         figures = []
         for _ in range(self._config.belief_updates):

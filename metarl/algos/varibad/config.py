@@ -38,7 +38,7 @@ class VariBADConfig(
             return shared | _PAPER
         if traits.manipulation:
             return shared | _MANIPULATION
-        return shared | {"policy_sizes": (64, 64)}
+        return shared | {"policy_sizes": (64, 64), "previous_observation": traits.discrete_states}
 
 
 _TINY: Preset = {
