@@ -21,7 +21,7 @@ from metarl.algos.scout import agent, trail, views
 from metarl.cli.main import main as metarl
 from metarl.experiment.run_directory import PROGRESS
 
-SEEDS = (21, 22, 23)  # the first is shipped with its weights
+SEEDS = (22, 21, 23)  # the first is shipped with its weights, and ablated
 FOLDER = BASELINES / "scout-ml10"
 _SAMPLED = "--split validation --goals 4 --episodes 2 --sampled-actions"
 # A file's name, its row, and the flags of `metarl evaluate`.
