@@ -97,7 +97,7 @@ def rows(experiment: Experiment) -> list[list[str]]:
     [path] = kept.glob("evaluation-*.json")
     result: dict[str, Any] = json.loads(path.read_text())
     score = result["average_return"]
-    cells = ["return on test tasks", f"{score:.{1 if abs(score) > 1 else 2}f}"]
+    cells = ["return on test tasks", f"{score:z.{1 if abs(score) > 1 else 2}f}"]
     if experiment.figure == "success_rate":
         cells = ["success on its 50 goals", f"{result['success_rate']:.0%}"]
     if experiment.figure == "last_episode":
