@@ -133,6 +133,15 @@ class TrialSettings(PaceSettings):
     trials: int = setting(40, "tasks played in each epoch", low=1, high=100_000)
 
 
+@dataclass(frozen=True, kw_only=True)
+class DisguiseSettings(AlgorithmSettings):
+    disguise: float = setting(
+        0.0,
+        "mirror half of the training trials, and shift all by about this many metres; 0 is off",
+        low=0,
+    )
+
+
 def evaluation_goals(families: int) -> Preset:
     return {"evaluation_goals": 20 if families == 1 else 4 if families <= 10 else 1}
 

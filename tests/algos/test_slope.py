@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import metarl
-from metarl.algos.rl2.slope import slope, with_move
+from metarl.algos.slope import slope, with_move
 from tests.toys import smoke
 
 

@@ -1,5 +1,6 @@
 """PEARL's agent: a policy that acts on a guess z at the task, drawn from a belief."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,9 @@ from torch import Tensor
 from metarl.algos.observing import ObservingAgent
 from metarl.algos.pearl.belief import Belief, ContextEncoder
 from metarl.algos.pearl.config import PEARLConfig
+from metarl.algos.slope import SLOPE_SIZE, slopes_along
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 from metarl.learners.off_policy.replay import Transitions
 from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.normaliser import RunningNormaliser
@@ -24,7 +27,11 @@ class PEARLAgent(ObservingAgent):
         super().__init__(spec, config)
         self._latent_size, self._sees_next = config.latent_size, config.next_observation_in_context
         self.policy = SquashedPolicy(self.input_size + config.latent_size, spec, config)
-        size = self.input_size * (1 + self._sees_next) + spec.action_size + 1
+        if config.reward_slope and not spec.positions:
+            raise InputError("reward_slope needs a benchmark whose spec has positions")
+        self.reward_shape = (1 + SLOPE_SIZE,) if config.reward_slope else ()
+        size = self.input_size * (1 + self._sees_next) + spec.action_size
+        size += math.prod(self.reward_shape)
         self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None
         self.encoder = ContextEncoder(
             size, config.encoder_sizes, config.latent_size, config.activation
@@ -49,8 +56,20 @@ class PEARLAgent(ObservingAgent):
 
     @torch.no_grad()
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
-        evidence = self.encoder(self.context(Transitions.of(batch)), torch.from_numpy(batch.valid))
-        return memory | _as_memory(_as_belief(memory).times(evidence))
+        factors = self.encoder(self.context(self.evidence(batch)), torch.from_numpy(batch.valid))
+        return memory | _as_memory(_as_belief(memory).times(factors))
+
+    def evidence(self, batch: EpisodeBatch) -> Transitions:
+        """With `reward_slope`, each reward is a vector: itself, then which way it rises."""
+        steps = Transitions.of(batch)
+        if not self.reward_shape:
+            return steps
+        held = np.maximum(batch.env_infos.get("steps", 1), 1)
+        hand = slice(self.spec.positions[0], self.spec.positions[0] + 3)
+        before, after = steps.observations[..., hand], steps.next_observations[..., hand]
+        places = after - (self.action_repeat - 1) / (2 * self.action_repeat) * (after - before)
+        slopes = slopes_along(places, steps.rewards / held, batch.episode_starts)
+        return steps._replace(rewards=np.concatenate([steps.rewards[..., None], slopes], axis=-1))
 
     def context(self, transitions: Transitions) -> Tensor:
         raw = self._raw_context(transitions)
@@ -61,7 +80,9 @@ class PEARLAgent(ObservingAgent):
         parts = [
             self.raw_inputs(transitions.observations),
             self.policy.learner_actions(transitions.actions),
-            torch.from_numpy(transitions.rewards).float()[..., None],
+            torch.from_numpy(transitions.rewards)
+            .float()
+            .reshape(*transitions.terminated.shape, -1),
         ]
         if self._sees_next:
             parts.append(self.raw_inputs(transitions.next_observations))
@@ -73,7 +94,7 @@ class PEARLAgent(ObservingAgent):
     def update_normalisers(self, batch: EpisodeBatch) -> None:
         self.update_normaliser(batch.observations[batch.valid])
         if self.context_normaliser is not None:
-            self.context_normaliser.update(self._raw_context(Transitions.of(batch))[batch.valid])
+            self.context_normaliser.update(self._raw_context(self.evidence(batch))[batch.valid])
 
 
 def _as_memory(belief: Belief) -> Memory:

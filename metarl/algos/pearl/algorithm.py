@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from metarl.algos.base import (
     Algorithm,
@@ -15,9 +16,12 @@ from metarl.algos.base import (
     require_bounded_actions,
     require_vectors,
 )
+from metarl.algos.disguising import in_disguise, require_disguisable
 from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.pearl.agent import PEARLAgent
 from metarl.algos.pearl.config import PEARLConfig
+from metarl.envs.task import Task
+from metarl.errors import InputError
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.off_policy.base import ReplayBatch
 from metarl.learners.off_policy.replay import Replay
@@ -25,6 +29,8 @@ from metarl.learners.off_policy.sac import SoftActorCritic
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import Drawn, draw_tasks
+
+_MIN_GOAL_SPREAD = 1e-2
 
 
 class PEARL(Algorithm[PEARLConfig]):
@@ -45,13 +51,22 @@ class PEARL(Algorithm[PEARLConfig]):
             horizon=config.episode_actions(spec),
         )
         require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
-        count = min(config.tasks, source.n_tasks or config.tasks)
-        self._pool = Drawn(source, functools.partial(draw_tasks, source, count))
+        if config.goal_weight and not 0 < spec.goal_size <= config.latent_size:
+            raise InputError(
+                "goal_weight needs a benchmark whose spec has a goal_size, and a latent_size no "
+                f"smaller; they are {spec.goal_size} and {config.latent_size}"
+            )
+        require_disguisable(self.benchmark, config.disguise)
+        different = config.tasks if config.disguise else source.n_tasks or config.tasks
+        count = min(config.tasks, different)
+        self._pool = Drawn(source, functools.partial(self._draw_pool, count))
+        self._goals = np.zeros((count, spec.goal_size), np.float32)
         self._trials_played = 0
         self._replay = Replay(spec, count, math.ceil(config.replay_size / count))
-        self._contexts = Replay(spec, count, config.context_episodes * config.episode_actions(spec))
-        self.replays = {"replay": self._replay, "contexts": self._contexts}
         self.agent = PEARLAgent(spec, config)
+        kept = config.context_episodes * config.episode_actions(spec)
+        self._contexts = Replay(spec, count, kept, self.agent.reward_shape)
+        self.replays = {"replay": self._replay, "contexts": self._contexts}
         self._start_learning()
 
     def _make_learner(self) -> SoftActorCritic:
@@ -70,8 +85,9 @@ class PEARL(Algorithm[PEARLConfig]):
         families = np.array(self.benchmark.train.family_indices(t.family for t in self._pool.tasks))
         batches = self._collect(sampler, families)
         self.learner.learning_rate = self.config.learning_rate_at(progress)
+        goals = self._standard_goals()
         with self._mirror.learning():
-            divergences = [self._update(families) for _ in range(self.config.updates)]
+            divergences = [self._update(families, goals) for _ in range(self.config.updates)]
 
         outcomes = [Outcomes.of(batch) for batch in batches]
         statistics = self.learner.take_statistics() | {"PosteriorKL": float(np.mean(divergences))}
@@ -91,12 +107,28 @@ class PEARL(Algorithm[PEARLConfig]):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"pool": self._pool.origin, "trials": self._trials_played}
+        own = {"pool": self._pool.origin, "trials": self._trials_played}
+        goals = {"goals": self._goals.copy()} if self.config.goal_weight else {}
+        return super().state_dict() | own | goals
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._pool.draw_again(state["pool"])
         self._trials_played = state["trials"]
+        if self.config.goal_weight:
+            self._goals = state["goals"].copy()
+
+    def _draw_pool(self, count: int) -> list[Task]:
+        source = self.benchmark.train
+        return in_disguise(draw_tasks(source, count), self.config.disguise, source.rng)
+
+    def _standard_goals(self) -> Tensor | None:
+        """With the prior's mean and spread, over the tasks played so far."""
+        if not self.config.goal_weight:
+            return None
+        played = self._goals[self._replay.filled_rings]
+        spread = played.std(0).clip(min=_MIN_GOAL_SPREAD)
+        return torch.from_numpy((self._goals - played.mean(0)) / spread).to(self.device)
 
     def _next_tasks(self) -> np.ndarray:
         """Places in the pool: in turn, or the nearest to what a curriculum asks for."""
@@ -120,8 +152,10 @@ class PEARL(Algorithm[PEARLConfig]):
             )
             self._replay.add(chosen, batch.with_success_bonus(config.success_bonus))
             if config.posterior_context or not batches:
-                self._contexts.add(chosen, batch)
+                self._contexts.add_steps(chosen, agent.evidence(batch), batch.valid)
             batches.append(batch)
+        if config.goal_weight:
+            self._goals[chosen] = batches[0].env_infos["goal"][:, 0]
         # Only now, so that a trial's evidence is all weighed on one scale.
         for batch in batches:
             agent.update_normalisers(batch)
@@ -129,7 +163,7 @@ class PEARL(Algorithm[PEARLConfig]):
             self.learner.reward_scales.update(families[chosen], rewards, batch.valid)
         return batches
 
-    def _update(self, families: np.ndarray) -> float:
+    def _update(self, families: np.ndarray, goals: Tensor | None) -> float:
         """One gradient step on a batch of tasks. Returns their mean divergence from the prior."""
         config, agent, rng = self.config, self.agent, self.rng
         tasks = rng.choice(self._replay.filled_rings, config.meta_batch)
@@ -145,5 +179,8 @@ class PEARL(Algorithm[PEARLConfig]):
         )
         divergence = belief.divergence_from_prior().mean()
         batch = ReplayBatch.of(steps, inputs, next_inputs, families[tasks], agent.policy)
-        self.learner.update(batch, rng, penalty=config.kl_weight * divergence)
+        penalty = config.kl_weight * divergence
+        if goals is not None:
+            penalty = penalty + config.goal_weight * belief.surprise(goals[tasks]).mean()
+        self.learner.update(batch, rng, penalty=penalty)
         return divergence.item()

@@ -34,6 +34,12 @@ class Belief(NamedTuple):
     def sample(self, noise: Tensor) -> Tensor:
         return self.mean + noise * self.precision.rsqrt()
 
+    def surprise(self, values: Tensor) -> Tensor:
+        """Minus the log-density, up to a constant, of [task, n] as z's first n entries."""
+        size = values.shape[-1]
+        precision, misses = self.precision[:, :size], self.mean[:, :size] - values
+        return 0.5 * (precision * misses.square() - precision.log()).sum(-1)
+
     def divergence_from_prior(self) -> Tensor:
         terms = 1 / self.precision + self.mean.square() - 1 + self.precision.log()
         return 0.5 * terms.sum(-1)

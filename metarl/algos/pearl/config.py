@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from metarl.algos.presets import (
     BonusSettings,
+    DisguiseSettings,
     Preset,
     Traits,
     TrialSettings,
@@ -17,7 +18,12 @@ from metarl.settings import architecture, setting
 
 @dataclass(frozen=True, kw_only=True)
 class PEARLConfig(
-    SACSettings, FeedForwardSettings, BonusSettings, TrialSettings, defaults={"trials": 10}
+    SACSettings,
+    FeedForwardSettings,
+    DisguiseSettings,
+    BonusSettings,
+    TrialSettings,
+    defaults={"trials": 10},
 ):
     tasks: int = setting(
         100, "training tasks, drawn once, each with its own buffers", low=1, high=100_000
@@ -48,7 +54,13 @@ class PEARLConfig(
     next_observation_in_context: bool = architecture(
         False, "for tasks that differ in their dynamics"
     )
+    reward_slope: bool = architecture(
+        False, "show the encoder which way the reward has risen over the hand's last few moves"
+    )
     kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
+    goal_weight: float = setting(
+        0.0, "weight of a loss that makes z's first entries the hidden goal; 0 is off", low=0
+    )
 
     @staticmethod
     def _preset(traits: Traits, name: str) -> Preset:

@@ -7,7 +7,7 @@ import numpy as np
 
 from metarl.algos.observing import ObservingAgent
 from metarl.algos.recurrent import initial_memory, recurrent_act
-from metarl.algos.rl2.slope import SLOPE_SIZE, slope, with_move
+from metarl.algos.slope import SLOPE_SIZE, slope, with_move
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.offsets import namespace

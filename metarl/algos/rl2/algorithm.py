@@ -6,11 +6,11 @@ import numpy as np
 from torch import Tensor
 
 from metarl.algos.base import EpochResult, require_batch_fits, require_vectors
+from metarl.algos.disguising import in_disguise, require_disguisable
 from metarl.algos.footprint import Footprint
 from metarl.algos.policy_gradient import PolicyGradient
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.rl2.config import RL2Config, RL2Settings, RL2TRPOConfig
-from metarl.envs.gym_slots import simulator_of
 from metarl.learners.on_policy.actor_critic import ActorCritic
 from metarl.learners.on_policy.critics import Critic, LinearFeatureBaseline
 from metarl.learners.on_policy.experience import Experience
@@ -38,9 +38,7 @@ class RL2(PolicyGradient):
             episodes_per_trial=config.episodes_per_trial,
             horizon=config.episode_actions(spec),
         )
-        if config.disguise:  # refused now if it can't be done
-            [task, *_] = self.benchmark.train.evaluation_tasks(1, seed=0)
-            simulator_of(task).disguised(task, config.disguise, np.random.default_rng(0))
+        require_disguisable(self.benchmark, config.disguise)
         self.agent = self._make_agent()
         self._start_learning()
 
@@ -50,8 +48,7 @@ class RL2(PolicyGradient):
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         agent, config = self.agent, self.config
         tasks = draw_tasks(self.benchmark.train, config.trials)
-        if spread := config.disguise:
-            tasks = [simulator_of(task).disguised(task, spread, self.rng) for task in tasks]
+        tasks = in_disguise(tasks, config.disguise, self.rng)
         shards = sampler.start(agent, tasks, self.rng)
         batch, _ = sampler.collect(
             agent, shards, episodes=config.episodes_per_trial, episode_length=config.episode_length

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from metarl.algos.presets import (
     BonusSettings,
+    DisguiseSettings,
     Preset,
     Traits,
     TrialSettings,
@@ -24,7 +25,7 @@ from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeedbackSettings(BonusSettings, TrialSettings):
+class FeedbackSettings(DisguiseSettings, BonusSettings, TrialSettings):
     """For agents that are told what each action earned, and train on whole trials."""
 
     episodes_per_trial: int = setting(2, "episodes that share one memory", low=1, high=10_000)
@@ -39,11 +40,6 @@ class FeedbackSettings(BonusSettings, TrialSettings):
     )
     reward_slope: bool = architecture(
         False, "show the policy which way the reward has risen over the hand's last few moves"
-    )
-    disguise: float = setting(
-        0.0,
-        "mirror half of the training trials, and shift all by about this many metres; 0 is off",
-        low=0,
     )
 
 

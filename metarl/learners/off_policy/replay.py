@@ -33,11 +33,13 @@ class Transitions(NamedTuple):
 
 
 class Replay:
-    def __init__(self, spec: EnvSpec, rings: int, capacity: int) -> None:
+    def __init__(
+        self, spec: EnvSpec, rings: int, capacity: int, reward_shape: tuple[int, ...] = ()
+    ) -> None:
         """Each ring keeps its newest `capacity` transitions."""
         observation = spec.observation_dtype, (spec.observation_size,)
         action = np.int32 if spec.discrete else (np.float32, (spec.action_size,))
-        formats = [observation, action, np.float32, observation, np.float32]
+        formats = [observation, action, (np.float32, reward_shape), observation, np.float32]
         self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
         self._shape = rings, capacity, self._record.itemsize
         self._added = np.zeros(rings, int)
@@ -61,9 +63,12 @@ class Replay:
 
     def add(self, rings: np.ndarray, batch: EpisodeBatch) -> None:
         """`rings` says where each slot's steps go."""
-        rows = self._packed(Transitions.of(batch))
-        for ring, own, valid in zip(rings, rows, batch.valid, strict=True):
-            self._store(ring, own[valid])
+        self.add_steps(rings, Transitions.of(batch), batch.valid)
+
+    def add_steps(self, rings: np.ndarray, steps: Transitions, valid: np.ndarray) -> None:
+        """From [slot, time, ...]."""
+        for ring, rows, kept in zip(rings, self._packed(steps), valid, strict=True):
+            self._store(ring, rows[kept])
 
     def extend(self, ring: int, steps: Transitions) -> None:
         """From [step, ...]."""
@@ -103,7 +108,7 @@ class Replay:
         return places
 
     def _packed(self, steps: Transitions) -> np.ndarray:
-        rows = np.zeros((*steps.rewards.shape, self._record.itemsize), np.uint8)
+        rows = np.zeros((*steps.terminated.shape, self._record.itemsize), np.uint8)
         for field, values in zip(self._unpacked(rows), steps, strict=True):
             field[...] = values
         return rows

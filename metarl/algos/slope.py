@@ -31,3 +31,13 @@ def slope(sums: np.ndarray) -> np.ndarray:
     gradients = xp.linalg.solve(sums[..., :3] + _RIDGE * xp.eye(3), sums[..., 3:])[..., 0]
     sizes = xp.sqrt(xp.square(gradients).sum(axis=-1, keepdims=True))
     return xp.hstack([gradients / (sizes + _FLAT), xp.arcsinh(sizes / _FINE_SLOPE)])
+
+
+def slopes_along(places: np.ndarray, rewards: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """[trial, time, 4]: the slope once each step's reward is known. `starts` marks episodes' first."""
+    moves, changes = (np.diff(a, axis=1, prepend=a[:, :1]) for a in (places, rewards))
+    sums = np.zeros((len(places), places.shape[1] + 1, 3, 4), np.float32)
+    for time in range(places.shape[1]):
+        grown = with_move(sums[:, time], moves[:, time], changes[:, time])
+        sums[:, time + 1] = grown * ~starts[:, time, None, None]
+    return slope(sums[:, 1:].reshape(-1, 3, 4)).reshape(*rewards.shape, SLOPE_SIZE)
