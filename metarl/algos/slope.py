@@ -34,7 +34,7 @@ def slope(sums: np.ndarray) -> np.ndarray:
 
 
 def slopes_along(places: np.ndarray, rewards: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """[trial, time, 4]: the slope once each step's reward is known. `starts` marks episodes' first."""
+    """[trial, time, 4]: the slope once each step's reward is known, afresh at each of `starts`."""
     moves, changes = (np.diff(a, axis=1, prepend=a[:, :1]) for a in (places, rewards))
     sums = np.zeros((len(places), places.shape[1] + 1, 3, 4), np.float32)
     for time in range(places.shape[1]):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from metarl import Benchmark, EnvSpec, LocalSampler, SetTaskSampler, make_benchmark
+from metarl import Benchmark, EnvSpec, InputError, LocalSampler, SetTaskSampler, make_benchmark
 from metarl.algos.pearl.belief import Belief
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.off_policy.replay import Transitions
@@ -25,6 +25,26 @@ def test_a_product_of_gaussians_against_worked_numbers():
     normal = torch.distributions.Normal
     expected = torch.distributions.kl_divergence(normal(1.5, 0.5), normal(0.0, 1.0))
     assert belief.divergence_from_prior().item() == pytest.approx(expected.item())
+
+
+def test_the_goal_loss_is_minus_the_log_density_of_the_first_entries():
+    belief = Belief(torch.tensor([[4.0, 9.0]]), torch.tensor([[6.0, 100.0]]))
+    density = torch.distributions.Normal(1.5, 0.5).log_prob(torch.tensor(2.5)).item()
+    surprise = belief.surprise(torch.tensor([[2.5]])).item()
+    assert surprise == pytest.approx(-density - 0.5 * np.log(2 * np.pi))
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "settings", "cause"),
+    [
+        ("navigation", {"reward_slope": True}, "positions"),
+        ("navigation", {"disguise": 0.1}, "only Meta-World"),
+        ("ml1:reach-v3", {"goal_weight": 1.0, "latent_size": 2}, "they are 3 and 2"),
+    ],
+)
+def test_aids_that_a_benchmark_cannot_give_are_refused(benchmark, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        smoke("pearl", make_benchmark(benchmark), **settings)
 
 
 def test_every_task_starts_from_the_prior_and_adapts_on_its_own_episodes_alone():
@@ -129,3 +149,15 @@ def test_pearl_learns_to_infer_its_task_and_is_misled_by_another_ones_context():
     swapped = dataclasses.replace(shard, tasks=tasks[::-1])
     misled = Outcomes.of(SAMPLER.collect(agent, [swapped], deterministic=True)[0]).returns.mean()
     assert adapted > -2.5 and unadapted < -6 and misled < -7
+
+
+@pytest.mark.slow
+def test_the_default_finds_goals_that_it_did_not_train_on():
+    benchmark = make_benchmark("ml1:reach-v3")
+    config = PEARLConfig.preset_for(benchmark, "default")
+    settings = {name: value for name, value in config.items() if name in PEARLConfig.names()}
+    algorithm = PEARL(benchmark, PEARLConfig(**settings), seed=0)
+    train(algorithm, 5)
+    protocol = {"split": "validation", "goals": 10, "episodes": 1}
+    assert score(algorithm, **protocol, adaptation_episodes=0)["success_rate"] <= 0.4
+    assert score(algorithm, **protocol, adaptation_episodes=2)["success_rate"] >= 0.8

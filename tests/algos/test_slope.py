@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import metarl
-from metarl.algos.slope import slope, with_move
+from metarl.algos.slope import slope, slopes_along, with_move
 from tests.toys import smoke
 
 
@@ -11,6 +11,15 @@ def test_one_move_matches_worked_numbers():
     sums = with_move(np.zeros((1, 3, 4)), np.array([[0, 0.008, 0]]), np.array([0.02]))
     size = 1.6 / 0.66
     assert slope(sums)[0] == pytest.approx([0, size / (size + 0.05), 0, np.arcsinh(size / 0.1)])
+
+
+def test_a_recorded_walk_finds_a_planes_slope_and_forgets_it_at_a_start():
+    places = np.random.default_rng(0).normal(0, 0.02, (1, 40, 3)).cumsum(1)
+    first, second, time = np.array([3.0, 0, 4]), np.array([0, -5.0, 0]), np.arange(40)[None]
+    rewards = np.where(time < 20, places @ first, places @ second)
+    uphill = slopes_along(places, rewards, time % 20 == 0)[0, :, :3]
+    assert not uphill[[0, 20]].any()
+    assert uphill[[19, 39]] == pytest.approx(np.array([first, second]) / 5, abs=0.05)
 
 
 def test_it_points_at_a_hidden_goal_and_starts_afresh_with_each_episode():

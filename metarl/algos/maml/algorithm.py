@@ -13,6 +13,7 @@ from metarl.algos.base import (
     require_vectors,
 )
 from metarl.algos.curiosity import add_vime
+from metarl.algos.disguising import in_disguise, require_disguisable
 from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.maml.agent import MAMLAgent
 from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
@@ -47,6 +48,7 @@ class MAML(Algorithm[MAMLSettings]):
             horizon=config.episode_actions(spec),
             rounds=config.inner_steps + 1,
         )
+        require_disguisable(self.benchmark, config.disguise)
         self.agent = MAMLAgent(spec, config)
         if vime := add_vime(self, config, config.discount):
             self.agent.curiosity = vime.curiosity
@@ -86,6 +88,7 @@ class MAML(Algorithm[MAMLSettings]):
         """A batch before each inner step, and one after the last."""
         config, batches = self.config, []
         tasks = draw_tasks(self.benchmark.train, config.trials)
+        tasks = in_disguise(tasks, config.disguise, self.rng)
         shards = sampler.start(self.agent, tasks, self.rng)
         for step in range(config.inner_steps + 1):
             batch, shards = sampler.collect(
