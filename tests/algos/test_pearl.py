@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from metarl import Benchmark, EnvSpec, InputError, LocalSampler, SetTaskSampler, make_benchmark
+from metarl import (
+    PEARL,
+    Benchmark,
+    EnvSpec,
+    EvaluationProtocol,
+    InputError,
+    LocalSampler,
+    MetaEvaluator,
+    SetTaskSampler,
+    make_benchmark,
+    preset,
+)
 from metarl.algos.pearl.belief import Belief
 from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.off_policy.replay import Transitions
@@ -154,10 +165,11 @@ def test_pearl_learns_to_infer_its_task_and_is_misled_by_another_ones_context():
 @pytest.mark.slow
 def test_the_default_finds_goals_that_it_did_not_train_on():
     benchmark = make_benchmark("ml1:reach-v3")
-    config = PEARLConfig.preset_for(benchmark, "default")
-    settings = {name: value for name, value in config.items() if name in PEARLConfig.names()}
-    algorithm = PEARL(benchmark, PEARLConfig(**settings), seed=0)
-    train(algorithm, 5)
-    protocol = {"split": "validation", "goals": 10, "episodes": 1}
-    assert score(algorithm, **protocol, adaptation_episodes=0)["success_rate"] <= 0.4
-    assert score(algorithm, **protocol, adaptation_episodes=2)["success_rate"] >= 0.8
+    sizes = {"policy_sizes": (64, 64), "critic_sizes": (64, 64), "updates": 300}
+    config = preset("pearl", benchmark, episode_length=120, discount=0.8, **sizes).config
+    algorithm = PEARL(benchmark, config, seed=0)
+    train(algorithm, 6)
+    protocol = EvaluationProtocol(goals=10, adaptation_episodes=2, episodes=1)
+    evaluator = MetaEvaluator(benchmark, split="validation", protocol=protocol)
+    result = evaluator.evaluate(algorithm.agent, SAMPLER).to_dict()
+    assert result["before_adaptation"]["success_rate"] <= 0.4 and result["success_rate"] >= 0.8

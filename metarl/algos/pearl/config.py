@@ -103,6 +103,25 @@ _MANIPULATION: Preset = {
     "updates": 1000,
     "final_learning_rate_scale": 0.3,
 }
+_METAWORLD: Preset = {
+    "steps": 500_000,
+    "action_repeat": 4,
+    "episode_length": 160,
+    "success_bonus": 3.0,
+    "discount": 0.88,
+    "policy_delay": 2,
+    "target_smoothing": 0.02,
+    "updates": 500,
+    "posterior_episodes": 2,
+    "context_episodes": 3,
+    "context_size": 32,
+    "reward_slope": True,
+    "goal_weight": 0.1,
+    "latent_size": 3,
+    # With only the benchmark's own 50 scenes, the encoder knows a goal by where the object lies.
+    "disguise": 0.04,
+    "tasks": 1000,
+}
 # Enough tasks that the encoder can't learn their contexts by heart.
 _NAVIGATION: Preset = {
     "steps": 4_000_000,
@@ -149,6 +168,8 @@ def _preset(traits: Traits, preset: str) -> Preset:
         "tasks": max(PEARLConfig.tasks, 10 * families),
     }
     sizes |= evaluation_goals(families)
+    if traits.metaworld and traits.held_out:
+        return sizes | _MANIPULATION | _METAWORLD | {"trials": whole_rounds(30, families)}
     if traits.manipulation:
         return sizes | _MANIPULATION
     if traits.small_actions:
