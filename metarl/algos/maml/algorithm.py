@@ -13,7 +13,6 @@ from metarl.algos.base import (
     require_vectors,
 )
 from metarl.algos.curiosity import add_vime
-from metarl.algos.disguising import in_disguise, require_disguisable
 from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.maml.agent import MAMLAgent
 from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
@@ -48,7 +47,6 @@ class MAML(Algorithm[MAMLSettings]):
             horizon=config.episode_actions(spec),
             rounds=config.inner_steps + 1,
         )
-        require_disguisable(self.benchmark, config.disguise)
         self.agent = MAMLAgent(spec, config)
         if vime := add_vime(self, config, config.discount):
             self.agent.curiosity = vime.curiosity
@@ -88,7 +86,6 @@ class MAML(Algorithm[MAMLSettings]):
         """A batch before each inner step, and one after the last."""
         config, batches = self.config, []
         tasks = draw_tasks(self.benchmark.train, config.trials)
-        tasks = in_disguise(tasks, config.disguise, self.rng)
         shards = sampler.start(self.agent, tasks, self.rng)
         for step in range(config.inner_steps + 1):
             batch, shards = sampler.collect(
@@ -111,7 +108,9 @@ class MAML(Algorithm[MAMLSettings]):
             log_probs = policy.actions.log_prob(sampled, steps["actions"])
             return moved(steps | {"distributions": sampled, "log_probs": log_probs}, self.device)
 
-        rounds = [as_sampled(batch) for batch in batches]
+        # The inner steps go without the bonus, as they must in scoring.
+        scored = batches[-1].with_success_bonus(config.success_bonus)
+        rounds = [as_sampled(batch) for batch in (*batches[:-1], scored)]
         return MetaBatch(policy, rounds, config.inner_learning_rate, first_order=config.first_order)
 
 

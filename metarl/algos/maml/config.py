@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from metarl.algos.presets import (
-    DisguiseSettings,
+    BonusSettings,
     Preset,
     Traits,
     TrialSettings,
@@ -20,7 +20,7 @@ class MAMLSettings(
     VIMESettings,
     PolicyGradientSettings,
     FeedForwardGaussianSettings,
-    DisguiseSettings,
+    BonusSettings,
     TrialSettings,
 ):
     episodes_per_step: int = setting(

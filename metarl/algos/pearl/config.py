@@ -8,6 +8,7 @@ from metarl.algos.presets import (
     Preset,
     Traits,
     TrialSettings,
+    curriculum,
     evaluation_goals,
     whole_rounds,
 )
@@ -169,12 +170,20 @@ def _preset(traits: Traits, preset: str) -> Preset:
     }
     sizes |= evaluation_goals(families)
     if traits.metaworld and traits.held_out:
-        return sizes | _MANIPULATION | _METAWORLD | {"trials": whole_rounds(30, families)}
+        return sizes | _MANIPULATION | _metaworld(traits)
     if traits.manipulation:
         return sizes | _MANIPULATION
     if traits.small_actions:
         return sizes | _NAVIGATION
     return sizes | (_LOCOMOTION if traits.action_size >= _MANY_JOINTS else {})
+
+
+def _metaworld(traits: Traits) -> Preset:
+    families = traits.families
+    tuned = _METAWORLD | curriculum(families) | {"trials": whole_rounds(30, families)}
+    if families > 1:
+        tuned |= {"steps": 900_000 if families <= 10 else 5_000_000, "latent_size": 6}
+    return tuned | ({"orientations": False} if traits.new_families else {})
 
 
 def _paper(traits: Traits) -> Preset:
