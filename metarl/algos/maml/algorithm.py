@@ -108,9 +108,7 @@ class MAML(Algorithm[MAMLSettings]):
             log_probs = policy.actions.log_prob(sampled, steps["actions"])
             return moved(steps | {"distributions": sampled, "log_probs": log_probs}, self.device)
 
-        # The inner steps go without the bonus, as they must in scoring.
-        scored = batches[-1].with_success_bonus(config.success_bonus)
-        rounds = [as_sampled(batch) for batch in (*batches[:-1], scored)]
+        rounds = [as_sampled(batch) for batch in batches]
         return MetaBatch(policy, rounds, config.inner_learning_rate, first_order=config.first_order)
 
 

@@ -2,14 +2,7 @@
 
 from dataclasses import dataclass
 
-from metarl.algos.presets import (
-    BonusSettings,
-    Preset,
-    Traits,
-    TrialSettings,
-    curriculum,
-    whole_rounds,
-)
+from metarl.algos.presets import Preset, Traits, TrialSettings, curriculum, whole_rounds
 from metarl.learners.config import PolicyGradientSettings, PPOSettings, TRPOSettings, VIMESettings
 from metarl.nets.config import FeedForwardGaussianSettings
 from metarl.settings import architecture, setting
@@ -17,11 +10,7 @@ from metarl.settings import architecture, setting
 
 @dataclass(frozen=True, kw_only=True)
 class MAMLSettings(
-    VIMESettings,
-    PolicyGradientSettings,
-    FeedForwardGaussianSettings,
-    BonusSettings,
-    TrialSettings,
+    VIMESettings, PolicyGradientSettings, FeedForwardGaussianSettings, TrialSettings
 ):
     episodes_per_step: int = setting(
         4, "episodes of each task before an inner step, and after the last", low=1, high=10_000
