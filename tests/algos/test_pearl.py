@@ -43,6 +43,8 @@ def test_the_goal_loss_is_minus_the_log_density_of_the_first_entries():
     density = torch.distributions.Normal(1.5, 0.5).log_prob(torch.tensor(2.5)).item()
     surprise = belief.surprise(torch.tensor([[2.5]])).item()
     assert surprise == pytest.approx(-density - 0.5 * np.log(2 * np.pi))
+    too_long = torch.tensor([[2.5, 1.0, 7.0]])
+    assert belief.surprise(too_long) == belief.surprise(too_long[:, :2])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_the_goal_loss_is_minus_the_log_density_of_the_first_entries():
     [
         ("navigation", {"reward_slope": True}, "positions"),
         ("navigation", {"disguise": 0.1}, "only Meta-World"),
-        ("ml1:reach-v3", {"goal_weight": 1.0, "latent_size": 2}, "they are 3 and 2"),
+        ("Pendulum-v1", {"goal_weight": 1.0}, "goal_size"),
     ],
 )
 def test_aids_that_a_benchmark_cannot_give_are_refused(benchmark, settings, cause):

@@ -51,11 +51,8 @@ class PEARL(Algorithm[PEARLConfig]):
             horizon=config.episode_actions(spec),
         )
         require_batch_fits(meta_batch=config.meta_batch, context_size=config.context_size)
-        if config.goal_weight and not 0 < spec.goal_size <= config.latent_size:
-            raise InputError(
-                "goal_weight needs a benchmark whose spec has a goal_size, and a latent_size no "
-                f"smaller; they are {spec.goal_size} and {config.latent_size}"
-            )
+        if config.goal_weight and not spec.goal_size:
+            raise InputError("goal_weight needs a benchmark whose spec has a goal_size")
         require_disguisable(self.benchmark, config.disguise)
         different = config.tasks if config.disguise else source.n_tasks or config.tasks
         count = min(config.tasks, different)

@@ -35,9 +35,9 @@ class Belief(NamedTuple):
         return self.mean + noise * self.precision.rsqrt()
 
     def surprise(self, values: Tensor) -> Tensor:
-        """Minus the log-density, up to a constant, of [task, n] as z's first n entries."""
-        size = values.shape[-1]
-        precision, misses = self.precision[:, :size], self.mean[:, :size] - values
+        """Minus the log-density, up to a constant, of [task, n] as z's first entries."""
+        size = min(values.shape[-1], self.mean.shape[-1])
+        precision, misses = self.precision[:, :size], self.mean[:, :size] - values[:, :size]
         return 0.5 * (precision * misses.square() - precision.log()).sum(-1)
 
     def divergence_from_prior(self) -> Tensor:
