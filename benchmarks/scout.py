@@ -97,8 +97,7 @@ def _figures(seed: int, name: str) -> tuple[float, float, str]:
 
 def _score_rows() -> Iterator[list[str]]:
     for name, (title, _) in SCORES.items():
-        scored = [seed for seed in SEEDS if (folder(seed) / f"{name}.json").exists()]
-        befores, afters, gains = zip(*(_figures(seed, name) for seed in scored), strict=True)
+        befores, afters, gains = zip(*(_figures(seed, name) for seed in SEEDS), strict=True)
         before, after = statistics.mean(befores), statistics.mean(afters)
         each = ", ".join(f"{rate:.1f}" for rate in afters)
         cells = f"{before:.1f}", f"**{after:.1f}** ({each})", f"**{after - before:+.1f}**"
