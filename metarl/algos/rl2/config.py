@@ -135,8 +135,8 @@ def _manipulation(traits: Traits) -> Preset:
         "gae_lambda": 0.85,
         "passes": 4,
     }
-    if families > 1 and traits.metaworld:
-        steps = 1_100_000 if families <= 10 else 10_000_000
+    if traits.metaworld:
+        steps = 700_000 if families == 1 else 1_100_000 if families <= 10 else 10_000_000
         tuned |= _SHORT_EPISODES | {"steps": steps, "trials": whole_rounds(30, families)}
     if not traits.new_families:
         return tuned
