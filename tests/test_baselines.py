@@ -19,19 +19,19 @@ LEAST_RETURNS = {
 }
 SHIPPED = [p for p in sorted(BASELINES.glob("*/policy.pt")) if p.parent.name not in LEAST_RETURNS]
 # On so few goals, well under each one's score.
-LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.3, "rl2-ml45": 0.45}
-# PEARL needs enough goals on ML1 to tell an adapted policy from one that hasn't adapted.
-GOALS = {"rl2-ml1-reach-v3": "5", "pearl-ml1-reach-v3": "20"}
+LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.4, "rl2-ml45": 0.45}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", [path.parent for path in SHIPPED], ids=lambda run: run.name)
 def test_a_shipped_policy_still_solves_its_training_tasks(run, capsys):
-    goals = GOALS.get(run.name, "1")
+    one_family = "-ml1-" in run.name
+    # There, enough to tell a policy that finds the goal from one that goes to the usual place.
+    goals, least = ("10", 0.9) if one_family else ("1", LEAST.get(run.name, 0.6))
     adapting = "2" if run.name.startswith("pearl") else "0"
     light = ["--split=train", "--goals", goals, "--adaptation-episodes", adapting, "--episodes=1"]
     assert main(["evaluate", str(run), *light, "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["success_rate"] >= LEAST.get(run.name, 0.6)
+    assert json.loads(capsys.readouterr().out)["success_rate"] >= least
 
 
 @pytest.mark.slow
