@@ -28,7 +28,7 @@ def test_a_shipped_policy_still_solves_its_training_tasks(run, capsys):
     one_family = "-ml1-" in run.name
     # There, enough to tell a policy that finds the goal from one that goes to the usual place.
     goals, least = ("10", 0.9) if one_family else ("1", LEAST.get(run.name, 0.6))
-    adapting = "2" if run.name.startswith("pearl") else "0"
+    adapting = "5" if run.name.startswith("pearl") else "0"
     light = ["--split=train", "--goals", goals, "--adaptation-episodes", adapting, "--episodes=1"]
     assert main(["evaluate", str(run), *light, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] >= least

@@ -172,6 +172,8 @@ def test_the_default_finds_goals_that_it_did_not_train_on():
     algorithm = PEARL(benchmark, config, seed=0)
     train(algorithm, 6)
     protocol = EvaluationProtocol(goals=10, adaptation_episodes=2, episodes=1)
-    evaluator = MetaEvaluator(benchmark, split="validation", protocol=protocol)
+    evaluator = MetaEvaluator(
+        benchmark, split="validation", protocol=protocol, before_adaptation=True
+    )
     result = evaluator.evaluate(algorithm.agent, SAMPLER).to_dict()
     assert result["before_adaptation"]["success_rate"] <= 0.4 and result["success_rate"] >= 0.8

@@ -279,7 +279,7 @@ def test_a_sweep_and_workers_run_it_through_the_installed_command(folder):
         "sweep ours:Stubborn bandit --grid arm=1,2 --seeds 0 --evaluate validation --preset smoke"
     )
     out = run_metarl(*words.split(), "--steps", 1, "--workers", 1, "--log-dir", "sweep", cwd=folder)
-    assert "Stubborn arm=2" in out and "bandit validation" in out
+    assert "bandit: return" in out and "| validation | Stubborn arm=2 |" in out
     assert arms_pulled("sweep/ours-Stubborn-bandit_arm=2/seed-0") == {2}
 
 

@@ -101,7 +101,8 @@ def test_training_logs_it_in_place_of_the_test_split_and_chooses_the_best_by_it(
     logged = float(rows[-1]["MetaValidation/Average/AverageReturn"])
     assert result["average_return"] == pytest.approx(logged, abs=0.2) and logged < -2
     assert main(["report", str(tmp_path), "--output", str(tmp_path / "report")]) == 0
-    assert "validation, success" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Target: success" in printed and "| validation | ppo " in printed
     assert "validation tasks" in (tmp_path / "report/report.html").read_text()
 
 
