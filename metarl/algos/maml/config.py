@@ -91,6 +91,15 @@ _MANIPULATION: Preset = {
     "discount": 0.97,
     "gae_lambda": 0.9,
 }
+_SHORT_EPISODES: Preset = {
+    "action_repeat": 2,
+    "episode_length": 200,
+    "discount": 0.94,
+    "gae_lambda": 0.8,
+    "inner_learning_rate": 0.005,
+    "max_kl": 0.03,
+    "fisher_share": 0.5,
+}
 
 
 def _preset(traits: Traits, preset: str) -> Preset:
@@ -119,4 +128,6 @@ def _preset(traits: Traits, preset: str) -> Preset:
         "trials": whole_rounds(MAMLConfig.trials, families),
         "steps": 3_000_000 if families <= 10 else 12_000_000,
     }
+    if traits.metaworld:
+        sizes |= _SHORT_EPISODES | ({"steps": 5_500_000} if 1 < families <= 10 else {})
     return evaluation | curriculum(families) | _MANIPULATION | sizes
