@@ -67,6 +67,7 @@ class PEARLAgent(ObservingAgent):
         held = np.maximum(batch.env_infos.get("steps", 1), 1)
         hand = slice(self.spec.positions[0], self.spec.positions[0] + 3)
         before, after = steps.observations[..., hand], steps.next_observations[..., hand]
+        # A held action's reward is a sum over its steps, so it belongs to their mean place.
         places = after - (self.action_repeat - 1) / (2 * self.action_repeat) * (after - before)
         slopes = slopes_along(places, steps.rewards / held, batch.episode_starts)
         return steps._replace(rewards=np.concatenate([steps.rewards[..., None], slopes], axis=-1))
