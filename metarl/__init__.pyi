@@ -21,6 +21,8 @@ from .algos.maml.config import MAMLConfig as MAMLConfig
 from .algos.maml.config import MAMLPPOConfig as MAMLPPOConfig
 from .algos.pearl.algorithm import PEARL as PEARL
 from .algos.pearl.config import PEARLConfig as PEARLConfig
+from .algos.pets.algorithm import PETS as PETS
+from .algos.pets.config import PETSConfig as PETSConfig
 from .algos.ppo.algorithm import A2C as A2C
 from .algos.ppo.algorithm import ACKTR as ACKTR
 from .algos.ppo.algorithm import PPO as PPO

@@ -27,6 +27,7 @@ ALGORITHMS = {
         "maml-ppo": ("maml", "MAMLPPO", "the same, trained by PPO"),
         "pearl": ("pearl", "PEARL", "SAC with a belief about the task; continuous actions only"),
         "varibad": ("varibad", "VariBAD", "PPO on a belief that learns by predicting rewards"),
+        "pets": ("pets", "PETS", "planning in an ensemble of models; continuous actions only"),
         "ppo": ("ppo", "PPO", "proximal policy optimisation, on one task or many"),
         "trpo": ("ppo", "TRPO", "trust region policy optimisation, on one task or many"),
         "a2c": ("ppo", "A2C", "advantage actor-critic: one RMSprop step on each small batch"),

@@ -69,6 +69,11 @@ BENCHMARKS = {
         options.SparseNavigationOptions,
         "metarl.tasks.classic:sparse_navigation",
     ),
+    "pendulum-dynamics": Entry(
+        "a pendulum of hidden mass and length, whose motor may be reversed",
+        options.PendulumOptions,
+        "metarl.tasks.classic:pendulum_dynamics",
+    ),
     "catch": Entry(
         "one small task seen as pixels: catch a falling ball",
         Settings,

@@ -9,6 +9,8 @@ from metarl.envs.bandit import BanditSimulator, bandit_spec
 from metarl.envs.catch import Catch
 from metarl.envs.grid import Room
 from metarl.envs.navigation import NavigationSimulator, SparseNavigationSimulator, navigation_spec
+from metarl.envs.pendulum import HiddenPendulum
+from metarl.envs.spec import EnvSpec
 from metarl.envs.t_maze import TMaze
 from metarl.envs.tabular_mdp import TabularMDPSimulator, draw_tables, tabular_mdp_spec
 from metarl.settings import Settings
@@ -18,6 +20,7 @@ from metarl.tasks.from_gymnasium import gymnasium_benchmark
 from metarl.tasks.options import (
     BanditOptions,
     NavigationOptions,
+    PendulumOptions,
     SparseNavigationOptions,
     TabularMDPOptions,
     TMazeOptions,
@@ -95,6 +98,15 @@ def sparse_navigation(name: str, seed: int, options: SparseNavigationOptions) ->
     return drawn_benchmark(
         name, seed, navigation_spec(options.horizon), simulator, on_a_half_circle
     )
+
+
+def pendulum_dynamics(name: str, seed: int, options: PendulumOptions) -> Benchmark:
+    def draw(rng: np.random.Generator) -> list[float]:
+        return [*rng.uniform(0.75, 1.25, 2).tolist(), float(rng.choice((1, -1)))]
+
+    env = HiddenPendulum()
+    spec = EnvSpec(env.observation_space, env.action_space, options.horizon, goal_size=3)
+    return drawn_benchmark(name, seed, spec, HiddenPendulum, draw)
 
 
 def catch(name: str, seed: int, options: Settings) -> Benchmark:

@@ -93,6 +93,11 @@ class SparseNavigationOptions(_Horizon, defaults={"horizon": 50}):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PendulumOptions(_Horizon):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
 class LocomotionOptions(_Horizon):
     pass
 

@@ -1,0 +1,1 @@
+"""Planning with an ensemble of learned dynamics models."""

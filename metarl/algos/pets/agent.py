@@ -1,0 +1,158 @@
+"""An agent that plans each action in its ensemble."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl.algos.pets.config import PETSConfig
+from metarl.algos.pets.model import Ensemble, context_of
+from metarl.algos.pets.planners import Score, cem, shooting
+from metarl.envs.boundary.actions import Units
+from metarl.envs.spec import EnvSpec
+from metarl.learners.off_policy.replay import Transitions
+from metarl.nets.normaliser import RunningNormaliser
+from metarl.sampling.agent import Agent, Memory
+
+_MIN_STD = 1e-3
+
+
+class PETSAgent(Agent):
+    """Memory is the rest of the last "plan", and each member's "evidence" about the task.
+
+    A step's outcome shows only at the next `act`, so until then the step is "pending".
+    """
+
+    def __init__(self, spec: EnvSpec, config: PETSConfig) -> None:
+        super().__init__(spec)
+        self._config, self.action_repeat = config, config.action_repeat
+        self.adapts = self.acts_on_rewards = bool(config.latent_size)
+        size, low, high = spec.observation_size, spec.action_layout.low, spec.action_layout.high
+        self._units = Units((low + high) / 2, np.where(high > low, (high - low) / 2, 1))
+        self.model = Ensemble(
+            size, spec.action_size, config.members, config.model_sizes, config.latent_size
+        )
+        self.observed, self.outcomes = RunningNormaliser(size), RunningNormaliser(size + 1)
+
+    def initial_state(self, families: Sequence[str]) -> Memory:
+        config, spec = self._config, self.spec
+        shapes = {
+            "plan": (config.plan_horizon, spec.action_size),
+            "evidence": (config.members, 2 * config.latent_size),
+            "observation": (spec.observation_size,),
+            "action": (spec.action_size,),
+            "reward": (),
+            "pending": (),
+        }
+        return {key: np.zeros((len(families), *shapes[key]), np.float32) for key in shapes}
+
+    def begin_episode(
+        self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
+    ) -> Memory:
+        return memory | {
+            "plan": memory["plan"] * ~starting[:, None, None],
+            "pending": memory["pending"] * ~starting,
+        }
+
+    def act(
+        self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
+        evidence = self._evidence(memory, observations)
+        if rng is not None and not self.observed.count:  # the model has seen nothing yet
+            plan = rng.uniform(-1, 1, memory["plan"].shape).astype(np.float32)
+        else:
+            # The mode is the plan that one fixed set of draws leads to.
+            plan = self._plan(memory, observations, evidence, rng or np.random.default_rng(0))
+        actions = self._units.from_unit(plan[:, 0])
+        updated = {
+            "plan": np.concatenate([plan[:, 1:], plan[:, -1:]], axis=1),
+            "evidence": evidence,
+            "observation": observations,
+            "action": actions,
+            "pending": np.ones_like(memory["pending"]),
+        }
+        return actions, {}, memory | updated
+
+    def observe(
+        self,
+        memory: Memory,
+        observations: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        done: np.ndarray,
+    ) -> Memory:
+        return memory | {"reward": rewards.astype(np.float32)}
+
+    def update_normalisers(self, steps: Transitions) -> None:
+        self.observed.update(torch.from_numpy(steps.observations))
+        self.outcomes.update(_outcomes(steps))
+
+    def standardised(self, steps: Transitions) -> tuple[Tensor, Tensor, Tensor]:
+        """Observations, actions and outcomes. A rare outcome matters, so those aren't clipped."""
+        return (
+            self.observed(torch.from_numpy(steps.observations)),
+            torch.from_numpy(self._units.to_unit(steps.actions)),
+            (_outcomes(steps) - self.outcomes.mean) / self._outcome_std(),
+        )
+
+    def imagined_returns(
+        self, observations: Tensor, contexts: Tensor, plans: Tensor, noise: Tensor
+    ) -> Tensor:
+        """[slot, candidate]: the mean over members, each of which follows every plan to its end.
+
+        `contexts` are [member, slot, _], `plans` [slot, candidate, time, action], and `noise`
+        [time, member, 1, observation]. Plans that share their noise differ by their merit alone.
+        """
+        members, (slots, candidates) = len(contexts), plans.shape[:2]
+        states = observations.repeat_interleave(candidates, 0).expand(members, -1, -1)
+        contexts = contexts.repeat_interleave(candidates, 1)
+        centre, scale = self.outcomes.mean, self._outcome_std()
+        usual_change, change_scale, rewards, endings = centre[:-1], scale[:-1], [], []
+        for actions, draws in zip(plans.flatten(0, 1).unbind(1), noise, strict=True):
+            mean, log_std, ending = self.model.forward(
+                self.observed.forward(states), actions.expand(members, -1, -1), contexts
+            )
+            changes = mean[..., :-1].addcmul(log_std.exp()[..., :-1], draws)
+            states = (states + usual_change).addcmul_(changes, change_scale)
+            rewards.append(mean[..., -1])
+            endings.append(ending)
+        earned = centre[-1] + scale[-1] * torch.stack(rewards)
+        earned[1:] *= (-torch.stack(endings)).sigmoid().cumprod(0)[:-1]
+        return earned.sum(0).mean(0).view(slots, candidates)
+
+    def _outcome_std(self) -> Tensor:
+        return self.outcomes.variance.sqrt().clamp(min=_MIN_STD)
+
+    def _evidence(self, memory: Memory, observations: np.ndarray) -> np.ndarray:
+        if not self.adapts:
+            return memory["evidence"]
+        last = memory["observation"], memory["action"], memory["reward"], observations
+        rows = self.standardised(Transitions(*last, terminated=np.zeros(len(observations))))
+        news = self.model.evidence(*(x.expand(self._config.members, -1, -1) for x in rows))
+        return memory["evidence"] + memory["pending"][:, None, None] * news.transpose(0, 1).numpy()
+
+    def _plan(
+        self,
+        memory: Memory,
+        observations: np.ndarray,
+        evidence: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        config, last = self._config, torch.from_numpy(memory["plan"])
+        shape = config.plan_horizon, config.members, 1, self.spec.observation_size
+        score: Score = functools.partial(
+            self.imagined_returns,
+            torch.from_numpy(observations),
+            context_of(torch.from_numpy(evidence)).transpose(0, 1),
+            noise=torch.from_numpy(rng.standard_normal(shape, np.float32)),
+        )
+        if config.planner == "shooting":
+            return shooting(score, last.shape, config.candidates, rng).numpy()
+        return cem(score, last, config.candidates, config.plan_iterations, rng).numpy()
+
+
+def _outcomes(steps: Transitions) -> Tensor:
+    changes = steps.next_observations - steps.observations
+    return torch.from_numpy(np.concatenate([changes, steps.rewards[..., None]], axis=-1)).float()
