@@ -25,7 +25,7 @@ test: .venv/installed
 lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	sed -nE 's/^ +([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > build/lowest.txt
-	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics,popgym,minigrid]"
+	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics,popgym,minigrid,teams]"
 	build/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/sampling/test_ray.py
 
 lint: .venv/installed
@@ -47,5 +47,5 @@ results: .venv/installed
 .venv/installed: setup.cfg setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("metarl needs Python 3.11 to 3.13: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid,minari,wandb]"
+	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid,minari,teams,wandb]"
 	touch $@

@@ -51,6 +51,7 @@ class Algorithm(ABC, Generic[Config]):
     config_type: ClassVar[type[Any]] = Settings  # a dataclass
     agent: Agent
     learner: _Saveable | None = None  # such as an optimiser; snapshots keep its state
+    _trains_shared_teams: ClassVar[bool] = False
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -72,6 +73,8 @@ class Algorithm(ABC, Generic[Config]):
                 f"{type(self).__name__} takes a {self.config_type.__name__}, "
                 f"got {type(config).__name__}"
             )
+        if benchmark.spec._member and not self._trains_shared_teams:
+            raise InputError(f"{self.name} can't train a shared team; try ppo, or --team central")
         self.config, self.device = completed(self.config), choose_device(device)
         self._mirror = Mirror(self.device)
         self._built_in_learner: Any = None

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from metarl.algos.ppo.team import SharedTeam
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.td3.agent import NoisyAgent
@@ -23,6 +24,7 @@ _HELD = ("held_action", "held_steps", "earned")
 
 def exported(agent: Agent, *, sampled: bool) -> torch.export.ExportedProgram:
     """Its example inputs hold the memory that a trial starts with."""
+    agent = agent.member if type(agent) is SharedTeam else agent
     if type(agent) not in _EXPORTABLE:  # a subclass may act in any other way
         raise InputError(
             f"a {type(agent).__name__} can't be exported: that takes the agent of rl2 or of an "

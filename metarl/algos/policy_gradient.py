@@ -34,6 +34,11 @@ class PolicyGradient(Algorithm[Any]):
     agent: Any
     learner: ActorCritic
 
+    @property
+    def _actor(self) -> Any:
+        """The agent whose steps are learned from."""
+        return self.agent
+
     @abstractmethod
     def _inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
         """The policy's, at each [slot, time]."""
@@ -46,7 +51,7 @@ class PolicyGradient(Algorithm[Any]):
         return goals
 
     def _return_span(self) -> int:
-        return self.config.episode_actions(self.benchmark.spec)
+        return self.config.episode_actions(self._actor.spec)
 
     def _descent(self, module: nn.Module, loss_name: str) -> Descent:
         return ClippedAdam(module, loss_name, self.config.max_grad_norm)
@@ -54,12 +59,12 @@ class PolicyGradient(Algorithm[Any]):
     def _policy_update(self, policy: Policy) -> PolicyUpdate:
         config = self.config
         families = len(self.benchmark.train.families)
-        aux_losses = aux_losses_of(config, policy, self.benchmark.spec, families)
+        aux_losses = aux_losses_of(config, policy, self._actor.spec, families)
         return PPOUpdate(policy, config, families, aux_losses)
 
     def _critic(self, policy: Policy) -> Critic:
         config = self.config
-        spec = self.benchmark.spec
+        spec = self._actor.spec
         return NeuralCritic(
             config,
             policy,
@@ -74,14 +79,14 @@ class PolicyGradient(Algorithm[Any]):
 
     def _make_learner(self) -> ActorCritic:
         config = self.config
-        policy = self._mirror.of(self.agent.policy)
+        policy = self._mirror.of(self._actor.policy)
         critic = self._critic(policy)
         return ActorCritic(policy, critic, self._policy_update(policy), config, config.chunk_length)
 
     def _footprint(self, slots: int, slot_steps: int, stored_floats: int) -> Footprint:
-        policy, steps = self.agent.policy, slots * slot_steps
+        policy, steps = self._actor.policy, slots * slot_steps
         stored_floats += policy.state_size * (1 + policy.replays_from_start)
-        batch = batch_bytes(self.agent.spec, steps, stored_floats)
+        batch = batch_bytes(self._actor.spec, steps, stored_floats)
         rows = self.learner.policy_update.rows_at_once(steps)
         rows = max(rows, slot_steps) if policy.replays_from_start else rows
         batch += slots * policy.state_bytes * _COPIES_OF_A_STATE
@@ -98,7 +103,7 @@ class PolicyGradient(Algorithm[Any]):
         first_memory: Memory,
     ) -> Experience:
         """`first_memory` may be empty if every slot began with the initial one."""
-        policy, infos = self.agent.policy, batch.agent_infos
+        policy, infos = self._actor.policy, batch.agent_infos
         families = torch.tensor(self.benchmark.train.family_indices(batch.families))
         families = families[:, None].expand(ends.shape)
         stored = {name: torch.from_numpy(infos[name]) for name in policy.stored}
@@ -141,6 +146,7 @@ class PolicyGradient(Algorithm[Any]):
                 batch.with_success_bonus(self.config.success_bonus).rewards
             ).float(),
             valid=torch.from_numpy(batch.valid),
+            acted=torch.from_numpy(infos.get("present", batch.valid)),
             ends=torch.from_numpy(ends),
             resets=torch.from_numpy(resets),
             cut_short=cuts,

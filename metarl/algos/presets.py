@@ -42,6 +42,7 @@ class Traits:
     image: bool
     large_images: bool
     atari: bool
+    team: bool
 
     @classmethod
     def of(cls, benchmark: "Benchmark") -> "Traits":
@@ -49,6 +50,7 @@ class Traits:
 
         from metarl.envs.atari import is_atari
         from metarl.envs.gym_slots import simulator_of
+        from metarl.envs.team import MEMBERS
 
         spec, train, protocol = benchmark.spec, benchmark.train, benchmark.protocol
         actions, sides = spec.action_layout, [min(each.image[1:3]) for each in spec.pictures]
@@ -73,6 +75,7 @@ class Traits:
             image=bool(sides),
             large_images=max(sides, default=0) >= _LARGE_IMAGE,
             atari=is_atari(benchmark.name),
+            team=bool(spec.columns(MEMBERS)),
         )
 
 

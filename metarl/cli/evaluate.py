@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metarl.algos.pets.config import PlannerSettings
 from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output_path
 from metarl.cli.idle_flags import idle_flags, warn_of
-from metarl.cli.saved_policy import add_benchmark, open_policy
+from metarl.cli.saved_policy import add_benchmark, add_planner, open_policy
 from metarl.errors import InputError, notices, require_choice
 from metarl.experiment.config import SeedConfig
 from metarl.experiment.episode_rows import write_episodes
-from metarl.experiment.run_directory import find_run, replacing
+from metarl.experiment.run_directory import find_run, read_config, reading_config, replacing
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
@@ -58,6 +59,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         only=("goals", "adaptation_episodes", "adaptation_steps", "episodes", "sampled_actions"),
         show_defaults=False,
     )
+    add_planner(parser)
     add_benchmark(parser)
     add_settings(
         parser,
@@ -90,9 +92,22 @@ def run(arguments: dict[str, Any]) -> None:
 
         print(evaluation_text(saved.label, result))
     if arguments["save"]:
-        from metarl.experiment.saved_evaluation import write_evaluation
+        from metarl.experiment.saved_evaluation import write_evaluation, write_planned
 
-        write_evaluation(saved.directory, played, result)
+        if _plans(saved.directory):
+            write_planned(saved.directory, result)
+        if _is_final(arguments):
+            write_evaluation(saved.directory, played, result)
+
+
+def _plans(directory: Path) -> bool:
+    config = read_config(directory)
+    with reading_config(directory):
+        return set(PlannerSettings.names()) <= set(config["algorithm"])
+
+
+def _is_final(arguments: dict[str, Any]) -> bool:
+    return arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments)
 
 
 def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
@@ -100,7 +115,8 @@ def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
         raise InputError("--save can't write into a shipped run; redirect --json to a file")
     options = {name for settings in BENCHMARK_OPTIONS for name in settings.among(arguments)}
     changes = [name for name in ("benchmark", "families", "without") if arguments[name]]
-    changes += ["from_epoch"] * (arguments["from_epoch"].lower() != "last")
+    if arguments["from_epoch"].lower() != "last" and not _plans(find_run(arguments["run"])):
+        changes.append("from_epoch")
     for name in [*changes, *sorted(options - {"engine", "episodes"})]:
         raise InputError(
             f"--save keeps the final policy's score on the run's own benchmark, so it can't go "
@@ -131,6 +147,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     )
     agent.initial_state(evaluator.families)  # refuses a family that a multi-task policy lacks
     facts = {"without": without} if without else {}
+    if isinstance(config := saved.algorithm.config, PlannerSettings):
+        facts["planner"] = config.planner_name
     facts |= _transfer_facts(saved, evaluator.split, evaluator.families)
 
     episodes = evaluator.n_episodes(agent)

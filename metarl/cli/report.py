@@ -39,11 +39,14 @@ def write(comparison: "Comparison", output: Path) -> None:
     page = output if named else output / "report.html"
     stem, warnings = f"{page.stem}-table" if named else "table", comparison.warnings()
     texts, sheets = {page.name: to_html(comparison)}, {}
-    for name, tables_of, rows in (
+    kinds = [
         (stem, tables.score_tables, records.score_rows),
         (f"{stem}-families", tables.family_tables, records.family_rows),
         (f"{stem}-pairs", tables.pair_tables, records.pair_rows),
-    ):
+    ]
+    if any(run.planned for run in comparison.runs):
+        kinds.append((f"{stem}-planners", tables.planner_tables, records.planner_rows))
+    for name, tables_of, rows in kinds:
         found = [table for each in comparison.groups for table in tables_of(comparison, each)]
         texts[f"{name}.md"] = markup.to_markdown(found, warnings)
         texts[f"{name}.tex"] = markup.to_latex(found, warnings)

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from metarl.algos.pets.config import PlannerSettings
 from metarl.cli.flags import Parser, add_settings
+from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.experiment.config import parse_epoch
 from metarl.experiment.run_directory import find_run, read_config
 from metarl.experiment.trust import require_trust
@@ -21,12 +23,17 @@ def add_benchmark(parser: Parser) -> None:
     add_settings(parser, "benchmark (default: the run's)", *BENCHMARK_OPTIONS, show_defaults=False)
 
 
+def add_planner(parser: Parser) -> None:
+    add_settings(parser, "planner (default: the run's)", PlannerSettings, show_defaults=False)
+
+
 def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     """Bad values are refused before the seconds that imports take."""
     directory = find_run(arguments["run"])
     options: dict[str, Any] = {}
     for settings in BENCHMARK_OPTIONS:
         options |= settings.checked_among(arguments)
+    planning = PlannerSettings.checked_among(arguments)
     parse_epoch(arguments["from_epoch"], "best")
     require_trust(directory, read_config(directory), arguments["trust_code"])
     name = arguments.get("benchmark") and find_benchmark(arguments["benchmark"])[0]
@@ -34,10 +41,13 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     from metarl.experiment.saved_run import open_run
 
     with setting_up(arguments.get("timeout", SamplerConfig.timeout)):
-        return open_run(
+        saved = open_run(
             directory,
             from_epoch=arguments["from_epoch"],
             trust_code=arguments["trust_code"],
             benchmark=name,
+            planning=planning,
             **options,
         )
+    warn_of(idle_flags(planning, saved.algorithm.config))
+    return saved

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from metarl.cli.flags import Parser, add_run, add_settings, output_path
-from metarl.cli.saved_policy import add_benchmark, open_policy
+from metarl.cli.saved_policy import add_benchmark, add_planner, open_policy
 from metarl.errors import InputError, MetaRLError
 from metarl.reporting.config import VideoConfig
 
@@ -26,6 +26,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument("--output", metavar="FILE", help=".mp4 or .gif (default: FAMILY.mp4)")
     parser.add_argument("--play", action="store_true", help="show it in a window, and save nothing")
     add_settings(parser, "video", VideoConfig)
+    add_planner(parser)
     add_benchmark(parser)
 
 

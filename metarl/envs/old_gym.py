@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from metarl.envs.team import TeamEnv, is_pettingzoo
 from metarl.errors import InputError
 
 _MAKES_OWN = (gymnasium.wrappers.OrderEnforcing, gymnasium.wrappers.TimeLimit)
@@ -19,6 +20,8 @@ def as_gymnasium(env: Any) -> gymnasium.Env:
         inner = inner.env
     if isinstance(inner, _Lenient):
         return env
+    if is_pettingzoo(env):
+        return _Lenient(TeamEnv(env))
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "step_async"):
         raise InputError(
             f"{type(env).__name__} is a vector of environments; give metarl one, of which it "

@@ -45,6 +45,8 @@ class EnvSpec:
     _version: int = field(default=SPACES_VERSION, repr=False)
     # "fallback" if the environment declares none, and "found" if version 1 missed the declaration.
     _horizon_source: str = field(default="declared", repr=False, compare=False)
+    # Of each member, if these are the spaces of a team that shares a policy.
+    _member: "EnvSpec | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("leave_out", "info_keys"):

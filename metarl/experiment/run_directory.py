@@ -21,6 +21,7 @@ CONFIG = "config.json"
 PROGRESS = "progress.csv"
 DEBUG_LOG = "debug.log"
 SNAPSHOTS = "snapshots"
+PLANNED = "planned-"
 POLICY = "policy.pt"
 EVENTS = "events.out.tfevents.*"
 USER_BENCHMARK = "benchmark.pkl"
@@ -98,6 +99,11 @@ def claim(directory: Path, config: dict[str, Any], code: Mapping[str, bytes]) ->
 def write_config(directory: Path, config: dict[str, Any]) -> None:
     with replacing(directory / CONFIG) as partial:
         partial.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+def planned_paths(directory: Path) -> list[Path]:
+    """The evaluations that a run keeps of each planner, at each snapshot."""
+    return sorted(directory.glob(f"{PLANNED}*.json"))
 
 
 def evaluation_path(directory: Path, split: str) -> Path:

@@ -1,6 +1,7 @@
 """An evaluation as `evaluate --json` prints it, and as a run keeps it for `plot` and `report`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from metarl.evaluation.result import Evaluation, weights_checksum
 from metarl.experiment.episode_rows import episodes_path, write_episodes
 from metarl.experiment.progress import read_rows
 from metarl.experiment.run_directory import (
+    PLANNED,
     evaluation_path,
     package_versions,
     read_config,
@@ -35,6 +37,15 @@ def evaluation_record(result: Evaluation, epoch: int, steps: int, **more: Any) -
 def write_evaluation(directory: Path, result: Evaluation, record: dict[str, Any]) -> Path:
     path = evaluation_path(directory, result.circumstances.split)
     write_episodes(episodes_path(directory, result.circumstances.split), result)
+    return _write(path, record)
+
+
+def write_planned(directory: Path, record: dict[str, Any]) -> Path:
+    name = "{split} {planner} epoch {epoch}".format(**record["protocol"])
+    return _write(directory / f"{PLANNED}{re.sub('[ ,]+', '-', name)}.json", record)
+
+
+def _write(path: Path, record: dict[str, Any]) -> Path:
     with replacing(path) as partial:
         partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return path

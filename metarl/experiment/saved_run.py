@@ -1,11 +1,13 @@
 """Building an algorithm again from its run directory."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from metarl import configs, user_code
 from metarl.algos.base import Algorithm
+from metarl.algos.pets.config import PlannerSettings
 from metarl.errors import InputError
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import transferred
@@ -29,9 +31,14 @@ from metarl.tasks.options import MetaWorldOptions, ValidationOptions
 
 
 def build_algorithm(
-    directory: Path, *, trust_code: bool, device: str = "cpu", engine: str | None = None
+    directory: Path,
+    *,
+    trust_code: bool,
+    device: str = "cpu",
+    engine: str | None = None,
+    planning: Mapping[str, Any] | None = None,
 ) -> Algorithm:
-    """As it was before its first epoch."""
+    """As it was before its first epoch. `planning` replaces some of its planner's settings."""
     config = read_config(directory)
     require_trust(directory, config, trust_code)
     with user_code.distrusting(None if trust_code else directory):
@@ -41,6 +48,11 @@ def build_algorithm(
         with reading_config(directory):
             own, seed = configs.from_flat(config_type, settings), config["seed"]
             recipe = config["benchmark"] | {"name": str(config["benchmark"]["name"])}
+        if planning and not isinstance(own, PlannerSettings):
+            raise InputError(
+                f"{label_of(config)} doesn't plan, so it has no {min(planning)} to set"
+            )
+        own = replace(own, **planning) if planning else own
         benchmark = as_trained_on(directory, config, _benchmark(directory, recipe, engine))
         return kind(benchmark, own, seed=seed, device=device)
 
@@ -70,11 +82,14 @@ def open_run(
     from_epoch: str | int = "last",
     trust_code: bool = False,
     benchmark: str | None = None,
+    planning: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> SavedRun:
     """`options` are those of `benchmark`, or changes to the run's own."""
     which = parse_epoch(from_epoch, "best")
-    algorithm = build_algorithm(directory, trust_code=trust_code, engine=options.get("engine"))
+    algorithm = build_algorithm(
+        directory, trust_code=trust_code, engine=options.get("engine"), planning=planning
+    )
     with reading_config(directory):
         config = read_config(directory)
         shards, label = config["sampler"]["shards"], label_of(config)

@@ -26,6 +26,8 @@ _AGENTS_OWN = {
     "feedback",
     "distribution",
     "chosen",
+    "own_action",
+    "present",
     "held_action",
     "held_steps",
     "slope_sums",

@@ -10,7 +10,7 @@ from metarl.reporting.run import Run
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 
 _LONGEST = 50
-_SAME_TASKS = ("engine", "reward_version", "info_keys")
+_SAME_TASKS = ("engine", "reward_version", "info_keys", "team")
 
 
 def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:

@@ -39,6 +39,8 @@ def _heading(algorithm: str, protocol: Figures) -> str:
     ]
     if "engine" in protocol:
         lines.append(f"{protocol['engine']} engine, {protocol['reward_version']} rewards")
+    if "planner" in protocol:
+        lines.append(f"planner: {protocol['planner']}")
     if protocol["goals"] > 1:
         lines.append("[low, high] is a 95% confidence interval over tasks")
     return "\n".join(lines)

@@ -36,6 +36,7 @@ def to_html(comparison: Comparison) -> str:
         return {
             "scores": tables.score_tables(comparison, benchmark),
             "pairs": tables.pair_tables(comparison, benchmark),
+            "planners": tables.planner_tables(comparison, benchmark),
             "families": tables.family_tables(comparison, benchmark),
             "plots": [
                 (title, caption, image(rows[benchmark]))

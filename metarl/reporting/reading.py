@@ -13,8 +13,10 @@ from metarl.errors import InputError, notices
 from metarl.experiment.description import label_of
 from metarl.experiment.run_directory import (
     CONFIG,
+    PLANNED,
     PROGRESS,
     evaluation_path,
+    planned_paths,
     read_config,
     reading_config,
 )
@@ -83,12 +85,14 @@ def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
                 "reward_version": reward_version,
                 **dict.fromkeys(configs.own_settings(TaskSamplerOptions)),
                 **configs.among(TaskSamplerOptions, recipe),
+                **({"team": recipe["team"]} if recipe.get("team") else {}),
                 "class": config.get("algorithm_subclass"),
                 "init_from": config.get("parent", {}).get("run"),
                 "steps": total,
                 **algorithm,
             },
             evaluations=current,
+            planned=tuple(filter(None, map(_evaluation, planned_paths(directory)))),
             full_protocol=dict(config["protocol"]),
             notes=tuple(
                 f"{evaluation_path(directory, split)} isn't of the run's last step, and is left out"
@@ -104,6 +108,8 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
         result = json.loads(path.read_bytes())
         protocol_text(result["protocol"])
         int(result["protocol"]["steps"])
+        if path.name.startswith(PLANNED):
+            ", ".join(result["protocol"][name] for name in ("split", "planner"))
         for figures in (result, *result["per_task"].values(), *result["adaptation_curve"]):
             np.array([figures[key] for key in JSON_KEYS.values()], float)
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -10,6 +10,7 @@ from metarl.experiment.episode_rows import COLUMNS, episodes_path
 from metarl.experiment.progress import as_text
 from metarl.experiment.run_directory import replacing
 from metarl.reporting.comparison import Comparison
+from metarl.reporting.planners import planner_scores
 from metarl.reporting.scores import pairs
 from metarl.reporting.statistics import Estimate
 
@@ -55,6 +56,15 @@ def pair_rows(comparison: Comparison) -> Rows:
             estimates = pair.mean, pair.iqm, pair.improvement
             values = [each for estimate in estimates for each in _figures(estimate)]
             yield pair.method, pair.other, *column, *values, pair.families, pair.light
+
+
+def planner_rows(comparison: Comparison) -> Rows:
+    names = "split", "method", "planner", "protocol"
+    yield "benchmark", *names, "metric", "steps", "runs", "mean", "std"
+    for benchmark, metric in comparison.metrics.items():
+        for row, own in planner_scores(comparison, benchmark).items():
+            for steps, spread in own.items():
+                yield benchmark, *row, metric, steps, *spread
 
 
 def episode_rows(comparison: Comparison) -> Rows:

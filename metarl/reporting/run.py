@@ -46,6 +46,7 @@ class Run:
     total_steps: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
+    planned: tuple[dict[str, Any], ...] = ()  # likewise, of each planner at each snapshot
     full_protocol: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from metarl.evaluation.worst import worst_count
 from metarl.reporting.comparison import Comparison
+from metarl.reporting.planners import planner_scores
 from metarl.reporting.run import LIGHT, Run
 from metarl.reporting.scores import Cell, Spread, pairs
 from metarl.reporting.statistics import Estimate
@@ -111,6 +112,20 @@ def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         title = f"{benchmark}, {split} families: {_MEASURES[metric]}"
         tables.append(Table(title, header, [rows, summary], 1, notes))
     return tables
+
+
+def planner_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """One, if a run keeps evaluations of its planners."""
+    metric, found = comparison.metrics[benchmark], planner_scores(comparison, benchmark)
+    columns = sorted({steps for own in found.values() for steps in own})
+
+    def text(spread: Spread | None) -> str:
+        return f"{_spread(spread, metric)} (n={spread.runs})" if spread else _MISSING
+
+    rows = [[*names, *(text(own.get(steps)) for steps in columns)] for names, own in found.items()]
+    header = ["Split", "Method", "Planner", "Protocol", *(f"{n:,} steps" for n in columns)]
+    title = f"{benchmark}, planners: {_MEASURES[metric]}"
+    return [Table(title, header, [rows], 4, [_SPREAD_NOTE])] * bool(rows)
 
 
 def _figure(value: float, metric: str, sign: str = "", like: float | None = None) -> str:

@@ -100,13 +100,14 @@ def sparse_navigation(name: str, seed: int, options: SparseNavigationOptions) ->
     )
 
 
-def pendulum_dynamics(name: str, seed: int, options: PendulumOptions) -> Benchmark:
-    def draw(rng: np.random.Generator) -> list[float]:
-        return [*rng.uniform(0.75, 1.25, 2).tolist(), float(rng.choice((1, -1)))]
+def draw_pendulum(rng: np.random.Generator) -> list[float]:
+    return [*rng.uniform(0.75, 1.25, 2).tolist(), float(rng.choice((1, -1)))]
 
+
+def pendulum_dynamics(name: str, seed: int, options: PendulumOptions) -> Benchmark:
     env = HiddenPendulum()
     spec = EnvSpec(env.observation_space, env.action_space, options.horizon, goal_size=3)
-    return drawn_benchmark(name, seed, spec, HiddenPendulum, draw)
+    return drawn_benchmark(name, seed, spec, HiddenPendulum, draw_pendulum)
 
 
 def catch(name: str, seed: int, options: Settings) -> Benchmark:

@@ -36,7 +36,9 @@ def build(name: str, seed: int, options: GymnasiumOptions) -> Benchmark:
         keys = (*made.spec.info_keys, *options.info_keys)
         return dataclasses.replace(made, spec=dataclasses.replace(made.spec, info_keys=keys))
     if callable(found) and hasattr(made, "step"):
-        return gymnasium_benchmark(found, name=member, **settings)
+        # PettingZoo names a game by its module.
+        own = module.__name__.rpartition(".")[2] if member == "parallel_env" else member
+        return gymnasium_benchmark(found, name=own, **settings)
     raise InputError(
         f"{name} must be a Benchmark, a function that returns one, or an environment's class; "
         f"it gave a {type(made).__name__}"

@@ -17,6 +17,7 @@ from metarl.envs.spec import USUAL_HORIZON, EnvSpec
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import draw_seed, generator
+from metarl.tasks import teams
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.drawn import FEW_EPISODES, ONE_GRADIENT_STEP
 from metarl.tasks.env_samplers import ConstructEnvsSampler, SetTaskSampler
@@ -45,6 +46,7 @@ def gymnasium_benchmark(
     wrappers: Sequence[Wrapper | str] = (),
     leave_out: Sequence[str] = (),
     info_keys: Sequence[str] = (),
+    team: str | None = None,
     seed: int = 0,
 ) -> Benchmark:
     """A task is a set of keywords for `env`, which is a Gymnasium id or a constructor.
@@ -53,8 +55,10 @@ def gymnasium_benchmark(
     environment's `sample_tasks` and `set_task`, or else the environment is the one task.
     `action_masks` moves `info["action_mask"]` into the observation, where policies obey it.
     Every task gets `env_keywords` and `wrappers`. `leave_out` and `info_keys` go to the `EnvSpec`.
+    A PettingZoo parallel environment needs a `team`, "shared" or "central".
     """
-    horizon = GymnasiumOptions(horizon=horizon).horizon
+    checked = GymnasiumOptions(horizon=horizon, team=team)
+    horizon, team = checked.horizon, checked.team
     name = name or (env if isinstance(env, str) else str(getattr(env, "__name__", "env")))
     atari, by_id, loaded = False, isinstance(env, str), load_wrappers(wrappers)
     if isinstance(env, str):
@@ -70,7 +74,7 @@ def gymnasium_benchmark(
         env = functools.partial(env, **env_keywords)
     if loaded := loaded + [with_readable_mission] * minigrid_in_use():
         env = functools.partial(make_wrapped, env, loaded)
-    if action_masks:
+    if action_masks and not team:
         env = functools.partial(make_masked, env)
     if validation is None and test is not None and callable(train):
         validation = train  # on a random stream of its own
@@ -85,14 +89,17 @@ def gymnasium_benchmark(
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
     with _made(name, first, env_keywords) as sample:
         steps, source = (horizon, "declared") if horizon else _horizon(sample, by_id, not splits)
+        members = teams.as_team(name, sample, team)
         spec = EnvSpec(
             sample.observation_space,
             sample.action_space,
             steps,
-            leave_out=leave_out,
+            leave_out=teams.left_out(members, leave_out) if members else leave_out,
             info_keys=info_keys,
             _horizon_source=source,
         )
+        if members and team == "shared":
+            spec = teams.shared(spec, members, leave_out)
         if not splits and sample.has_wrapper_attr("sample_tasks"):
             splits = {kind: SetTaskSampler(env, family=name, seed=seeds[kind]) for kind in seeds}
     if not splits:

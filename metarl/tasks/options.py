@@ -128,6 +128,11 @@ class GymnasiumOptions(Settings):
         (), "entries of a Dict or Tuple observation that the agent doesn't get"
     )
     info_keys: tuple[str, ...] = setting((), "numbers in a step's info to keep in batches and log")
+    team: str | None = setting(
+        None,
+        "a PettingZoo environment's members each play one shared policy, or a central one plays all",
+        choices=("shared", "central"),
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.env_keywords, Mapping):

@@ -24,8 +24,10 @@ RECIPES = [
     for name in names
     for suite in suites
 ]
-
-
+OTHERS = {
+    "pets_pendulum_dynamics.py": "pets pendulum-dynamics",
+    "ppo_simple_spread.py": "ppo mpe2.simple_spread_v4:parallel_env --team shared",
+}
 SHORT_EPOCH = {"trials": 2, "slot_steps": 10, "collections": 2, "updates": 2, "warmup_steps": 0}
 
 
@@ -41,7 +43,24 @@ def goals_drawn_once():
 
 
 def test_every_launcher_is_covered():
-    assert len(RECIPES) == len(list(LAUNCHERS.glob("*.py")))
+    assert len(RECIPES) + len(OTHERS) == len(list(LAUNCHERS.glob("*.py")))
+
+
+@pytest.mark.parametrize("launcher", OTHERS)
+def test_a_launcher_beyond_metaworld_has_the_commands_recipe(launcher, tmp_path, monkeypatch):
+    recipes = []
+
+    def record(self, algorithm, sampler, config, facts, notes):
+        recipes.append((algorithm.name, algorithm.benchmark._recipe, algorithm.config, config))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(metarl.Trainer, "_train", record)
+    monkeypatch.setattr(metarl, "MultiprocessingSampler", metarl.LocalSampler)
+    monkeypatch.setattr(sys, "argv", ["launcher", "--seed", "3"])
+    runpy.run_path(str(LAUNCHERS / launcher), run_name="__main__")
+    flags = "--seed 3 --snapshot-mode none --sampler local"
+    assert main(f"train {OTHERS[launcher]} {flags}".split()) == 0
+    assert recipes[0] == recipes[1]
 
 
 @pytest.mark.parametrize(("name", "suite"), RECIPES)

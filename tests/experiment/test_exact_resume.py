@@ -57,6 +57,8 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         ("sac", "Pendulum-v1", {"collections": 7, "updates": 1, "policy_delay": 2}, 56, 8),
         ("pearl", "ml1:reach-v3", PACE | AIDS, 160, 5),
         ("scout", "ml1:reach-v3", PACE, 384, 2),
+        ("pets", "pendulum-dynamics", {"replay_size": 50}, 160, 3),
+        ("pets", "Pendulum-v1", {"action_repeat": 2}, 160, 3),
         ("varibad", "navigation", {}, 640, 3),
         ("maml", "navigation", VIME | {"vime": "inverse"}, 480, 5),
         *[(name, "Pendulum-v1", {"collections": 7, "slot_steps": 1}, 56, 17) for name in IMITATORS],

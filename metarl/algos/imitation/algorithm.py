@@ -21,6 +21,7 @@ class _Imitation(Streaming[Any]):
     """Goes before the inner algorithm in a class's bases."""
 
     _relabeller: LearnedReward
+    _trains_shared_teams = False
 
     def build(self) -> None:
         require_vectors(self.name, self.benchmark)

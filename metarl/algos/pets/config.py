@@ -25,6 +25,11 @@ class PlannerSettings(Settings):
         no_effect_with=[{"planner": "shooting"}],
     )
 
+    @property
+    def planner_name(self) -> str:
+        rounds = f", {self.plan_iterations} iterations" * (self.planner == "cem")
+        return f"{self.planner}, horizon {self.plan_horizon}, {self.candidates} candidates{rounds}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class PETSConfig(PlannerSettings, TrialSettings, defaults={"trials": 1}):

@@ -11,6 +11,7 @@ Score = Callable[[Tensor], Tensor]  # from [slot, candidate, time, action] to [s
 _ELITE_SHARE = 0.1
 _FIRST_STD = 0.7
 # Of the noise on consecutive actions. Independent noise cancels out over a plan, and goes nowhere.
+# It fades from round to round, or the details of a plan would stop moving before they were right.
 _CORRELATION = 0.8
 
 
@@ -23,8 +24,8 @@ def cem(
     """
     std, slots = torch.full_like(mean, _FIRST_STD), torch.arange(len(mean))[:, None]
     elites = max(round(_ELITE_SHARE * candidates), 2)
-    for _ in range(iterations):
-        noise = _smooth_noise(rng, candidates, *mean.shape[1:])
+    for done in range(iterations):
+        noise = _smooth_noise(rng, (candidates, *mean.shape[1:]), _CORRELATION ** (done + 1))
         noise[0] = 0  # the plan so far competes too
         plans = (mean[:, None] + std[:, None] * noise).clamp(-1, 1)
         std, mean = torch.std_mean(plans[slots, score(plans).topk(elites).indices], dim=1)
@@ -37,9 +38,9 @@ def shooting(score: Score, shape: torch.Size, candidates: int, rng: np.random.Ge
     return plans[score(plans.expand(shape[0], -1, -1, -1)).argmax(1)]
 
 
-def _smooth_noise(rng: np.random.Generator, candidates: int, horizon: int, size: int) -> Tensor:
-    noise = rng.standard_normal((candidates, horizon, size), np.float32)
-    noise[:, 1:] *= (1 - _CORRELATION**2) ** 0.5  # which keeps every step's variance at 1
-    for time in range(1, horizon):
-        noise[:, time] += _CORRELATION * noise[:, time - 1]
+def _smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], correlation: float) -> Tensor:
+    noise = rng.standard_normal(shape, np.float32)
+    noise[:, 1:] *= (1 - correlation**2) ** 0.5  # which keeps every step's variance at 1
+    for time in range(1, shape[1]):
+        noise[:, time] += correlation * noise[:, time - 1]
     return torch.from_numpy(noise)

@@ -22,6 +22,7 @@ from metarl.algos.ppo.config import (
 )
 from metarl.algos.ppo.kfac import KFAC
 from metarl.algos.ppo.random_starts import RandomStarts
+from metarl.algos.ppo.team import SharedTeam, by_member
 from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.streaming.algorithm import Streaming
 from metarl.errors import InputError
@@ -39,8 +40,13 @@ from metarl.sampling.sampler import Sampler
 class OnPolicy(Streaming[Any], PolicyGradient):
     config_type: ClassVar[type]
     config: OnPolicyMultiTaskSettings
-    agent: MultiTaskAgent[Policy]
+    agent: Any  # a MultiTaskAgent, or a SharedTeam of one
     learner: ActorCritic
+    _trains_shared_teams = True
+
+    @property
+    def _actor(self) -> MultiTaskAgent[Policy]:
+        return self.agent.member if isinstance(self.agent, SharedTeam) else self.agent
 
     def build(self) -> None:
         super().build()
@@ -53,18 +59,24 @@ class OnPolicy(Streaming[Any], PolicyGradient):
                 f"random_start_steps is {config.random_start_steps}, but an episode has only "
                 f"{length} steps"
             )
+        own = spec._member or spec
         self.agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
-            self.benchmark,
+            dataclasses.replace(self.benchmark, spec=own),
             config,
-            lambda inputs, told: Policy(inputs, spec, config, told, config.episode_actions(spec)),
+            lambda inputs, told: Policy(inputs, own, config, told, config.episode_actions(spec)),
         )
+        if spec._member:
+            if config.random_start_steps or getattr(config, "vime", "off") != "off":
+                raise InputError("a shared team takes neither random_start_steps nor vime")
+            self.agent = SharedTeam(spec, self.agent)
         self._start_learning()
         self._records: list[dict[str, float]] = []
         if isinstance(config, VIMESettings):
             add_vime(self, config, config.discount)
 
     def footprint(self) -> Footprint:
-        return self._footprint(self._slots, self.config.slot_steps, self._families)
+        slots = self._slots * getattr(self.agent, "members", 1)
+        return self._footprint(slots, self.config.slot_steps, self._families)
 
     def _collect(self, sampler: Sampler) -> EpisodeBatch:
         most_steps = self.config.random_start_steps
@@ -72,6 +84,8 @@ class OnPolicy(Streaming[Any], PolicyGradient):
         return self._play.collect(sampler, player, self.config.slot_steps, self.rng)
 
     def _learn(self, batch: EpisodeBatch, progress: float) -> None:
+        if isinstance(self.agent, SharedTeam):
+            batch = self.agent.split(batch)
         experience = self._experience(self._relabelled(batch))
         if self.config.random_start_steps:
             # Held steps come first in an episode, so no chosen step's return includes one.
@@ -80,7 +94,7 @@ class OnPolicy(Streaming[Any], PolicyGradient):
         if experience.valid.any():
             with self._mirror.learning():
                 self._records.append(self.learner.update(experience, progress, self.rng))
-        self.agent.update_normaliser(batch.observations[batch.valid])
+        self._actor.update_normaliser(batch.observations[batch.valid])
 
     def _take_statistics(self) -> dict[str, float]:
         records, self._records = self._records, []
@@ -90,14 +104,15 @@ class OnPolicy(Streaming[Any], PolicyGradient):
     def _experience(self, batch: EpisodeBatch) -> Experience:
         ends, steps, resets = batch.done, batch.episode_steps, batch.episode_starts
         ends[:, -1] = True  # the critic stands in for the rest of an episode that is under way
-        memory = self._play.first_memory() if self.agent.policy.replays_from_start else {}
+        memory = self._play.first_memory() if self._actor.policy.replays_from_start else {}
+        memory = by_member(memory) if isinstance(self.agent, SharedTeam) else memory
         return self._assemble(batch, ends=ends, steps=steps, resets=resets, first_memory=memory)
 
     def _inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
-        return self.agent.policy_inputs(batch.observations, families)
+        return self._actor.policy_inputs(batch.observations, families)
 
     def _inputs_after(self, batch: EpisodeBatch, steps: np.ndarray, families: Tensor) -> Tensor:
-        return self.agent.policy_inputs(batch.next_observations[steps], families)
+        return self._actor.policy_inputs(batch.next_observations[steps], families)
 
 
 class PPO(OnPolicy):

@@ -168,8 +168,28 @@ def _shared(traits: Traits, preset: str) -> Preset:
     return common | sizes | ({"initial_std": 0.05} if traits.small_actions else {})
 
 
+_TEAM: Preset = {
+    "steps": 320_000,
+    "slots_per_family": 64,
+    "slot_steps": 25,
+    "policy_sizes": (128, 128),
+    "critic_sizes": (128, 128),
+    "activation": "relu",
+    "normalise_inputs": True,
+    "learning_rate": 1.5e-3,
+    "final_learning_rate_scale": 0.1,
+    "passes": 4,
+    "minibatches": 4,
+    "entropy_bonus": 0.01,
+    "discount": 0.95,
+    "gae_lambda": 0.7,
+}
+
+
 def ppo_preset(traits: Traits, preset: str) -> Preset:
     shared, families = _shared(traits, preset), traits.families
+    if traits.team and preset == "default" and not traits.image:
+        return shared | _TEAM
     if not traits.manipulation or preset != "default":
         return shared
     tuned = {"offsets": True, "random_start_steps": 50, "learning_rate": 1.5e-3, "gae_lambda": 0.85}

@@ -30,9 +30,10 @@ class ChunkedBatch(PolicyBatch):
         staggered: bool = False,
     ) -> None:
         self._policy, self._experience = policy, experience
-        self.steps, length = int(experience.valid.sum()), 1 if policy.core is None else chunk_length
+        acted = experience.valid & experience.acted
+        self.steps, length = int(acted.sum()), 1 if policy.core is None else chunk_length
         self._chunks = Chunks(
-            experience.valid,
+            acted,
             None if policy.replays_from_start else length,
             experience.resets,
             staggered,

@@ -36,6 +36,7 @@ class Experience:
     distributions: Tensor  # the parameters that the actions were drawn with
     rewards: Tensor
     valid: Tensor
+    acted: Tensor  # the policy learns from the valid steps marked here, and the critic from all
     ends: Tensor  # no credit flows back past the end of these steps
     resets: Tensor  # the recurrent state was wiped before these steps
     cut_short: Tensor  # the ends where a time limit or the batch's end, not the task, stopped play

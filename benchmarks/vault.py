@@ -1,0 +1,55 @@
+"""A small cooperative game with action masks, whose best return is known."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+KEYS, LOCKS, STEP_COST = 6, {"near": 2, "far": 4}, 0.1
+BEST_RETURN = 1 - STEP_COST * sum(LOCKS.values()) / len(LOCKS)
+
+
+class Vault(ParallelEnv):
+    """Each member picks its way out through its locks, and earns 1 when it leaves.
+
+    At each step it may try two of the keys, and sees whether the lower or the higher fits. The
+    first locks open only together. Any other key jams the vault, which costs everyone 1.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "vault"}
+    possible_agents: ClassVar[list[str]] = list(LOCKS)
+    max_cycles = 8
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        mask = spaces.MultiBinary(KEYS)
+        return spaces.Dict({"action_mask": mask, "higher_fits": spaces.Discrete(2)})
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return spaces.Discrete(KEYS)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        self.rng, self.agents = np.random.default_rng(seed), list(LOCKS)
+        self.opened, self.steps = dict.fromkeys(LOCKS, 0), 0
+        return self.deal(), {name: {} for name in LOCKS}
+
+    def step(self, actions: dict[str, int]) -> tuple[Any, ...]:
+        jammed = any(key not in self.keys[name] for name, key in actions.items())
+        fits = {name: key == self.keys[name][self.higher[name]] for name, key in actions.items()}
+        for name in actions:
+            self.opened[name] += fits[name] if self.opened[name] else all(fits.values())
+        out = {name: self.opened[name] == LOCKS[name] and not jammed for name in actions}
+        rewards = {name: out[name] - STEP_COST - jammed for name in actions}
+        self.steps += 1
+        ended = {name: out[name] or jammed for name in actions}
+        cut = {name: self.steps == self.max_cycles and not ended[name] for name in actions}
+        seen, self.agents = self.deal(), [n for n in actions if not (ended[n] or cut[n])]
+        return seen, rewards, ended, cut, {n: {"success": out[n], "jammed": jammed} for n in out}
+
+    def deal(self) -> dict[str, Any]:
+        self.keys = {name: np.sort(self.rng.permutation(KEYS)[:2]) for name in self.agents}
+        self.higher = {name: int(self.rng.integers(2)) for name in self.agents}
+        return {
+            name: {"action_mask": np.isin(range(KEYS), keys), "higher_fits": self.higher[name]}
+            for name, keys in self.keys.items()
+        }

@@ -1,0 +1,177 @@
+"""A PettingZoo parallel environment as one Gymnasium environment, played by the whole team."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from metarl.envs.boundary.actions import ActionLayout
+from metarl.envs.boundary.entries import leaves, nested
+from metarl.envs.conduct import one_number
+from metarl.envs.spec import ACTION_MASK
+from metarl.errors import InputError
+
+MEMBERS = "members"  # the entry of an observation that holds what each sees
+_TRIAL_STEPS = 300
+_OPPOSED = -0.5  # the cosine between two members' rewards, each less its median
+
+
+def is_pettingzoo(env: Any) -> bool:
+    """Its spaces are methods, which take a member's name."""
+    return callable(getattr(env, "observation_space", None))
+
+
+class TeamEnv(gymnasium.Env):
+    """An action is a tuple of the members', and a reward is their mean.
+
+    A member that is out of play is not "present", sees zeros, and may choose only first options.
+    """
+
+    def __init__(self, game: Any) -> None:
+        self._game, self.metadata = game, getattr(game, "metadata", {})
+        self._name = self.metadata.get("name", type(game).__name__)
+        if hasattr(game, "agent_iter"):
+            raise self._turn_based("; if its members can act at once, name its parallel_env")
+        self.members = list(getattr(game, "possible_agents", ()))
+        if not self.members:
+            raise InputError(f"{self._name} must list its members in possible_agents")
+        self.action_space = spaces.Tuple(map(game.action_space, self.members))
+        self._layouts = [ActionLayout(space) for space in self.action_space]
+        self.sights = [_without_mask(game.observation_space(name)) for name in self.members]
+        self._masks = not any(layout.numbers for layout in self._layouts)
+        seen = {MEMBERS: spaces.Tuple(spaces.Dict(view_of(each)) for each in self.sights)}
+        mask = {ACTION_MASK: spaces.MultiBinary(sum(layout.size for layout in self._layouts))}
+        self.observation_space = spaces.Dict(mask | seen if self._masks else seen)
+        self._blanks = [_blank(space) for space in self.sights]
+        self._base = getattr(game, "unwrapped", game)
+        self.max_episode_length = getattr(self._base, "max_cycles", None)
+
+    @property
+    def render_mode(self) -> str | None:  # type: ignore[override]
+        return getattr(self._base, "render_mode", None)
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._base.render_mode = mode
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._succeeded: dict[Any, bool] = {}
+        observations, infos = self._game.reset(seed=seed, options=options)
+        return self._joint(observations, infos, self._game.agents), {}
+
+    def step(self, action: Sequence[Any]) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        playing = self._game.agents
+        actions = {name: a for name, a in zip(self.members, action, strict=True) if name in playing}
+        observations, rewards, _, truncations, infos = self._game.step(actions)
+        self._rewards = [one_number(f"{m}'s reward", rewards.get(m, 0)) for m in self.members]
+        over = not self._game.agents
+        cut = [name for name in self.members if over and truncations.get(name)]
+        # A critic estimates what would have followed a time limit, so it must see who was there.
+        joint = self._joint(observations, infos, cut if over else self._game.agents)
+        reward = sum(self._rewards) / len(self.members)
+        return joint, reward, over and not cut, bool(cut), self._info(infos)
+
+    def render(self) -> Any:
+        return self._game.render()
+
+    def close(self) -> None:
+        self._game.close()
+
+    def require_cooperative(self) -> None:
+        """PettingZoo doesn't say which games are, so this one is played at random."""
+        rng, rows, over = np.random.default_rng(0), [], True
+        for seed in range(_TRIAL_STEPS):
+            if over:
+                self.reset(seed=seed)
+            pairs = zip(self._layouts, self._allowed, strict=True)
+            over = any(self.step([_random_action(*pair, rng) for pair in pairs])[2:4])
+            rows.append(self._rewards)
+        changes = (rows - np.median(rows, axis=0)).T
+        for (one, a), (other, b) in itertools.combinations(
+            zip(self.members, changes, strict=True), 2
+        ):
+            foes = ("adversary" in str(one)) != ("adversary" in str(other)) and (a != b).any()
+            if foes or a @ b < _OPPOSED * np.linalg.norm(a) * np.linalg.norm(b):
+                raise InputError(
+                    f"{self._name} is competitive: {one} and {other} play against each other, and "
+                    "metarl trains one team for the mean of its members' rewards"
+                )
+
+    def _turn_based(self, hint: str = "") -> InputError:
+        return InputError(
+            f"{self._name} is turn-based, and metarl trains teams that act at once{hint}"
+        )
+
+    def _joint(self, observations: Any, infos: Any, present: Sequence[Any]) -> dict[str, Any]:
+        for name in (name for name in present if name not in self.members):
+            raise InputError(f"{name} plays, but isn't among the possible_agents of {self._name}")
+        views, self._allowed = [], []
+        for name, blank, layout in zip(self.members, self._blanks, self._layouts, strict=True):
+            here = name in present and name in observations
+            seen, info = observations[name] if here else blank, infos.get(name) or {}
+            if "active_agent" in info:  # as PettingZoo's turn_based_aec_to_parallel marks them
+                raise self._turn_based()
+            views.append({"observation": seen, "present": [here]})
+            self._allowed.append(self._mask(name, layout, seen, info) if here else _idle(layout))
+        return {ACTION_MASK: np.concatenate(self._allowed), MEMBERS: tuple(views)}
+
+    def _mask(self, name: Any, layout: ActionLayout, seen: Any, info: Any) -> np.ndarray:
+        own = seen if isinstance(seen, Mapping) and ACTION_MASK in seen else info
+        if (given := own.get(ACTION_MASK)) is None:
+            return np.ones(layout.size, np.int8)
+        if not self._masks:
+            raise InputError(
+                f"{name} has an action mask, so every member's actions must be choices"
+            )
+        mask = np.hstack(given)
+        if mask.size != layout.size:
+            raise InputError(
+                f"{name}'s action mask has {mask.size} values, but it has {layout.size} actions"
+            )
+        return (mask != 0).astype(np.int8)
+
+    def _info(self, infos: Any) -> dict[str, Any]:
+        """Each member's is under its name. The team succeeds once every member has."""
+        for name in self.members:
+            own = infos.get(name) or {}
+            if (flag := own.get("success", own.get("is_success"))) is not None:
+                done = one_number(f"{name}'s success", flag) > 0
+                self._succeeded[name] = self._succeeded.get(name, False) or done
+        success = sum(self._succeeded.values()) == len(self.members)
+        flags = {"success": success} if self._succeeded else {}
+        return {str(name): info for name, info in infos.items()} | flags
+
+
+def view_of(sight: spaces.Space) -> dict[str, spaces.Space]:
+    return {"observation": sight, "present": spaces.MultiBinary(1)}
+
+
+def _without_mask(space: spaces.Space) -> spaces.Space:
+    if not isinstance(space, spaces.Dict):
+        return space
+    return spaces.Dict([(key, own) for key, own in space.items() if key != ACTION_MASK])
+
+
+def _blank(space: spaces.Space) -> Any:
+    def first(leaf: Any) -> Any:
+        return np.zeros(leaf.shape or (), leaf.dtype) + getattr(leaf, "start", 0)
+
+    readable = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+    return nested(space, {p: first(x) if isinstance(x, readable) else x for p, x in leaves(space)})
+
+
+def _idle(layout: ActionLayout) -> np.ndarray:
+    mask = np.zeros(layout.size, np.int8)
+    mask[layout.numbers + np.cumsum(layout.options) - layout.options] = 1
+    return mask
+
+
+def _random_action(layout: ActionLayout, allowed: np.ndarray, rng: np.random.Generator) -> Any:
+    scores = rng.uniform(-1, 1, layout.size)
+    scores[layout.numbers :] += 2 * allowed[layout.numbers :]
+    action = scores.argmax() if layout.discrete else layout.units.from_unit(scores)
+    return layout.one_of(layout.decode(action[None]), 0)
