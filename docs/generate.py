@@ -25,6 +25,7 @@ RECIPES = {
     "rl2": "ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
     "navigation, paper ml10",
     "scout": "ml10, ml45",
+    "pets": "Pendulum-v1, pendulum-dynamics, paper Pendulum-v1",
     "varibad": "ml10, gridworld, paper gridworld",
     "maml": "ml10, ml45, navigation, cheetah-vel, paper ml10, paper navigation",
     "pearl": "ml10, ml45, navigation, cheetah-vel, paper ml10",

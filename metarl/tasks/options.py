@@ -130,7 +130,7 @@ class GymnasiumOptions(Settings):
     info_keys: tuple[str, ...] = setting((), "numbers in a step's info to keep in batches and log")
     team: str | None = setting(
         None,
-        "a PettingZoo environment's members each play one shared policy, or a central one plays all",
+        "a PettingZoo game's members each play one shared policy, or a central one plays all",
         choices=("shared", "central"),
     )
 
