@@ -26,7 +26,7 @@ def rows(rounds: int) -> Iterator[Row]:
 def _one_pass_beside_a_loop(name: str, suite: str, sampler: Any, rounds: int) -> Row:
     quick = {"warmup_steps": 0} if name == "sac" else {"passes": 1}
     algorithm = default_algorithm(name, suite, gradient_rule="fairgrad", **quick)
-    batch, learner = algorithm._collect(sampler), algorithm.learner
+    batch, learner = algorithm._order(sampler, algorithm.agent)().batch, algorithm.learner
     descents = (
         learner._optimisers.values()
         if name == "sac"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from metarl.algos.allocation import building_within_memory
 from metarl.algos.footprint import Footprint
+from metarl.algos.overlap import Overlap
 from metarl.configs import completed
 from metarl.cpus import torch_threads
 from metarl.errors import InputError, notices
@@ -81,6 +82,7 @@ class Algorithm(ABC, Generic[Config]):
         self._learners_weights: set[Tensor] = set()
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
         self._relabeller: Relabeller | None = None
+        self._overlap: Overlap[Any] | None = None
         self.rng = generator(seed, self.name)
         with (
             torch.random.fork_rng(devices=[]),
@@ -123,6 +125,17 @@ class Algorithm(ABC, Generic[Config]):
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Collect and learn once. `progress` is the share of the run's steps already taken."""
 
+    def _most_learners(self) -> int:
+        """How many ranks can share an epoch. Raises if a setting rules out more than one."""
+        return 0
+
+    def _collecting_state(self) -> dict[str, Any]:
+        return {"tasks": self.benchmark.train.state_dict(), "rng": self.rng.bit_generator.state}
+
+    def _load_collecting_state(self, state: dict[str, Any]) -> None:
+        self.benchmark.train.load_state_dict(state["tasks"])
+        self.rng.bit_generator.state = state["rng"]
+
     def footprint(self) -> Footprint:
         return Footprint(slots=1, batch_bytes=0, update_bytes=0)
 
@@ -131,8 +144,8 @@ class Algorithm(ABC, Generic[Config]):
         return {
             "agent": self.agent.state_dict(),
             "learner": self.learner and self.learner.state_dict(),
-            "tasks": self.benchmark.train.state_dict(),
-            "rng": self.rng.bit_generator.state,
+            **self._collecting_state(),
+            **({"overlap": self._overlap.origin} if self._overlap else {}),
             **({"relabeller": self._relabeller.state_dict()} if self._relabeller else {}),
         }
 
@@ -140,8 +153,9 @@ class Algorithm(ABC, Generic[Config]):
         self.agent.load_state_dict(state["agent"])
         if self.learner:
             self.learner.load_state_dict(state["learner"])
-        self.benchmark.train.load_state_dict(state["tasks"])
-        self.rng.bit_generator.state = state["rng"]
+        self._load_collecting_state(state)
+        if self._overlap:
+            self._overlap.resume_from(state["overlap"])
         if self._relabeller:
             self._relabeller.load_state_dict(state["relabeller"])
 
@@ -158,6 +172,20 @@ def require_batch_fits(**factors: int) -> None:
     if math.prod(factors.values()) > _MAX_BATCH_STEPS:
         product = " x ".join(f"{name} {count:,}" for name, count in factors.items())
         raise InputError(f"{product} exceeds the limit of {_MAX_BATCH_STEPS:,} steps a batch")
+
+
+def require_learners_fit(algorithm: Algorithm[Any], learners: int) -> None:
+    if learners == 1:
+        return
+    if not (most := algorithm._most_learners()):
+        raise InputError(
+            f"{algorithm.name} trains on one learner; --learners takes ppo, rl2, scout and sac"
+        )
+    if learners > most:
+        raise InputError(
+            f"{learners} learners need an environment each, and these settings play {most} at "
+            "once; raise --trials or --slots-per-family"
+        )
 
 
 def require_bounded_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:

@@ -86,7 +86,7 @@ class AlgorithmSettings(Settings):
     # For collections that are too short to pay for a round trip to a worker.
     samples_in_process: ClassVar[bool] = False
     # For the configs that don't have these settings.
-    action_repeat, success_bonus = 1, 0.0
+    action_repeat, success_bonus, overlap = 1, 0.0, False
     episode_length = cast(int | None, None)
 
     def episode_actions(self, spec: "EnvSpec") -> int:
@@ -128,6 +128,13 @@ class PaceSettings(AlgorithmSettings):
 class BonusSettings(PaceSettings):
     success_bonus: float = setting(
         0.0, "the learner adds this to a successful step's reward; no policy sees it", low=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlapSettings(AlgorithmSettings):
+    overlap: bool = setting(
+        False, "have workers collect the next batch while the learner works, one update behind"
     )
 
 

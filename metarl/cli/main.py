@@ -54,7 +54,7 @@ def _dispatch(words: list[str]) -> None:
     parser = Parser(prog=f"metarl {name}", description=command.__doc__)
     with refusing_exits():  # it imports users' algorithms
         command.add_arguments(parser, words[1:])
-    arguments = parser.parse(words[1:])
+    arguments = parser.parse(words[1:]) | {"words": words}
     with refusing_exits():
         command.run(arguments)
 

@@ -61,7 +61,7 @@ def sampling_of(request: Request, benchmark: Callable[[], "Benchmark"]) -> Sampl
     in_process = one_task or getattr(
         config_class(request["algorithm"]), "samples_in_process", False
     )
-    if in_process and "workers" not in sampling:
+    if in_process and "workers" not in sampling and sampling.get("learners", 1) == 1:
         sampling = {"sampler": "local", "shards": 1} | sampling
     return SamplerConfig.for_shards(sampling.pop("shards", None), **sampling)
 
@@ -75,12 +75,14 @@ def plan(
     given: Collection[str],
 ) -> PlannedRun:
     """`given` are the settings that the user chose."""
+    from metarl.algos.base import require_learners_fit
     from metarl.experiment.fine_tuning import inherit
     from metarl.experiment.memory_limit import require_memory
     from metarl.experiment.monitor import Monitor
 
     with setting_up(sampling.timeout), limited_to(request.get("memory_gb")):
         algorithm, train, parent = _built(request, benchmark, trusted)
+        require_learners_fit(algorithm, sampling.learners)
         facts, notes = inherit(algorithm, parent)
         n_bytes = require_memory(algorithm, sampling.local_workers(), train.memory_gb)
         Monitor(algorithm, train)

@@ -38,6 +38,7 @@ def recorded(path: Path, config: dict[str, Any]) -> dict[str, Any]:
             "device": config.get("device", "cpu"),
             "task_sampler": None,
             "shards": config["sampler"]["shards"],
+            **({"learners": count} if (count := config["sampler"].get("learners")) else {}),
             **TrainConfig.among(config["train"]),
             **SnapshotConfig.among(config["snapshots"]),
             **{name: value for own in options for name, value in own.items()},

@@ -6,6 +6,7 @@ from typing import Any
 from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser, add_run, add_settings
 from metarl.cli.idle_flags import idle_flags, warn_of
+from metarl.cli.learners import follows, learners
 from metarl.experiment.config import DeviceConfig, TrainConfig, parse_epoch
 from metarl.experiment.run_directory import (
     find_run,
@@ -45,6 +46,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
             "workers",
             "timeout",
             "ray_address",
+            "learners",
         ),
         show_defaults=False,
     )
@@ -59,25 +61,31 @@ def run(arguments: dict[str, Any]) -> None:
     config = read_config(directory)
     require_trust(directory, config, arguments["trust_code"])
     with reading_config(directory):
-        shards = config["sampler"]["shards"]
-    sampling = SamplerConfig.for_shards(shards, **SamplerConfig.among(arguments))
-    require_unlocked(directory)
+        shards, before = config["sampler"]["shards"], config["sampler"].get("learners", 1)
+    given = {"learners": before} | SamplerConfig.checked_among(arguments)
+    uneven = given["learners"] != before and shards % given["learners"]
+    sampling = SamplerConfig.for_shards(None if uneven else shards, **given)
+    if writes := not follows(sampling.learners):
+        require_unlocked(directory)
     if not arguments["trust_code"]:
         require_no_links(directory)
 
     require_startable(sampling, limits.get("memory_gb"))
-    with make_sampler(sampling) as sampler:
+    device = arguments.get("device") or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
+    with make_sampler(sampling) as sampler, learners(sampling, device, arguments["words"]):
         with loading():
+            from metarl.algos.base import require_learners_fit
             from metarl.experiment.trainer import Trainer
 
             trainer = Trainer()
             with setting_up(sampling.timeout), limited_to(limits.get("memory_gb")):
-                trainer.restore(
+                algorithm = trainer.restore(
                     directory,
                     from_epoch=arguments["from_epoch"],
                     trust_code=arguments["trust_code"],
                     device=arguments.get("device"),
                 )
+        require_learners_fit(algorithm, sampling.learners)
         warn_of(idle_flags(arguments, sampling))
-        with logging_to(load_outputs(arguments), directory):
+        with logging_to(load_outputs(arguments) if writes else [], directory):
             trainer.resume(sampler, **limits)

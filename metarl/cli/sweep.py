@@ -72,7 +72,11 @@ def _sweep(asked: Asked, arguments: dict[str, Any]) -> None:
         raise InputError(f"this sweep has {count:,} runs, and the limit is {_MOST_RUNS:,}")
 
     shared = {name: base[name] for name in asked.settings if name in base and name != "log_dir"}
-    one_core = {"threads": 1} if shared.get("workers") else _ONE_CORE
+    one_core = (
+        {"threads": 1}
+        if shared.keys() & {"workers", "learners"} or "learners" in grid
+        else _ONE_CORE
+    )
     jobs: dict[Path, Job] = {}
     for values, seed in itertools.product(itertools.product(*grid.values()), seeds):
         point = dict(zip(grid, values, strict=True))

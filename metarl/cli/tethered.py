@@ -1,4 +1,4 @@
-"""A command that stops when its standard input closes, as it does however its sweep ends."""
+"""A command that stops when its standard input closes, as it does however its parent ends."""
 
 import os
 import signal

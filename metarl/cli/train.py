@@ -2,15 +2,18 @@
 
 import functools
 import importlib
+import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser
 from metarl.cli.idle_flags import warn_of
+from metarl.cli.learners import follows, learners
 from metarl.cli.planned_run import benchmark_of, plan, sampling_of
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import add_request
@@ -42,20 +45,25 @@ def run(arguments: dict[str, Any]) -> None:
 
 def _train(request: Request, given: Collection[str], arguments: dict[str, Any]) -> None:
     snapshots = SnapshotConfig.among(request)
-    context = request.get("log_dir") and ExperimentContext(request["log_dir"], **snapshots)
+    writes = not follows(request.get("learners", 1))
+    log_dir = request.get("log_dir") if writes else Path(os.devnull, "unused")
+    context = log_dir and ExperimentContext(log_dir, **snapshots)
     if references_in(request):
         search_current_folder()
 
     benchmark = functools.cache(lambda: benchmark_of(request))
     sampling = sampling_of(request, benchmark)
     require_startable(sampling, request.get("memory_gb"))
-    with _sampler(request, sampling, benchmark) as sampler:
+    with (
+        _sampler(request, sampling, benchmark) as sampler,
+        learners(sampling, request.get("device", "auto"), arguments["words"]),
+    ):
         with loading():
             from metarl.experiment.trainer import Trainer
 
             benchmark()
         planned = plan(request, benchmark(), sampling, trusted=arguments["trust_code"], given=given)
-        algorithm, outputs = planned.algorithm, load_outputs(arguments)
+        algorithm, outputs = planned.algorithm, load_outputs(arguments) if writes else []
         warn_of(planned.idle)
         if not context:  # only now, so that a refusal leaves no folder
             label = algorithm.name if is_built_in(type(algorithm)) else type(algorithm).__name__
@@ -63,7 +71,7 @@ def _train(request: Request, given: Collection[str], arguments: dict[str, Any]) 
             context = ExperimentContext(new_log_dir(folder), **snapshots)
         with logging_to(outputs, context.log_dir):
             Trainer(context)._train(algorithm, sampler, planned.train, planned.facts, planned.notes)
-    if SnapshotConfig(**snapshots).snapshot_mode != "none":
+    if writes and SnapshotConfig(**snapshots).snapshot_mode != "none":
         trust = ["--trust-code"] * needs_trust(read_config(context.log_dir))
         print(f"Score it with: {shlex.join(['metarl', 'evaluate', str(context.log_dir), *trust])}")
 
@@ -73,7 +81,11 @@ def _sampler(request: Request, config: SamplerConfig, benchmark: Callable[[], An
     # Other workers start before the benchmark is built, and load theirs while this process does.
     fresh = sys.platform == "linux" and "torch" not in sys.modules and not references_in(request)
     built_in = find_benchmark(request["benchmark"])[1] is not EXTERNAL
-    if may_fork := fresh and built_in and config.sampler == "multiprocessing":
+    if (
+        may_fork := fresh
+        and built_in
+        and (config.sampler, config.learners) == ("multiprocessing", 1)
+    ):
         with loading():
             importlib.import_module("metarl.sampling.collector")
             benchmark()

@@ -42,15 +42,15 @@ class TeamEnv(gymnasium.Env):
         self._layouts = [ActionLayout(space) for space in self.action_space]
         self.sights = [_without_mask(game.observation_space(name)) for name in self.members]
         self._masks = not any(layout.numbers for layout in self._layouts)
-        seen = {MEMBERS: spaces.Tuple(spaces.Dict(view_of(each)) for each in self.sights)}
-        mask = {ACTION_MASK: spaces.MultiBinary(sum(layout.size for layout in self._layouts))}
+        seen: dict[str, Any] = {MEMBERS: spaces.Tuple(spaces.Dict(view_of(each)) for each in self.sights)}
+        mask: Any = {ACTION_MASK: spaces.MultiBinary(sum(layout.size for layout in self._layouts))}
         self.observation_space = spaces.Dict(mask | seen if self._masks else seen)
         self._blanks = [_blank(space) for space in self.sights]
         self._base = getattr(game, "unwrapped", game)
         self.max_episode_length = getattr(self._base, "max_cycles", None)
 
     @property
-    def render_mode(self) -> str | None:  # type: ignore[override]
+    def render_mode(self) -> str | None:
         return getattr(self._base, "render_mode", None)
 
     @render_mode.setter
@@ -174,4 +174,4 @@ def _random_action(layout: ActionLayout, allowed: np.ndarray, rng: np.random.Gen
     scores = rng.uniform(-1, 1, layout.size)
     scores[layout.numbers :] += 2 * allowed[layout.numbers :]
     action = scores.argmax() if layout.discrete else layout.units.from_unit(scores)
-    return layout.one_of(layout.decode(action[None]), 0)
+    return layout.one_of(layout.decode(np.array([action])), 0)

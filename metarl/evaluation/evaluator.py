@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metarl import ranks
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
@@ -138,7 +139,7 @@ def _play_wave(
     sampler: Sampler,
     tasks: list[Task],
     explored: list[Task],
-    trials: range,
+    trials: Sequence[int],
     rounds: list[_Round],
     rng: np.random.Generator,
     listeners: Sequence[Listener],
@@ -146,6 +147,9 @@ def _play_wave(
     own, episodes = [tasks[trial] for trial in trials], []
     shards, same_again = sampler.start(agent, own, rng), False
     repeatable = all(simulator_of(task).repeats_itself for task in own)
+    trials = [trials[at] for share in ranks.own(sampler._shares(len(own))) for at in share]
+    if not trials:  # the wave has fewer than there are ranks
+        return Outcomes.of_all_ranks(None)
     for phase, width, adapting, sampled in rounds:
         played = iter([(explored if phase == "adaptation" else tasks)[trial] for trial in trials])
         shards = [dataclasses.replace(s, tasks=[next(played) for _ in s.tasks]) for s in shards]
@@ -169,7 +173,7 @@ def _play_wave(
         episodes.append(Outcomes.of(batch, width))
         for listener in listeners:
             listener(batch, phase, np.repeat(trials, width))
-    return Outcomes.in_sequence(episodes)
+    return Outcomes.of_all_ranks(Outcomes.in_sequence(episodes))
 
 
 def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[_Round]:

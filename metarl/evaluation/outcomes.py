@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from metarl import ranks
 from metarl.sampling.batch import EpisodeBatch
 from metarl.tasks.sampler import TaskResult
 
@@ -60,6 +62,12 @@ class Outcomes:
         """Other trials, joined on."""
         fields = zip(*(vars(p).values() for p in parts), strict=True)
         return cls(*map(np.concatenate, fields))
+
+    @classmethod
+    def of_all_ranks(cls, own: "Outcomes | None") -> Any:
+        """None if no rank has any."""
+        parts = [each for each in ranks.everyones(own) if each]
+        return cls.side_by_side(parts) if parts else None
 
     def episodes(self, start: int, stop: int | None = None) -> "Outcomes":
         returns, successes = self.returns[:, start:stop], self.successes[:, start:stop]

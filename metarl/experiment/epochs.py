@@ -4,23 +4,27 @@ import copy
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from metarl import ranks
 from metarl.algos.base import Algorithm
 from metarl.errors import DivergenceError, notices
 from metarl.experiment.config import TrainConfig
 from metarl.experiment.course import Course
 from metarl.experiment.interrupts import Interrupts
 from metarl.experiment.monitor import Monitor
+from metarl.experiment.ranks_epoch import forwarding_notices, of_all_ranks
+from metarl.experiment.ranks_replay import RanksReplay
 from metarl.experiment.run_log import RunLog
 from metarl.experiment.snapshots import Snapshots
+from metarl.experiment.storage import tensors_in
 from metarl.learners.descent import require_finite, trainable
+from metarl.learners.off_policy.replay import Replay
 from metarl.registry import is_built_in
 from metarl.sampling.sampler import Sampler
 from metarl.watchdog import allowing, refusing_exits
@@ -48,7 +52,18 @@ class EpochLoop:
     monitor: Monitor
     snapshots: Snapshots
     position: Position
+    replays: RanksReplay
     schedule_steps: int  # the total at the first launch, which schedules go on following
+
+    def follow(self, sampler: Sampler) -> None:
+        """The part of a rank that doesn't write: it does as the one in `run` says."""
+        position, stopping = self.position, False
+        with refusing_exits(), allowing(sampler._timeout), forwarding_notices():
+            while not stopping:
+                orders: Any = ranks.writers(None)
+                position.steps = self._train(sampler, *orders)[0]
+                position.epoch, stopping = position.epoch + 1, ranks.writers(False)
+                self._state(final=stopping)
 
     def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
         position, began, total_steps = self.position, time.perf_counter(), config.steps
@@ -57,7 +72,7 @@ class EpochLoop:
         with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
             while not stopping:
                 target = None if position.reached_target else config.target_return
-                steps, row = self._train(sampler, course, total_steps, target)
+                steps, row = self._train(sampler, *ranks.writers((course, total_steps, target)))
                 untouched = untouched and _report_idle_weights(untouched, self.algorithm)
                 reached = _reaches(target, self.monitor.training_score(row))
                 if ends_at_target := reached and not course.goes_past_target():
@@ -68,7 +83,7 @@ class EpochLoop:
                     if course.stopped_at
                     else elapsed >= 60 * (config.minutes or math.inf)
                 )
-                stopping = steps >= total_steps or out_of_time
+                stopping = ranks.writers(steps >= total_steps or out_of_time)
                 with interrupts.held():
                     position.epoch, position.steps = position.epoch + 1, steps
                     position.seconds = seconds_before + elapsed
@@ -91,10 +106,11 @@ class EpochLoop:
         sampler._infos.take()  # an evaluation's
         try:
             result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
-            _require_finite(result.statistics, algorithm.state_dict())
+            _require_finite(result.statistics, state := algorithm.state_dict())
         except DivergenceError as error:
             epoch = self.position.epoch + 1
             raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
+        result = of_all_ranks(result, state)
         if result.outcomes and algorithm.benchmark.train.takes_feedback:
             algorithm.benchmark.train.update(result.outcomes.by_task())
         trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
@@ -120,14 +136,21 @@ class EpochLoop:
         """The row goes first: a resume drops rows past its snapshot, but can't make up any."""
         position, algorithm = self.position, self.algorithm
         counts = {"Epoch": position.epoch, "TotalEnvSteps": position.steps}
+        state, replays = self._state(final=final)
         log.outputs.row(counts | row | {"Time/Total": position.seconds})
         score = self.monitor.choosing_score(row)
         if score and (position.best is None or score >= position.best["score"]):
             agent = copy.deepcopy(algorithm.agent.state_dict())
             when = {"epoch": position.epoch, "steps": position.steps}
             position.best = {"score": score, "agent": agent, **when}
-        state = vars(position) | {"algorithm": algorithm.state_dict()}
-        self.snapshots.save(position.epoch, state, algorithm.replays, final=final)
+        self.snapshots.save(position.epoch, vars(position) | state, replays, final=final)
+
+    def _state(self, *, final: bool) -> tuple[dict[str, Any], Mapping[str, Replay]]:
+        """What this epoch's snapshot, if it has one, takes from all the ranks."""
+        if not self.snapshots.wants(self.position.epoch, final=final):
+            return {}, {}
+        replays, facts = self.replays.gathered()
+        return facts | {"algorithm": self.algorithm.state_dict()}, replays
 
 
 def _reaches(target: float | None, score: list[float] | None) -> bool:
@@ -153,13 +176,5 @@ def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None
     """Learners check their losses, but the epoch's last gradient can still have gone wrong."""
     for name, value in statistics.items():
         require_finite(f"Learner/{name}", value)
-    for name, tensor in _tensors(state, ""):
-        require_finite(f"a value of {name[1:]}", tensor.sum().item())
-
-
-def _tensors(state: dict[str, Any], prefix: str) -> Iterator[tuple[str, torch.Tensor]]:
-    for key, value in state.items():
-        if isinstance(value, torch.Tensor):
-            yield f"{prefix}/{key}", value
-        elif isinstance(value, dict):
-            yield from _tensors(value, f"{prefix}/{key}")
+    for name, tensor in tensors_in(state):
+        require_finite(f"a value of {name}", tensor.sum().item())

@@ -25,7 +25,7 @@ from metarl.learners.off_policy.replay import Replay
 class Snapshots:
     def __init__(self, run: Path, config: SnapshotConfig | None = None) -> None:
         self._run, self._config = run, config or SnapshotConfig()
-        self._journal = ReplayJournal()
+        self._journal, self._spared = ReplayJournal(), set[int]()
 
     def epochs(self, kind: str = "epoch") -> list[int]:
         names = (path.name for path in (self._run / SNAPSHOTS).glob("*.pt"))
@@ -33,15 +33,20 @@ class Snapshots:
             int(m[1]) for name in names if (m := re.fullmatch(kind + r"-(\d+)\.pt", name))
         )
 
+    def wants(self, epoch: int, *, final: bool) -> bool:
+        mode = self._config.snapshot_mode
+        return mode != "none" and (mode != "gap" or self._is_kept(epoch) or final)
+
     def save(
         self, epoch: int, state: dict[str, Any], replays: Mapping[str, Replay], *, final: bool
     ) -> None:
         """Write this epoch if the mode wants it, and only then drop what it supersedes."""
         mode = self._config.snapshot_mode
-        if mode == "none" or (mode == "gap" and not (self._is_kept(epoch) or final)):
+        if not self.wants(epoch, final=final):
             return
         (self._run / SNAPSHOTS).mkdir(exist_ok=True)
-        needed, kept_until = set(self._journal.epochs), self._last_kept_before(epoch)
+        needed, kept_until = {*self._journal.epochs, *self._spared}, self._last_kept_before(epoch)
+        self._spared = set()
         if replays:
             news = self._journal.advance(
                 epoch, replays, kept_until=kept_until, to_keep=self._is_kept(epoch)
@@ -110,6 +115,10 @@ class Snapshots:
         state = self.load_policy("last")
         names = ("format_version", "epoch", "steps", "agent")
         storage.write(target / POLICY, {name: state[name] for name in names})
+
+    def forget_replay(self) -> None:
+        """The next snapshot writes all of it, and leaves the last one its files."""
+        self._spared, self._journal = set(self._journal.epochs), ReplayJournal()
 
     def follow(self, copy: Path) -> None:
         """Carry on in a copy of the run."""

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,14 @@ def encoded(value: Any, where: str) -> Any:
         f"a snapshot holds numbers, strings, arrays, and lists and dicts of them, but {where} is "
         f"a {type(value).__name__}"
     )
+
+
+def tensors_in(state: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """With the path of each."""
+    if isinstance(state, torch.Tensor):
+        yield path[1:], state
+    for key, value in state.items() if isinstance(state, dict) else ():
+        yield from tensors_in(value, f"{path}/{key}")
 
 
 def _decoded(value: Any) -> Any:

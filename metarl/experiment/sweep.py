@@ -3,7 +3,6 @@
 import contextlib
 import json
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import metarl
 from metarl.errors import InputError
 from metarl.experiment.course import Course
 from metarl.experiment.interrupts import Interrupts
@@ -28,6 +26,7 @@ from metarl.experiment.run_directory import (
     require_no_links,
     require_unused,
 )
+from metarl.experiment.tether import tethered
 from metarl.experiment.trust import references_in, require_trust, stored_code
 from metarl.foreign_folders import require_no_link_in_a_run
 
@@ -48,7 +47,8 @@ class Job:
 
     @property
     def cores(self) -> int:
-        return max(self.request.get(name) or 1 for name in ("threads", "shards", "workers"))
+        each = max(self.request.get(name) or 1 for name in ("threads", "workers"))
+        return max(each * self.request.get("learners", 1), self.request.get("shards") or 1)
 
     @property
     def has_begun(self) -> bool:
@@ -171,11 +171,8 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> int:
 def _start(job: Job, words: list[str]) -> subprocess.Popen[bytes]:
     if (path := job.directory / _OUTPUT).is_symlink():
         path.unlink()
-    # Unless metarl itself is there, nothing may be imported from the current folder unasked.
-    safe = ["-P"] * (Path(metarl.__file__).parents[1] != Path.cwd())
     with path.open("ab") as output:
-        command = [sys.executable, *safe, "-m", "metarl.cli.tethered", *words]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
+        return tethered(words, stdout=output, stderr=output)
 
 
 def _failure(job: Job, status: int) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl import ranks
 from metarl.algos.base import Algorithm
 from metarl.cpus import available_cores, torch_threads
 from metarl.errors import InputError
@@ -20,6 +21,7 @@ from metarl.experiment.launch import ExperimentContext
 from metarl.experiment.memory_limit import require_memory
 from metarl.experiment.monitor import Monitor
 from metarl.experiment.progress import read_rows
+from metarl.experiment.ranks_replay import RanksReplay
 from metarl.experiment.recorded_spaces import require_as_trained_on
 from metarl.experiment.rewind import rewind
 from metarl.experiment.run_directory import POLICY, find_run, locked, read_config, reading_config
@@ -68,20 +70,22 @@ class Trainer:
             raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
         directory, snapshots = self._context.log_dir, self._context._snapshots
         config = config or TrainConfig()
-        config = dataclasses.replace(config, threads=config.threads or available_cores())
+        cores = available_cores() if ranks.count == 1 else max(sampler.local_workers, 1)
+        config = dataclasses.replace(config, threads=config.threads or cores)
         with setting_up(sampler._timeout):
             monitor = Monitor(algorithm, config)
             require_memory(algorithm, _workers_here(sampler), config.memory_gb)
             algorithm._prepare()
         settings = {
             "train": dataclasses.asdict(config),
-            "sampler": {"shards": sampler.shards},
+            "sampler": _sampling(sampler),
             "snapshots": dataclasses.asdict(snapshots),
             **facts,
         }
-        loop = EpochLoop(
-            algorithm, monitor, Snapshots(directory, snapshots), Position(), config.steps
-        )
+        kept, replays = Snapshots(directory, snapshots), RanksReplay(algorithm.replays)
+        loop = EpochLoop(algorithm, monitor, kept, Position(), replays, config.steps)
+        if not ranks.writes():
+            return _follow(loop, sampler, config)
         directory.mkdir(parents=True, exist_ok=True)
         with locked(directory):
             create_run(directory, algorithm, settings)
@@ -114,14 +118,15 @@ class Trainer:
         monitor = Monitor(algorithm, train)
         if self._context is not None:
             run_directory.require_unused(self._context.log_dir)
-        else:
+        elif ranks.writes():
             run_directory.require_unlocked(directory)
 
         snapshots, position = Snapshots(directory, keeping), Position()
+        replays = RanksReplay(algorithm.replays)
         epochs, rows = snapshots.epochs(), read_rows(directory)[1]
         # A run that was killed in its first epoch has nothing to load.
         if epochs or len(rows) > 1 or isinstance(which, int) or (directory / POLICY).exists():
-            state = snapshots.load(which, algorithm.replays)
+            state = replays.load(snapshots, which)
             load_state(directory, algorithm, state["algorithm"])
             position = Position.of(state)
         elif "parent" in config:
@@ -131,7 +136,7 @@ class Trainer:
         if self._context is not None:
             directory = run_directory.copy_run(directory, self._context.log_dir)
             snapshots.follow(directory)
-        loop = EpochLoop(algorithm, monitor, snapshots, position, train.steps)
+        loop = EpochLoop(algorithm, monitor, snapshots, position, replays, train.steps)
         self._restored, self._trusted = (directory, loop, epochs), trust_code
         return algorithm
 
@@ -150,6 +155,7 @@ class Trainer:
         recorded = read_config(directory)
         with reading_config(directory):
             shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
+            learners = recorded["sampler"].get("learners", 1)
         course = Course.read(directory)
         total = course.total_steps or first.steps
         config = dataclasses.replace(
@@ -164,11 +170,16 @@ class Trainer:
             run_directory.require_no_links(directory)
         with contextlib.ExitStack() as stack:
             sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
-            if sampler.shards != shards:
+            if sampler.shards != shards and ranks.count == learners:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
             with setting_up(sampler._timeout):
                 require_memory(loop.algorithm, _workers_here(sampler), memory_gb)
                 loop.algorithm._prepare()
+            # Nothing is written until all have read, and all must have read the same.
+            if len(set(ranks.everyones(loop.position.steps))) > 1:
+                raise InputError(f"{directory} isn't the same run on every machine")
+            if not ranks.writes():
+                return _follow(loop, sampler, config)
             stack.enter_context(locked(directory))
             if loop.snapshots.epochs() != epochs_then:
                 raise InputError(f"another trainer has written {directory} since; restore it again")
@@ -182,6 +193,7 @@ class Trainer:
             )
             # The run goes on past its first time limit, and so must a repeat of it.
             untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
+            untimed["sampler"] = _sampling(sampler)
             run_directory.write_config(directory, course.in_config(untimed))
             notes += _changes(recorded, loop.algorithm)
             _run(directory, loop, sampler, config, "Resuming", *notes)
@@ -192,6 +204,7 @@ def _run(
 ) -> None:
     algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
     facts = benchmark.describe() | {"device": algorithm.device.type}
+    facts |= {"learners": str(ranks.count)} if ranks.count > 1 else {}
     lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
     recorded = read_config(directory)
     title = f"{verb} {label_of(recorded)} on {benchmark.name} in {directory}"
@@ -210,6 +223,15 @@ def _run(
                 log.last_words(f"{kept}Carry on with: {command}")
 
 
+def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:
+    with torch_threads(config.threads or 1):
+        loop.follow(sampler)
+
+
+def _sampling(sampler: Sampler) -> dict[str, int]:
+    return {"shards": sampler.shards} | ({"learners": ranks.count} if ranks.count > 1 else {})
+
+
 def _workers_here(sampler: Sampler) -> int | None:
     return sampler.local_workers if sampler.simulates_here else None
 
@@ -218,8 +240,10 @@ def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
     """What may make the rest of the run differ from an unbroken one."""
     then = recorded.get("versions", {}) | {"device": recorded.get("device", "cpu")}
     now = run_directory.package_versions() | {"device": algorithm.device.type}
+    then["the count of learners"] = str(recorded["sampler"].get("learners", 1))
+    now["the count of learners"] = str(ranks.count)
     return [
-        f"{name} was {then[name]} at the first launch and is {value} now, so results may differ"
+        f"{name} was {then[name]} at an earlier launch and is {value} now, so results may differ"
         for name, value in now.items()
         if then.get(name, value) != value
     ]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
 from metarl.errors import InputError
 from metarl.learners.descent import Descent, Gradients, require_finite, trainable
 from metarl.learners.gradient_rules import GradientRule
@@ -68,13 +69,15 @@ class FamilyDescent:
         return [gradients], sums
 
     def step(self, parts: Sequence[Gradients], rate: float, rng: np.random.Generator) -> None:
-        if self._rule is not None:
-            by_family = functools.reduce(torch.add, (matrix for [matrix] in parts))
-            pieces = zip(
-                self._combined(by_family, rng).split(self._sizes),
-                self._weights.values(),
-                strict=True,
+        """On the sum of every rank's `parts`."""
+        if self._rule is not None or ranks.count > 1:
+            flat = (
+                part[0] if self._rule is not None else torch.cat([x.ravel() for x in part])
+                for part in parts
             )
+            whole = ranks.summed(functools.reduce(torch.add, flat))
+            whole = whole if self._rule is None else self._combined(whole, rng)
+            pieces = zip(whole.split(self._sizes), self._weights.values(), strict=True)
             parts = [[piece.view_as(weights) for piece, weights in pieces]]
         self.descent.step(parts, rate)
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
+
 # The floor and the clip keep an input that barely varied in training from swamping the others
 # on a held-out task.
 _MIN_STD = 1e-3
@@ -28,9 +30,15 @@ class RunningNormaliser(nn.Module):
 
     def update(self, rows: Tensor) -> None:
         """Merge in [row, input] by the parallel formula of Chan et al. 1979."""
-        self.count += len(rows)
-        share = len(rows) / self.count.item()
-        mean = rows.mean(0)
-        variance, shift = (rows - mean).square_().mean(0), mean - self.mean
+        size = ranks.total(len(rows))
+        self.count += size
+        share, own = size / self.count.item(), len(rows) / size
+        mean = _joint_mean(rows, own)
+        variance, shift = _joint_mean((rows - mean).square_(), own), mean - self.mean
         self.mean += share * shift
         self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
+
+
+def _joint_mean(rows: Tensor, share: float) -> Tensor:
+    """In float64, so that an input that never varies has a variance of exactly 0."""
+    return ranks.summed(share * rows.mean(0).double()).to(rows)

@@ -1,5 +1,6 @@
 """The sampler that a config asks for. Only its own back end is imported."""
 
+import os
 from typing import TYPE_CHECKING
 
 from metarl.errors import InputError
@@ -15,7 +16,10 @@ def require_startable(config: SamplerConfig, memory_gb: float | None) -> None:
     if config.sampler != "ray":
         _require_no_address(config)
     with limited_to(memory_gb):
-        processes = 1 + (config.local_workers() or 0)
+        here = (
+            int(os.environ.get("LOCAL_WORLD_SIZE", config.learners)) if config.learners > 1 else 1
+        )
+        processes = here * (1 + (config.local_workers() or 0))
         require_room({"processes": processes * BYTES_A_PROCESS}, "at least")
 
 

@@ -1,9 +1,10 @@
 """Where rollouts run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from metarl.cpus import available_cores
+from metarl.errors import InputError
 from metarl.settings import Settings, setting
 
 
@@ -14,7 +15,8 @@ class SamplerConfig(Settings):
     )
     workers: int | None = setting(
         None,
-        "worker processes (default: one a core); they never change results",
+        "worker processes of each learner (default: one a core, for a lone one); they never "
+        "change results",
         low=1,
         high=4096,
         no_effect_with=[{"sampler": "local"}],
@@ -32,14 +34,29 @@ class SamplerConfig(Settings):
     ray_address: str | None = setting(
         None, "HOST:PORT of a running Ray cluster's head, or auto (default: $RAY_ADDRESS)"
     )
+    learners: int = setting(
+        1,
+        "ranks that each sample their own shards and share their gradients; under torchrun, as "
+        "many as it starts",
+        low=1,
+        high=4096,
+    )
 
     @classmethod
     def for_shards(cls, shards: int | None, **given: Any) -> Self:
-        """One shard needs no worker, unless `given` asks for one."""
-        usual: dict[str, Any] = (
-            {"sampler": "local"} if shards == 1 and "workers" not in given else {}
-        )
-        return cls(**usual | given, shards=shards)
+        """One shard needs no worker, nor do several learners, unless `given` asks for some."""
+        alone, learners = "workers" not in given, cls(**given).learners
+        usual: dict[str, Any] = {"sampler": "local"} if alone and shards == 1 else {}
+        if learners == 1:
+            return cls(**usual | given, shards=shards)
+        # Not by this machine's cores, since all ranks must agree.
+        usual = {"sampler": "local", "workers": 1} if alone else {}
+        config = cls(**usual | given)
+        if config.sampler == "ray":
+            raise InputError("each of several learners samples on its own machine, and not on Ray")
+        if shards and shards < learners:
+            raise InputError(f"{learners} learners need at least as many shards, got {shards}")
+        return replace(config, shards=shards or learners * (config.workers or 1))
 
     def local_workers(self) -> int | None:
         """The processes that it adds to this machine, or None if it simulates elsewhere."""

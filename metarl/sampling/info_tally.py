@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from metarl import ranks
 from metarl.sampling.batch import EpisodeBatch
 
 
@@ -24,6 +25,9 @@ class InfoTally:
 
     def take(self, prefix: str = "") -> dict[str, float]:
         """The columns since the last call."""
+        for theirs in ranks.to_writer(dict(self._sums))[1:]:
+            for name, own in theirs.items():
+                self._sums[name] += own
         sums = self._sums.items()
         columns = {prefix + name: float(total / count) for name, (total, count) in sums if count}
         self._sums.clear()

@@ -61,6 +61,8 @@ class _Job:
 class PoolSampler(Sampler):
     """Gives each shard to whichever worker is free, and to another if that one is lost."""
 
+    works_elsewhere = True
+
     def _open_pool(self, size: int) -> None:
         self._pool: list[Worker] = []
         self._stop = weakref.finalize(self, _stop_all, self._pool)

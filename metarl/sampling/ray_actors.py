@@ -1,10 +1,13 @@
 """Sampling on a Ray cluster that the user has started."""
 
+import contextlib
 import importlib.util
 import logging
 import os
+import signal
 import socket
 import sys
+from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
 from urllib.parse import urlsplit
@@ -100,10 +103,24 @@ def _connect(address: str | None) -> bool:
     import ray
 
     try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        with _as_it_was():
+            os.environ.pop("RAY_ADDRESS", None)  # which Ray would take over "auto", even as "local"
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError) as error:
         raise InputError(f"can't join the Ray cluster at {address}: {error}") from None
     return True
+
+
+@contextlib.contextmanager
+def _as_it_was() -> Iterator[None]:
+    """Puts back $RAY_ADDRESS, and the handler of SIGTERM: Ray's exits with 15, and not 143."""
+    address, handler = os.environ.get("RAY_ADDRESS"), signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        os.environ.update({} if address is None else {"RAY_ADDRESS": address})
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _require_listening(address: str) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from metarl import ranks
 from metarl.cpus import available_cores
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
@@ -24,6 +25,7 @@ class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
     simulates_here = True  # on this machine
+    works_elsewhere = False  # than in this process
     local_workers = 0  # processes that it adds to this machine
     flags: Sequence[str] = ()  # that make `metarl resume` sample this way
 
@@ -36,19 +38,24 @@ class Sampler(ABC):
     def start(
         self, agent: "Agent", tasks: "Sequence[Task]", rng: np.random.Generator
     ) -> list[Shard]:
-        """Begin one trial on each task, with nothing in memory."""
+        """Begin one trial on each task, with nothing in memory. Each rank gets its own shards."""
         if not tasks:
             raise InputError("there are no tasks to start trials on")
-        shares = np.array_split(range(len(tasks)), min(self.shards, len(tasks)))
+        shares = self._shares(len(tasks))
+        seeds = [draw_seed(rng) for _ in shares]
         return [
             Shard(
                 index,
                 [tasks[trial] for trial in share],
                 agent.initial_state([tasks[trial].family for trial in share]),
-                np.random.default_rng(draw_seed(rng)),
+                np.random.default_rng(seeds[index]),
             )
-            for index, share in enumerate(shares)
+            for index, share in ranks.own(list(enumerate(shares)))
         ]
+
+    def _shares(self, trials: int) -> list[np.ndarray]:
+        """The trials of each shard."""
+        return np.array_split(range(trials), min(self.shards, trials))
 
     def collect(
         self,

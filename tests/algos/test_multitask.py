@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from metarl import InputError, LocalSampler, make_benchmark
 from metarl.algos.streaming.play import OngoingPlay
+from metarl.evaluation.outcomes import Outcomes
 from tests.toys import Constant, Counter, Target, families_of, score, smoke, train
 
 RNG = np.random.default_rng
@@ -124,10 +125,12 @@ def test_an_episode_is_counted_once_and_whole_however_collections_cut_it(steps):
         LocalSampler(),
         smoke("ppo", benchmark).agent,
     )
-    assert stream.take_outcomes() is None
+    ended = []
     for _ in range(60 // steps):
-        stream.collect(sampler, agent, steps, RNG(0))
-    scores = stream.take_outcomes().by_family(whole_trial=False)
+        stream.prepare(sampler, agent, RNG(0))
+        ended.append(stream.collect(sampler, agent, steps).outcomes)
+    assert (ended[0] is None) == (steps < 3)
+    scores = Outcomes.side_by_side([each for each in ended if each]).by_family(whole_trial=False)
     assert [tuple(vars(s).values()) for s in scores.values()] == [(1, 5, 0, 12), (0, 3, 0, 20)]
 
 

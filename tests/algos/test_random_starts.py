@@ -63,7 +63,7 @@ def test_what_held_actions_earn_is_not_learned_from(core):
     def weights(bonus_if_held, bonus_if_chosen):
         benchmark = families_of(10, only=Counter)
         algorithm = smoke("ppo", benchmark, random_start_steps=6, slots_per_family=8, core=core)
-        batch = algorithm._collect(LocalSampler(shards=1))
+        batch = algorithm._order(LocalSampler(shards=1), algorithm.agent)().batch
         bonus = np.where(batch.agent_infos["chosen"], bonus_if_chosen, bonus_if_held)
         algorithm._learn(dataclasses.replace(batch, rewards=batch.rewards + bonus), 0)
         networks = algorithm.agent.policy, algorithm.learner.critic.network

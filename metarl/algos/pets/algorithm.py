@@ -92,7 +92,7 @@ class PETS(Algorithm[PETSConfig]):
             contexts = context_of(evidence.cumsum(2) - evidence).flatten(1, 2)
         [terminated] = self._by_member(torch.from_numpy(targets.terminated))
         errors = self._model(observations, actions, contexts).errors(outcomes, terminated)
-        loss = sum(_WEIGHTS[name] * error for name, error in errors.items())
+        loss = torch.stack([_WEIGHTS[name] * error for name, error in errors.items()]).sum()
         self.learner.step([self.learner.gradients(loss)], learning_rate)
         return {name: error.item() for name, error in errors.items()}
 

@@ -2,12 +2,14 @@
 
 import dataclasses
 import statistics
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
 from metarl.algos.base import require_bounded_actions
 from metarl.algos.curiosity import add_vime
 from metarl.algos.footprint import Footprint
@@ -25,6 +27,7 @@ from metarl.algos.ppo.random_starts import RandomStarts
 from metarl.algos.ppo.team import SharedTeam, by_member
 from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.streaming.algorithm import Streaming
+from metarl.algos.streaming.play import Played
 from metarl.errors import InputError
 from metarl.learners.config import VIMESettings
 from metarl.learners.descent import ClippedRMSprop, Descent
@@ -33,6 +36,7 @@ from metarl.learners.on_policy.experience import Experience
 from metarl.learners.on_policy.surrogate import PolicyUpdate
 from metarl.learners.on_policy.trpo import TRPOUpdate
 from metarl.nets.policy import Policy
+from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 
@@ -78,10 +82,9 @@ class OnPolicy(Streaming[Any], PolicyGradient):
         slots = self._slots * getattr(self.agent, "members", 1)
         return self._footprint(slots, self.config.slot_steps, self._families)
 
-    def _collect(self, sampler: Sampler) -> EpisodeBatch:
+    def _order(self, sampler: Sampler, agent: Any) -> Callable[[], Played]:
         most_steps = self.config.random_start_steps
-        player = RandomStarts(self.agent, most_steps) if most_steps else self.agent
-        return self._play.collect(sampler, player, self.config.slot_steps, self.rng)
+        return super()._order(sampler, RandomStarts(agent, most_steps) if most_steps else agent)
 
     def _learn(self, batch: EpisodeBatch, progress: float) -> None:
         if isinstance(self.agent, SharedTeam):
@@ -91,7 +94,7 @@ class OnPolicy(Streaming[Any], PolicyGradient):
             # Held steps come first in an episode, so no chosen step's return includes one.
             chosen = torch.from_numpy(batch.valid & batch.agent_infos["chosen"])
             experience = dataclasses.replace(experience, valid=chosen)
-        if experience.valid.any():
+        if ranks.total(int(experience.valid.any())) == ranks.count:
             with self._mirror.learning():
                 self._records.append(self.learner.update(experience, progress, self.rng))
         self._actor.update_normaliser(batch.observations[batch.valid])
@@ -104,7 +107,10 @@ class OnPolicy(Streaming[Any], PolicyGradient):
     def _experience(self, batch: EpisodeBatch) -> Experience:
         ends, steps, resets = batch.done, batch.episode_steps, batch.episode_starts
         ends[:, -1] = True  # the critic stands in for the rest of an episode that is under way
-        memory = self._play.first_memory() if self._actor.policy.replays_from_start else {}
+        memory: Memory = {}
+        if self._actor.policy.replays_from_start:
+            shards = self._first_memory
+            memory = {name: np.concatenate([each[name] for each in shards]) for name in shards[0]}
         memory = by_member(memory) if isinstance(self.agent, SharedTeam) else memory
         return self._assemble(batch, ends=ends, steps=steps, resets=resets, first_memory=memory)
 
@@ -118,6 +124,11 @@ class OnPolicy(Streaming[Any], PolicyGradient):
 class PPO(OnPolicy):
     name = "ppo"
     config_type = PPOConfig
+
+    def _most_learners(self) -> int:
+        if self._relabeller:
+            raise InputError("vime trains its model on one learner, so it can't go with --learners")
+        return self._slots
 
 
 class TRPO(OnPolicy):

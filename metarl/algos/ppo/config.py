@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from metarl.algos.presets import BonusSettings, Preset, Traits, curriculum
+from metarl.algos.presets import BonusSettings, OverlapSettings, Preset, Traits, curriculum
 from metarl.algos.streaming.config import MultiTaskSettings
 from metarl.algos.streaming.presets import ONE_TASK, PAPERS, TINY, common_to_all
 from metarl.learners.config import (
@@ -33,6 +33,7 @@ class OnPolicyMultiTaskSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(
+    OverlapSettings,
     BonusSettings,
     VIMESettings,
     TrunkSettings,

@@ -1,5 +1,6 @@
 """RL2 (Duan et al. 2016; Wang et al. 2016), with PPO or TRPO inside."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 from metarl.algos.base import EpochResult, require_batch_fits, require_vectors
 from metarl.algos.disguising import in_disguise, require_disguisable
 from metarl.algos.footprint import Footprint
+from metarl.algos.overlap import Overlap
 from metarl.algos.policy_gradient import PolicyGradient
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.rl2.config import RL2Config, RL2Settings, RL2TRPOConfig
@@ -18,6 +20,7 @@ from metarl.learners.on_policy.surrogate import PolicyUpdate
 from metarl.learners.on_policy.trpo import TRPOUpdate
 from metarl.nets.offsets import offsets
 from metarl.nets.policy import Policy
+from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import draw_tasks
@@ -40,25 +43,37 @@ class RL2(PolicyGradient):
         )
         require_disguisable(self.benchmark, config.disguise)
         self.agent = self._make_agent()
+        self._overlap = Overlap(self) if config.overlap else None
         self._start_learning()
 
     def _make_agent(self) -> RL2Agent:
         return RL2Agent(self.benchmark.spec, self.config)
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
-        agent, config = self.agent, self.config
-        tasks = draw_tasks(self.benchmark.train, config.trials)
-        tasks = in_disguise(tasks, config.disguise, self.rng)
-        shards = sampler.start(agent, tasks, self.rng)
-        batch, _ = sampler.collect(
-            agent, shards, episodes=config.episodes_per_trial, episode_length=config.episode_length
-        )
+        statistics: dict[str, float] = {}
 
-        with self._mirror.learning():
-            statistics = self._learn(batch, progress)
-        feedback = batch.agent_infos["feedback"]
-        agent.update_normaliser(batch.observations[batch.valid], feedback[batch.valid])
+        def learn(batch: EpisodeBatch) -> None:
+            with self._mirror.learning():
+                statistics.update(self._learn(batch, progress))
+            feedback = batch.agent_infos["feedback"]
+            self.agent.update_normaliser(batch.observations[batch.valid], feedback[batch.valid])
+
+        if self._overlap:
+            batch = self._overlap.step(sampler, learn)
+        else:
+            learn(batch := self._order(sampler, self.agent)())
         return EpochResult.of(batch, statistics)
+
+    def _order(self, sampler: Sampler, agent: Agent) -> Callable[[], EpisodeBatch]:
+        config = self.config
+        tasks = draw_tasks(self.benchmark.train, config.trials)
+        shards = sampler.start(agent, in_disguise(tasks, config.disguise, self.rng), self.rng)
+        return lambda: sampler.collect(
+            agent, shards, episodes=config.episodes_per_trial, episode_length=config.episode_length
+        )[0]
+
+    def _most_learners(self) -> int:
+        return self.config.trials if isinstance(self.config, RL2Config) else 0
 
     def _learn(self, batch: EpisodeBatch, progress: float) -> dict[str, float]:
         return self.learner.update(self._experience(batch), progress, self.rng)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from metarl.algos.presets import (
     BonusSettings,
     DisguiseSettings,
+    OverlapSettings,
     Preset,
     Traits,
     TrialSettings,
@@ -55,7 +56,7 @@ class RL2Settings(FeedbackSettings, CriticSettings, PolicyConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Config(RL2Settings, AuxLossSettings, GradientRuleSettings, PPOSettings):
+class RL2Config(OverlapSettings, RL2Settings, AuxLossSettings, GradientRuleSettings, PPOSettings):
     pass
 
 

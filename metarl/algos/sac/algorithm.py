@@ -4,10 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from metarl import ranks
 from metarl.algos.base import require_bounded_actions
 from metarl.algos.sac.config import SACConfig, SACMultiTaskSettings
 from metarl.algos.streaming.agent import MultiTaskAgent
 from metarl.algos.streaming.off_policy import OffPolicy
+from metarl.errors import InputError
 from metarl.learners.off_policy.sac import SoftActorCritic
 from metarl.nets.bounded import SquashedPolicy
 
@@ -38,4 +40,13 @@ class SAC(OffPolicy[SACMultiTaskSettings]):
         )
 
     def _update(self, families: np.ndarray, share: int, progress: float) -> None:
-        self.learner.update(self._sample(families, share), self.rng)
+        if ranks.count == 1:
+            self.learner.update(self._sample(families, share), self.rng)
+        else:
+            batch, own = self._sample_own(families, share)
+            self.learner.update(batch, self.rng, share=own)
+
+    def _most_learners(self) -> int:
+        if self._underway:
+            raise InputError("hindsight runs on one learner, so --learners needs --hindsight none")
+        return 0 if self._relabeller else self._slots

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from metarl.algos.presets import BonusSettings, Preset, Traits
+from metarl.algos.presets import BonusSettings, OverlapSettings, Preset, Traits
 from metarl.algos.streaming.config import OffPolicyMultiTaskSettings
 from metarl.algos.streaming.presets import continuous_replay
 from metarl.learners.config import GradientRuleSettings, HindsightSettings, SACSettings
@@ -16,7 +16,12 @@ class SACMultiTaskSettings(SACSettings, OffPolicyMultiTaskSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class SACConfig(
-    BonusSettings, HindsightSettings, TrunkSettings, GradientRuleSettings, SACMultiTaskSettings
+    OverlapSettings,
+    BonusSettings,
+    HindsightSettings,
+    TrunkSettings,
+    GradientRuleSettings,
+    SACMultiTaskSettings,
 ):
     @staticmethod
     def _preset(traits: Traits, name: str) -> Preset:

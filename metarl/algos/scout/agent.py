@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metarl import ranks
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.scout.config import ScoutConfig
 from metarl.algos.scout.retreat import retreat
@@ -56,8 +57,11 @@ class ScoutAgent(RL2Agent):
             raise InputError(f"scout's core can't have a state called {taken!r}; rename it")
 
     def note_training(self, batch: EpisodeBatch) -> None:
-        self.views.note_places(batch.observations[:, 0])
-        self.top_reward.clamp_(min=batch.rewards.max())
+        firsts, tops = zip(
+            *ranks.everyones((batch.observations[:, 0], batch.rewards.max())), strict=True
+        )
+        self.views.note_places(np.concatenate(firsts))
+        self.top_reward.clamp_(min=max(tops))
 
     def inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
         """What never varied in training, such as a second object, would meet untrained weights."""

@@ -2,16 +2,20 @@
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from metarl.algos.base import Algorithm, EpochResult, require_batch_fits, require_scored_by_episode
+from metarl.algos.overlap import Overlap
 from metarl.algos.streaming.agent import MultiTaskAgent
 from metarl.algos.streaming.config import MultiTaskSettings
-from metarl.algos.streaming.play import OngoingPlay
+from metarl.algos.streaming.play import OngoingPlay, Played
+from metarl.evaluation.outcomes import Outcomes
 from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories
+from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 
@@ -33,29 +37,40 @@ class Streaming(Algorithm[Config]):
         )
         self._slots = self._families * config.slots_per_family
         self._play = OngoingPlay(self.benchmark.train, self._slots, config.episode_length)
+        self._overlap = Overlap(self) if config.overlap else None
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         self._prepare()
-        steps, batches = 0, []
-        for _ in range(self.config.collections):
-            batch = self._collect(sampler)
-            self._learn(batch, progress)
-            steps += batch.n_steps
-            batches += [batch] if self._relabeller else []
+        steps, batches, outcomes = 0, [], []
+
+        def learn(played: Played) -> None:
+            self._first_memory = played.first_memory
+            self._learn(played.batch, progress)
+
+        for left in reversed(range(self.config.collections)):
+            if self._overlap:
+                played = self._overlap.step(sampler, learn, last=not left)
+            else:
+                learn(played := self._order(sampler, self.agent)())
+            steps += played.batch.n_steps
+            batches += [played.batch] if self._relabeller else []
+            outcomes += [played.outcomes] if played.outcomes else []
         statistics = self._take_statistics()
         if self._relabeller:
             statistics |= self._relabeller.learn(Trajectories.of(batches), self.rng)
-        return EpochResult(steps, self._play.take_outcomes(), statistics)
+        return EpochResult(steps, Outcomes.side_by_side(outcomes) if outcomes else None, statistics)
 
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"stream": self._play.state_dict()}
+    def _order(self, sampler: Sampler, agent: Agent) -> Callable[[], Played]:
+        self._play.prepare(sampler, agent, self.rng)
+        return lambda: self._play.collect(sampler, agent, self.config.slot_steps)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._play.load_state_dict(state["stream"])
+    def _collecting_state(self) -> dict[str, Any]:
+        return super()._collecting_state() | {"stream": self._play.state_dict()}
 
-    def _collect(self, sampler: Sampler) -> EpisodeBatch:
-        return self._play.collect(sampler, self.agent, self.config.slot_steps, self.rng)
+    def _load_collecting_state(self, state: dict[str, Any]) -> None:
+        super()._load_collecting_state(state)
+        if "stream" in state:
+            self._play.load_state_dict(state["stream"])
 
     @abstractmethod
     def _learn(self, batch: EpisodeBatch, progress: float) -> None: ...

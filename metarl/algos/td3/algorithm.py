@@ -1,15 +1,16 @@
 """TD3 and DDPG, on one task or on many. They differ in their defaults alone."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
 from metarl.algos.base import require_bounded_actions
 from metarl.algos.streaming.off_policy import OffPolicy
+from metarl.algos.streaming.play import Played
 from metarl.algos.td3.agent import NoisyAgent
 from metarl.algos.td3.config import DDPGConfig, TD3Config
 from metarl.algos.td3.learner import DeterministicActorCritic
-from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
 
 
@@ -33,10 +34,10 @@ class TD3(OffPolicy[TD3Config]):
             families=self._families,
         )
 
-    def _collect(self, sampler: Sampler) -> EpisodeBatch:
+    def _order(self, sampler: Sampler, agent: Any) -> Callable[[], Played]:
         config = self.config
-        self.agent.acts_at_random = config.uniform_warmup and self._steps < config.warmup_steps
-        return super()._collect(sampler)
+        agent.acts_at_random = config.uniform_warmup and self._steps < config.warmup_steps
+        return super()._order(sampler, agent)
 
     def _update(self, families: np.ndarray, share: int, progress: float) -> None:
         self.learner.update(self._sample(families, share), self.rng)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
 from metarl.learners.by_family import FamilyDescent, Terms
 from metarl.learners.config import OffPolicySettings
 from metarl.learners.descent import ClippedAdam
@@ -52,6 +53,13 @@ class ReplayBatch(NamedTuple):
         return self.rewards + discount * (1 - self.terminated) * next_values
 
 
+class Share(NamedTuple):
+    """Which rows of a batch this rank has, out of `total`."""
+
+    places: np.ndarray
+    total: int
+
+
 class RewardScales(nn.Module):
     """The root mean square of each family's rewards so far."""
 
@@ -68,8 +76,10 @@ class RewardScales(nn.Module):
 
     def update(self, families: np.ndarray, rewards: np.ndarray, valid: np.ndarray) -> None:
         """From [slot] families and [slot, time] rewards."""
-        np.add.at(self.count.numpy(), families, valid.sum(1))
-        np.add.at(self.squares.numpy(), families, np.square(rewards).sum(1))
+        # Only one rank's sums start from the totals so far, so that those count once.
+        sums = torch.stack([self.count, self.squares]) * ranks.writes()
+        np.add.at(sums.numpy().T, families, np.stack([valid, np.square(rewards)]).sum(2).T)
+        self.count[:], self.squares[:] = ranks.summed(sums)
 
 
 class OffPolicyLearner:
@@ -88,7 +98,7 @@ class OffPolicyLearner:
     def take_statistics(self) -> dict[str, float]:
         """Means over the updates since the last call."""
         records, self._records = self._records, defaultdict(list)
-        return {name: torch.stack(values).mean().item() for name, values in records.items()}
+        return {name: ranks.summed(torch.stack(own).mean()).item() for name, own in records.items()}
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = {name: adam.state_dict() for name, adam in self._optimisers.items()}
@@ -136,9 +146,7 @@ class OffPolicyLearner:
     def _descend_on(
         self, adam: FamilyDescent, terms: Terms, rng: np.random.Generator, **rows: Tensor
     ) -> None:
-        """Every row weighs the same. Terms other than the loss are recorded."""
-        count = len(rows["families"])
-        rows["weights"] = torch.full((count,), 1 / count, device=self._device)
+        """`rows` have their "weights". Terms other than the loss are recorded."""
         gradients, means = adam.gradients(terms, rows)
         adam.step([gradients], self.learning_rate, rng)
         for name in (name for name in means if name != "loss"):

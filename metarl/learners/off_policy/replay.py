@@ -1,8 +1,9 @@
 """Preallocated replay, with a ring for each task or family."""
 
+import copy
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,14 @@ class Replay:
         return math.prod(self._shape)
 
     @property
+    def capacity(self) -> int:
+        return self._shape[1]
+
+    @property
+    def added(self) -> np.ndarray:
+        return self._added.copy()
+
+    @property
     def filled_rings(self) -> np.ndarray:
         return self._added.nonzero()[0]
 
@@ -94,6 +103,21 @@ class Replay:
     def take_in(self, news: dict[str, np.ndarray]) -> None:
         self._added = news["added"].copy()
         self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
+
+    def empty(self, capacity: int) -> "Replay":
+        """Another for the same kind of transitions."""
+        other = copy.copy(self)
+        vars(other).pop("_rows", None)
+        other._shape = self._shape[0], capacity, self._shape[2]
+        other._added = np.zeros_like(self._added)
+        return other
+
+    def deal_from(self, others: Sequence["Replay"], share_of: Callable[[Any], Any]) -> None:
+        """Take `share_of` each ring of each of the others."""
+        for other in others:
+            news = other.news(None)
+            for ring, rows in enumerate(np.split(news["rows"], news["counts"].cumsum()[:-1])):
+                self._store(ring, share_of(rows))
 
     def still_holds(self, added_then: np.ndarray) -> bool:
         """Whether any ring has any of its first `added_then` transitions left."""

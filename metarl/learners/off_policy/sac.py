@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from metarl.learners.by_family import Rows
 from metarl.learners.config import SACSettings
-from metarl.learners.off_policy.base import OffPolicyLearner, ReplayBatch
+from metarl.learners.off_policy.base import OffPolicyLearner, ReplayBatch, Share
 from metarl.nets.action_values import StackedCritics, TrunkCritics
 from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.trunks import TrunkMaker
@@ -56,13 +56,27 @@ class SoftActorCritic(OffPolicyLearner):
         return self._temperatures[0]
 
     def update(
-        self, batch: ReplayBatch, rng: np.random.Generator, penalty: Tensor | float = 0.0
+        self,
+        batch: ReplayBatch,
+        rng: np.random.Generator,
+        penalty: Tensor | float = 0.0,
+        share: Share | None = None,
     ) -> None:
-        """One step of everything. `penalty` is added to the critics' loss."""
+        """One step of everything. `penalty` is added to the critics' loss.
+
+        A rank whose `share` is empty passes one row, which gets no weight.
+        """
         config, policy, batch = self._config, self._policy, self._begin_update(batch)
+        places, total = share or (np.arange(len(batch.rewards)), len(batch.rewards))
+        weights = torch.full_like(batch.rewards, bool(len(places)) / total)
+
+        def noise() -> Tensor:
+            drawn = policy.noise(batch.inputs[:1].expand(total, -1), rng)
+            return drawn[places.tolist() or [0]] if share else drawn
+
         with torch.no_grad():
             temperatures = self.log_temperatures[batch.families].exp()
-            actions, log_probs = policy.sample(batch.next_inputs, policy.noise(batch.inputs, rng))
+            actions, log_probs = policy.sample(batch.next_inputs, noise())
             next_values = self.targets(batch.next_inputs, actions)
             targets = soft_targets(batch, next_values, temperatures * log_probs, config.discount)
 
@@ -72,15 +86,15 @@ class SoftActorCritic(OffPolicyLearner):
             )
             return {"loss": errors + penalty, "CriticLoss": errors}
 
-        rows = {"inputs": batch.inputs, "families": batch.families}
+        rows = {"inputs": batch.inputs, "families": batch.families, "weights": weights}
         self._descend_on(
             self._critic_adam, critic_terms, rng, **rows, actions=batch.actions, targets=targets
         )
         self._move_targets(config.target_smoothing)
         if self.updates % config.policy_delay == 0:
-            rows |= {"inputs": batch.inputs.detach(), "noise": policy.noise(batch.inputs, rng)}
+            rows |= {"inputs": batch.inputs.detach(), "noise": noise()}
             self._descend_on(self._actor_adam, self._actor_terms, rng, **rows)
-            self._record(Temperature=temperatures)
+            self._record(Temperature=temperatures * (len(places) / total))
 
     def _actor_terms(self, rows: Rows) -> dict[str, Tensor]:
         actions, log_probs = self._policy.sample(rows["inputs"], rows["noise"])

@@ -11,6 +11,7 @@ from metarl.learners.config import (
     CriticSettings,
 )
 from metarl.learners.device import device_of, moved
+from metarl.learners.moments import variance
 from metarl.learners.on_policy.advantages import generalised_advantages, standardised_by_group
 from metarl.learners.on_policy.chunks import Chunks
 from metarl.learners.on_policy.critics import Critic
@@ -112,7 +113,7 @@ class ActorCritic:
             self.policy, experience, standardised, self._chunk_length, self.staggers_chunks
         )
         statistics = self.policy_update.improve(batch, progress, rng)
-        unexplained = advantages.var(correction=0) / (returns.var(correction=0) + 1e-8)
+        unexplained = variance(advantages) / (variance(returns) + 1e-8)
         return statistics | {"ExplainedVariance": 1 - unexplained.item()}
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from metarl import ranks
+from metarl.learners.moments import moments_by_group
+
 _RIDGE = 1e-5
 
 
@@ -37,6 +40,11 @@ def generalised_advantages(
 def standardised_by_group(values: Tensor, groups: Tensor) -> Tensor:
     """Zero mean and unit variance within each group of a flat tensor."""
     result = torch.empty_like(values)
+    if ranks.count > 1:
+        for group, (mean, square) in moments_by_group(values, groups).items():
+            std = (square - mean.square()).clamp(min=0).sqrt()
+            result[groups == group] = (values[groups == group] - mean) / (std + 1e-8)
+        return result
     for group in groups.unique():
         members = groups == group
         std, mean = torch.std_mean(values[members], correction=0)
@@ -55,8 +63,8 @@ def linear_baseline(inputs: Tensor, steps: Tensor, returns: Tensor, valid: Tenso
         [inputs, inputs.square(), time ** torch.arange(4, device=time.device)], dim=-1
     )
     features *= valid[..., None]
-    gram = features.mT @ features
+    gram = ranks.summed(features.mT @ features)
     # A ridge that grows with the entries: raw inputs can be large enough to round a fixed one away.
     gram.diagonal(dim1=-2, dim2=-1).mul_(1 + 1e-12).add_(_RIDGE)
-    weights = torch.linalg.solve(gram, features.mT @ returns.double()[..., None])
+    weights = torch.linalg.solve(gram, ranks.summed(features.mT @ returns.double()[..., None]))
     return (features @ weights)[..., 0].to(returns.dtype)

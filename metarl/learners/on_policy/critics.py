@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
 from metarl.learners.by_family import FamilyDescent, Rows
 from metarl.learners.config import CriticSettings
 from metarl.learners.descent import Descent, Gradients
 from metarl.learners.device import device_of
 from metarl.learners.gradient_rules import rule_of
+from metarl.learners.moments import moments_by_group
 from metarl.learners.on_policy.advantages import discounted_sums, linear_baseline
-from metarl.learners.on_policy.chunks import shuffled_parts
+from metarl.learners.on_policy.chunks import shuffled_parts, with_spare
 from metarl.learners.on_policy.experience import Experience, Situations
 from metarl.learners.on_policy.lanes import open_lanes
 from metarl.nets.policy import Policy
@@ -52,7 +54,7 @@ class LinearFeatureBaseline(Critic):
         situations, after_cuts = experience.situations, experience.after_cuts
         returns = discounted_sums(experience.rewards, experience.ends, self._discount)
         values = torch.zeros_like(returns)
-        for family in situations.families.unique():
+        for family in sorted(set().union(*ranks.everyones(situations.families.unique().tolist()))):
             rows = experience.valid & (situations.families == family)
             inputs, steps = situations.inputs[rows], situations.steps[rows]
             values[rows] = linear_baseline(inputs, steps, returns[rows], experience.valid[rows])
@@ -86,12 +88,11 @@ class PopArtHeads(nn.Module):
     @torch.no_grad()
     def rescale(self, returns: Tensor, families: Tensor) -> None:
         old_mean, old_std = self.scale()
-        for family in families.unique():
-            own = returns[families == family].double()
+        for family, (mean, square) in moments_by_group(returns, families).items():
             self.updates[family] += 1
             share = max(self._SMOOTHING, 1 / self.updates[family].item())
-            self.mean[family] += share * (own.mean() - self.mean[family])
-            self.square[family] += share * (own.square().mean() - self.square[family])
+            self.mean[family] += share * (mean - self.mean[family])
+            self.square[family] += share * (square - self.square[family])
         mean, std = self.scale()
         # A family's first statistics replace placeholders: there is no prediction to keep.
         learned = self.updates > 1
@@ -140,9 +141,13 @@ class NeuralCritic(Critic):
         self.heads.rescale(returns, families)
         mean, std = self.heads.scale()
         targets = (returns - mean[families]) / std[families]
-        typical_size = max(len(targets) / config.minibatches, 1)
+        typical_size = max(ranks.total(len(targets)) / config.minibatches, 1)
         weights = torch.full_like(targets, 1 / typical_size)
         every = self._rows(situations) | {"targets": targets, "weights": weights}
+        if ranks.count > 1:
+            every = {
+                name: with_spare(rows, weighs=name != "weights") for name, rows in every.items()
+            }
 
         def some(places: Tensor) -> Rows:
             return {name: tensor.index_select(0, places) for name, tensor in every.items()}
@@ -159,7 +164,7 @@ class NeuralCritic(Critic):
             return self._standardised(some(places)) * noise.to(self._device)
 
         with open_lanes(self._device, wanted=descent.thread_safe) as lanes:
-            split = config.parts_of(typical_size, lanes.count)
+            split = config.parts_of(typical_size / ranks.count, lanes.count)
             for _ in range(config.passes):
                 for parts in shuffled_parts(
                     len(targets), config.minibatches, split, rng, self._device

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl import ranks
 from metarl.errors import InputError
 from metarl.learners.by_family import FamilyDescent
 from metarl.learners.config import PPOSettings
@@ -59,9 +60,8 @@ class PPOUpdate(PolicyUpdate):
                     descent.step(shares, rate, rng)
                     figures, steps = [*figures, *sums], steps + 1
         names = [name for name in figures[0] if name != "loss"]
-        means = {
-            name: torch.stack([f[name] for f in figures]).sum().item() / steps for name in names
-        }
+        totals = torch.stack([torch.stack([f[name] for f in figures]).sum() for name in names])
+        means = {n: x / steps for n, x in zip(names, ranks.summed(totals).tolist(), strict=True)}
         return means | {"LearningRate": rate}
 
     def rows_at_once(self, steps: int) -> float:

@@ -1,0 +1,150 @@
+"""`--learners`: starting the other ranks on this machine, or meeting those that torchrun did."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from metarl import ranks
+from metarl.errors import InputError
+from metarl.experiment.tether import tethered
+from metarl.sampling.config import SamplerConfig
+from metarl.startup import loading
+
+_MEETING = "METARL_LEARNERS_MEET_IN"  # a folder, if the first rank started the others
+# A rank that is stuck in an environment reports its own timeout, with a traceback, in this time.
+_SECONDS_OF_GRACE = 10
+_SECONDS_TO_START, _SECONDS_TO_EXIT = 300, 2
+
+
+def follows(count: int) -> bool:
+    """Whether this process is a rank that doesn't write."""
+    return count > 1 and _launched() and int(os.environ["RANK"]) > 0
+
+
+@contextlib.contextmanager
+def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterator[None]:
+    """`words` are the command, which every rank runs."""
+    if config.learners == 1:
+        yield
+    elif _launched():
+        if (size := int(os.environ["WORLD_SIZE"])) != config.learners:
+            raise InputError(f"torchrun started {size} ranks, so give --learners {size}")
+        here = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
+        where = {"backend": _backend(device, *here)}
+        if folder := os.environ.get(_MEETING):
+            Path(folder, f"{here[0]}.ready").touch()
+            where["init_method"] = Path(folder, "store").as_uri()
+        seconds = config.timeout + _SECONDS_OF_GRACE
+        with ranks.joined(int(os.environ["RANK"]), size, seconds, **where):
+            yield
+    else:
+        with tempfile.TemporaryDirectory() as name, _leading(Path(name), config, device, words):
+            yield
+
+
+def _launched() -> bool:
+    return os.environ.keys() >= {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
+
+
+def _backend(device: str, place: int, here: int) -> str:
+    """Of the rank at `place` among the `here` on this machine."""
+    with loading():
+        import torch
+
+        from metarl.learners.device import choose_device
+
+    if choose_device(device).type == "cpu":
+        return "gloo"
+    if here > (gpus := torch.cuda.device_count()):
+        raise InputError(
+            f"{here} learners on this machine need a GPU each, and it has {gpus}; pass --device cpu"
+        )
+    torch.cuda.set_device(place)
+    return "cpu:gloo,cuda:nccl"
+
+
+@contextlib.contextmanager
+def _leading(
+    folder: Path, config: SamplerConfig, device: str, words: Sequence[str]
+) -> Iterator[None]:
+    size, others = config.learners, dict[int, subprocess.Popen[bytes]]()
+    # Ranks that share a machine listen only on its loopback.
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    try:
+        for rank in range(1, size):
+            others[rank] = _start(folder, rank, size, words)
+        where = {"backend": _backend(device, 0, size), "init_method": (folder / "store").as_uri()}
+        _wait_until_ready(folder, others)
+        with ranks.joined(0, size, config.timeout + _SECONDS_OF_GRACE, **where):
+            try:
+                yield
+            except ranks.LostLearner as error:
+                raise ranks.LostLearner(_cause(folder, others) or str(error)) from None
+            except BaseException:
+                _stop(others)  # or they would wait for this one, and it for them
+                raise
+        _wait_for_exits(others)
+    finally:
+        _stop(others)
+
+
+def _start(folder: Path, rank: int, size: int, words: Sequence[str]) -> subprocess.Popen[bytes]:
+    places: dict[str, Any] = {"RANK": rank, "LOCAL_RANK": rank, _MEETING: folder}
+    places |= {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
+    with (folder / f"{rank}.errors").open("wb") as errors:
+        return tethered(
+            words,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env=os.environ | {name: str(value) for name, value in places.items()},
+            start_new_session=True,  # Ctrl-C is the first rank's to act on
+        )
+
+
+def _wait_until_ready(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> None:
+    """PyTorch would wait out its whole timeout for one that had died."""
+    deadline = time.monotonic() + _SECONDS_TO_START
+    while not all((folder / f"{rank}.ready").exists() for rank in others):
+        if time.monotonic() > deadline or any(p.poll() is not None for p in others.values()):
+            raise ranks.LostLearner(_cause(folder, others))
+        time.sleep(0.02)
+
+
+def _wait_for_exits(others: dict[int, subprocess.Popen[bytes]]) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_EXIT
+    for process in others.values():
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(max(deadline - time.monotonic(), 0))
+
+
+def _cause(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> str:
+    """Of the first rank to fail. The rest only report having lost it."""
+    _wait_for_exits(others)
+    silent = []
+    for rank, process in others.items():
+        said = (folder / f"{rank}.errors").read_text("utf-8", errors="replace").strip()
+        if ranks.LOST in said:
+            continue
+        if (status := process.poll()) and status < 0:
+            return f"learner {rank} was killed by {signal.Signals(-status).name}"
+        if said and (status or "metarl: " in said or "Traceback" in said):
+            return f"learner {rank} failed: {said.rpartition('metarl: ')[2]}"
+        if status is not None:
+            return f"learner {rank} exited with {status}"
+        silent.append(str(rank))
+    return f"learner {' or '.join(silent)} hasn't answered within the timeout" * bool(silent)
+
+
+def _stop(others: dict[int, subprocess.Popen[bytes]]) -> None:
+    """They have nothing to save, and their workers exit with them."""
+    while others:
+        process = others.popitem()[1]
+        process.kill()
+        process.communicate()

@@ -1,0 +1,78 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from metarl import LocalSampler, MultiprocessingSampler, make_benchmark
+from tests.experiment.interrupting import plain
+from tests.toys import score, smoke, toy_for, train
+
+ONE_UPDATE = {"rl2": {}, "ppo": {}, "sac": {"collections": 1}}
+
+
+def weights(agent):
+    return torch.cat([tensor.ravel().float() for tensor in agent.state_dict().values()]).tolist()
+
+
+class Recording(LocalSampler):
+    def __init__(self):
+        super().__init__(shards=1)
+        self.players = []
+
+    def _run(self, agent, *rest):
+        self.players.append(weights(agent))
+        return super()._run(agent, *rest)
+
+
+@pytest.mark.parametrize("name", ONE_UPDATE)
+def test_each_batch_is_played_exactly_one_update_behind(name):
+    algorithm = smoke(name, toy_for(name), overlap=True, **ONE_UPDATE[name])
+    sampler, before_update = Recording(), []
+    for _ in range(4):
+        before_update.append(weights(algorithm.agent))
+        algorithm.train_epoch(sampler, 0)
+    assert len(set(map(tuple, before_update))) == 4
+    assert sampler.players == [before_update[0], *before_update]
+
+
+def test_workers_collect_while_the_learner_works():
+    algorithm = smoke("rl2", toy_for("rl2"), overlap=True)
+    both, learn = threading.Barrier(2, timeout=60), algorithm._learn
+
+    class Elsewhere(LocalSampler):
+        works_elsewhere = True
+
+        def _run(self, *arguments):
+            if threading.current_thread() is not threading.main_thread():
+                both.wait()
+            return super()._run(*arguments)
+
+    algorithm._learn = lambda *arguments: (both.wait(), learn(*arguments))[1]
+    assert algorithm.train_epoch(Elsewhere(shards=1), 0).steps == 80
+
+
+@pytest.mark.slow
+def test_the_results_are_the_same_with_workers_and_without():
+    def trained(name, sampler):
+        slots = {} if name == "rl2" else {"slots_per_family": 3, "slot_steps": 7}
+        algorithm = smoke(name, make_benchmark("cheetah-vel", horizon=10), overlap=True, **slots)
+        for _ in range(3):
+            algorithm.train_epoch(sampler, 0)
+        return plain(algorithm.state_dict())
+
+    with MultiprocessingSampler(workers=2, shards=3) as workers:
+        for name in ONE_UPDATE:
+            np.testing.assert_equal(trained(name, workers), trained(name, LocalSampler(shards=3)))
+
+
+@pytest.mark.slow
+def test_it_still_learns():
+    def returned(epochs, overlap):
+        sizes = {"slots_per_family": 8, "learning_rate": 5e-3, "minibatches": 4}
+        algorithm = smoke("ppo", toy_for("ppo"), overlap=overlap, **sizes)
+        train(algorithm, epochs)
+        return score(algorithm, goals=1, adaptation_episodes=0, episodes=1)["average_return"]
+
+    untrained, usual = returned(0, False), returned(30, False)
+    assert returned(30, True) - untrained > 0.8 * (usual - untrained) > 0
