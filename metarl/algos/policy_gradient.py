@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from metarl.algos.base import Algorithm
 from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
+from metarl.algos.object_bonus import ObjectBonus
 from metarl.learners.descent import ClippedAdam, Descent
 from metarl.learners.on_policy.actor_critic import ActorCritic
 from metarl.learners.on_policy.aux_losses import aux_losses_of
@@ -33,6 +34,16 @@ class PolicyGradient(Algorithm[Any]):
 
     agent: Any
     learner: ActorCritic
+    _object_bonus: ObjectBonus | None = None
+
+    def state_dict(self) -> dict[str, Any]:
+        bonus = {"object_bonus": self._object_bonus.state_dict()} if self._object_bonus else {}
+        return super().state_dict() | bonus
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self._object_bonus:
+            self._object_bonus.load_state_dict(state["object_bonus"])
 
     @property
     def _actor(self) -> Any:
@@ -79,6 +90,9 @@ class PolicyGradient(Algorithm[Any]):
 
     def _make_learner(self) -> ActorCritic:
         config = self.config
+        if config.object_bonus:
+            families = len(self.benchmark.train.families)
+            self._object_bonus = ObjectBonus(self._actor.spec, families, config.object_bonus)
         policy = self._mirror.of(self._actor.policy)
         critic = self._critic(policy)
         return ActorCritic(policy, critic, self._policy_update(policy), config, config.chunk_length)
@@ -105,6 +119,8 @@ class PolicyGradient(Algorithm[Any]):
         """`first_memory` may be empty if every slot began with the initial one."""
         policy, infos = self._actor.policy, batch.agent_infos
         families = torch.tensor(self.benchmark.train.family_indices(batch.families))
+        paid = batch.with_success_bonus(self.config.success_bonus)
+        paid = self._object_bonus.added_to(paid, families.numpy()) if self._object_bonus else paid
         families = families[:, None].expand(ends.shape)
         stored = {name: torch.from_numpy(infos[name]) for name in policy.stored}
         situations = Situations(
@@ -142,9 +158,7 @@ class PolicyGradient(Algorithm[Any]):
             situations=situations,
             actions=torch.from_numpy(batch.actions),
             distributions=torch.from_numpy(infos["distribution"]),
-            rewards=torch.from_numpy(
-                batch.with_success_bonus(self.config.success_bonus).rewards
-            ).float(),
+            rewards=torch.from_numpy(paid.rewards).float(),
             valid=torch.from_numpy(batch.valid),
             acted=torch.from_numpy(infos.get("present", batch.valid)),
             ends=torch.from_numpy(ends),

@@ -86,7 +86,7 @@ class AlgorithmSettings(Settings):
     # For collections that are too short to pay for a round trip to a worker.
     samples_in_process: ClassVar[bool] = False
     # For the configs that don't have these settings.
-    action_repeat, success_bonus, overlap = 1, 0.0, False
+    action_repeat, success_bonus, object_bonus, overlap = 1, 0.0, 0.0, False
     episode_length = cast(int | None, None)
 
     def episode_actions(self, spec: "EnvSpec") -> int:
@@ -128,6 +128,16 @@ class PaceSettings(AlgorithmSettings):
 class BonusSettings(PaceSettings):
     success_bonus: float = setting(
         0.0, "the learner adds this to a successful step's reward; no policy sees it", low=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectBonusSettings(AlgorithmSettings):
+    object_bonus: float = setting(
+        0.0,
+        "the learner adds about this to a step that takes the object somewhere new, and a sixth "
+        "of it for being near; no policy sees it",
+        low=0,
     )
 
 

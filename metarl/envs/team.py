@@ -42,7 +42,9 @@ class TeamEnv(gymnasium.Env):
         self._layouts = [ActionLayout(space) for space in self.action_space]
         self.sights = [_without_mask(game.observation_space(name)) for name in self.members]
         self._masks = not any(layout.numbers for layout in self._layouts)
-        seen: dict[str, Any] = {MEMBERS: spaces.Tuple(spaces.Dict(view_of(each)) for each in self.sights)}
+        seen: dict[str, Any] = {
+            MEMBERS: spaces.Tuple(spaces.Dict(view_of(each)) for each in self.sights)
+        }
         mask: Any = {ACTION_MASK: spaces.MultiBinary(sum(layout.size for layout in self._layouts))}
         self.observation_space = spaces.Dict(mask | seen if self._masks else seen)
         self._blanks = [_blank(space) for space in self.sights]

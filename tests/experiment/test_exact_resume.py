@@ -46,7 +46,8 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         (
             "ppo",
             "mt10",
-            PACE | {"slot_steps": 2, "trunk": "moore", "gradient_rule": "pcgrad"},
+            PACE
+            | {"slot_steps": 2, "trunk": "moore", "object_bonus": 1, "gradient_rule": "pcgrad"},
             400,
             3,
         ),
@@ -59,7 +60,13 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         ("scout", "ml1:reach-v3", PACE, 384, 2),
         ("pets", "pendulum-dynamics", {"replay_size": 50}, 160, 3),
         ("pets", "Pendulum-v1", {"action_repeat": 2}, 160, 3),
-        ("rl2", "ml1:reach-v3", PACE | {"overlap": True, "disguise": 0.04}, 384, 3),
+        (
+            "rl2",
+            "ml1:reach-v3",
+            PACE | {"overlap": True, "disguise": 0.04, "object_bonus": 1},
+            384,
+            3,
+        ),
         ("ppo", "CartPole-v1", {"overlap": True, "slots_per_family": 3, "slot_steps": 7}, 200, 4),
         ("sac", "mt10", PACE | {"overlap": True, "slot_steps": 2, "collections": 2}, 800, 6),
         ("varibad", "navigation", {}, 640, 3),

@@ -50,7 +50,7 @@ def assert_close(ours, theirs):
         ("ppo", {"core": "transformer", "core_size": 8, "slot_steps": 7, "overlap": True}),
         ("rl2", {"aux_loss": ["reward"], "credit_across_episodes": True, "chunk_length": 6}),
         ("rl2", {"critic": "linear", "gradient_rule": "pcgrad"}),
-        ("scout", {}),
+        ("scout", {"object_bonus": 1.0}),
     ],
 )
 def test_ranks_with_uneven_shares_train_as_one_learner_on_the_joined_batch(

@@ -3,17 +3,15 @@
 Ray's head node contacts cloud metadata addresses, so it must never start anywhere else.
 """
 
-import fcntl
 import os
 import signal
-import socket
-import struct
 import sys
 import tempfile
 from pathlib import Path
 
 import metarl
 from metarl.cli.main import main
+from tests.hosts import isolate
 from tests.toys import smoke
 
 RECIPE = "rl2 ml1:reach-v3 --preset smoke --threads 1 --shards 4 --steps 8000 --evaluation-goals 0"
@@ -29,14 +27,6 @@ def train_sac(run, sampler, before_epoch=lambda epoch: None):
     config = metarl.TrainConfig(steps=480, threads=1, evaluation_goals=1)
     with sampler:
         metarl.Trainer(metarl.ExperimentContext(run)).train(algorithm, sampler, config)
-
-
-def isolate():
-    if os.getpid() != 1 or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("this needs a PID namespace, and a network namespace with nothing but loopback")
-    set_flags, up_and_loopback = 0x8914, 0x1 | 0x8
-    with socket.socket() as control:
-        fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up_and_loopback))
 
 
 def run_on_a_cluster(directory):

@@ -1,38 +1,21 @@
 import importlib.util
 import os
-import shutil
 import socket
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from metarl import InputError, MultiprocessingSampler, RaySampler
 from metarl.cli.main import main
+from tests.hosts import sealed
 from tests.sampling.ray_cluster import RECIPE, train_sac
-
-# Nothing but loopback, and every process ends with the first.
-UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 
 
 @pytest.mark.slow
 def test_ray_gives_the_same_logs_and_survives_losing_an_actor_and_a_node(tmp_path, read_progress):
     if importlib.util.find_spec("ray") is None:
         pytest.skip("Ray isn't installed")
-    if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], check=False).returncode:
-        pytest.skip("Ray may only start in its own network and PID namespaces, and unshare fails")
-    result = subprocess.run(
-        [*UNSHARE, sys.executable, "-m", "tests.sampling.ray_cluster", tmp_path],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ADDRESS": ""},
-        capture_output=True,
-        text=True,
-        timeout=420,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "--sampler ray --ray-address" in result.stdout
+    assert "--sampler ray --ray-address" in sealed("tests.sampling.ray_cluster", tmp_path)
     assert (tmp_path / "sac/debug.log").read_text().count("a Ray actor was lost") >= 2
 
     assert (
@@ -59,3 +42,22 @@ def test_an_address_with_no_cluster_is_refused_before_ray_is_touched(monkeypatch
         ]:
             with pytest.raises(InputError, match=message):
                 RaySampler(address=address)
+
+
+def test_the_address_auto_is_not_overridden_by_the_variable(monkeypatch):
+    seen = []
+
+    class NoRay:
+        __spec__ = importlib.util.find_spec("json")
+        is_initialized = staticmethod(lambda: False)
+
+        @staticmethod
+        def init(address, **options):
+            seen.append((address, os.environ.get("RAY_ADDRESS")))
+            raise ConnectionError("no cluster")
+
+    monkeypatch.setitem(sys.modules, "ray", NoRay)
+    monkeypatch.setenv("RAY_ADDRESS", "local")  # with which Ray would start a cluster
+    with pytest.raises(InputError, match="can't join"):
+        RaySampler(address="auto")
+    assert (seen, os.environ["RAY_ADDRESS"]) == ([("auto", None)], "local")

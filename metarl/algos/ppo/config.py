@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from metarl.algos.presets import BonusSettings, OverlapSettings, Preset, Traits, curriculum
+from metarl.algos.presets import (
+    BonusSettings,
+    ObjectBonusSettings,
+    OverlapSettings,
+    Preset,
+    Traits,
+    curriculum,
+)
 from metarl.algos.streaming.config import MultiTaskSettings
 from metarl.algos.streaming.presets import ONE_TASK, PAPERS, TINY, common_to_all
 from metarl.learners.config import (
@@ -33,6 +40,7 @@ class OnPolicyMultiTaskSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(
+    ObjectBonusSettings,
     OverlapSettings,
     BonusSettings,
     VIMESettings,
@@ -169,6 +177,13 @@ def _shared(traits: Traits, preset: str) -> Preset:
     return common | sizes | ({"initial_std": 0.05} if traits.small_actions else {})
 
 
+_HARD_FAMILIES: Preset = {
+    "object_bonus": 3.0,
+    "success_bonus": 10.0,
+    "policy_sizes": (256, 256, 256),
+    "learning_rate": 7e-4,
+    "entropy_bonus": 0.005,
+}
 _TEAM: Preset = {
     "steps": 320_000,
     "slots_per_family": 64,
@@ -197,7 +212,7 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
     if families == 1 or not traits.metaworld:
         return shared | tuned | curriculum(families)
     short_episodes = {
-        "steps": 100_000 * families if families <= 10 else 250_000 * families,
+        "steps": 100_000 * families,
         "action_repeat": 4,
         "episode_length": 120,
         "random_start_steps": 24,
@@ -207,7 +222,8 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
         "gae_lambda": 0.7,
         "minibatches": 8,
     }
-    return shared | tuned | curriculum(families) | short_episodes
+    hard = _HARD_FAMILIES | {"steps": 160_000 * families} if families > 10 else {}
+    return shared | tuned | curriculum(families) | short_episodes | hard
 
 
 def _a2c(traits: Traits, preset: str) -> Preset:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from metarl.algos.presets import (
     BonusSettings,
     DisguiseSettings,
+    ObjectBonusSettings,
     OverlapSettings,
     Preset,
     Traits,
@@ -56,7 +57,14 @@ class RL2Settings(FeedbackSettings, CriticSettings, PolicyConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Config(OverlapSettings, RL2Settings, AuxLossSettings, GradientRuleSettings, PPOSettings):
+class RL2Config(
+    ObjectBonusSettings,
+    OverlapSettings,
+    RL2Settings,
+    AuxLossSettings,
+    GradientRuleSettings,
+    PPOSettings,
+):
     pass
 
 
