@@ -57,8 +57,10 @@ def ray(hosts, folder):
         f"--head --port {HEAD} --include-dashboard false --node-ip-address 127.0.0.2",
         f"--address 127.0.0.2:{HEAD} --node-ip-address 127.0.0.3",
     )
+    command = METARL.with_name("ray")
+    subprocess.run([command, "get-auth-token", "--generate"], capture_output=True, check=True)
     for host, role in enumerate(roles):
-        words = METARL.with_name("ray"), "start", *role.split(), *small.split()
+        words = command, "start", *role.split(), *small.split()
         assert hosts.start(host, *words).wait() == 0
 
     run, sampling = folder / "run", ["--sampler", "ray", "--ray-address", f"127.0.0.2:{HEAD}"]

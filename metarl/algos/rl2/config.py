@@ -96,6 +96,19 @@ _SHORT_EPISODES: Preset = {
     "learning_rate": 7e-4,
     "critic_sizes": (128, 128, 128),
 }
+_HARD_FAMILIES: Preset = {
+    "object_bonus": 3.0,
+    "success_bonus": 8.0,
+    "discount": 0.97,
+    "gae_lambda": 0.8,
+    "encoder_sizes": (192,),
+    "head_sizes": (192, 192),
+    "critic_sizes": (160, 160, 160),
+    "minibatches": 12,
+    "learning_rate": 6e-4,
+    "final_learning_rate_scale": 0.1,
+    "entropy_bonus": 0.005,
+}
 
 
 def _preset(traits: Traits, preset: str) -> Preset:
@@ -145,8 +158,10 @@ def _manipulation(traits: Traits) -> Preset:
         "passes": 4,
     }
     if traits.metaworld:
-        steps = 700_000 if families == 1 else 1_100_000 if families <= 10 else 10_000_000
+        steps = 700_000 if families == 1 else 1_100_000
         tuned |= _SHORT_EPISODES | {"steps": steps, "trials": whole_rounds(30, families)}
+        if families > 10:
+            tuned |= _HARD_FAMILIES | {"steps": 270_000 * families, "trials": 2 * families}
     if not traits.new_families:
         return tuned
     return tuned | {"orientations": False} | ({"disguise": 0.08} if traits.metaworld else {})
