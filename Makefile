@@ -7,7 +7,7 @@ LIGHT := --goals 3 --adaptation-episodes 1 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run check test lowest lint bench results
+.PHONY: run check test test-gpu lowest lint bench results
 
 # About five minutes on two cores of an AMD EPYC.
 run: .venv/installed
@@ -20,6 +20,12 @@ check: lint
 
 test: .venv/installed
 	$(PYTEST)
+
+# Every CUDA path, and then the main recipes' speed on the CPU and on the GPU.
+test-gpu: .venv/installed
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no GPU")'
+	$(PYTEST) tests/learners/test_device.py -k "cuda and not pretend"
+	$(BIN)/python -m benchmarks.devices
 
 # Every test, on the lowest version of each package that setup.cfg allows.
 lowest:

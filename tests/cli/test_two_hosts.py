@@ -22,4 +22,5 @@ def test_ray_outlasts_delay_and_a_cut_and_exits_with_143(tmp_path, read_progress
     sealed("tests.cli.two_hosts", "ray", tmp_path)
     flags = ["--steps", "8000", "--sampler", "local", "--log-dir", f"{tmp_path}/here"]
     assert main(["train", *RECIPE.split(), *flags]) == 0
-    assert read_progress(tmp_path / "run")[:100] == read_progress(tmp_path / "here")
+    expected = read_progress(tmp_path / "here")
+    assert read_progress(tmp_path / "run")[: len(expected)] == expected

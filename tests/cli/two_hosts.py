@@ -72,7 +72,7 @@ def ray(hosts, folder):
     assert trainer.wait(180) == 0
 
     trainer = hosts.start(0, METARL, "resume", run, "--steps", 1e9, *sampling)
-    wait_for(lambda: has_epochs(run, 101)() or trainer.poll())
+    wait_for(lambda: has_epochs(run, 103)() or trainer.poll())
     trainer.terminate()
     assert trainer.wait(60) == 143
 

@@ -9,6 +9,7 @@ from metarl.algos import base as algorithm_module
 from metarl.experiment.saved_run import open_run
 from metarl.learners.device import choose_device
 from metarl.registry import ALGORITHMS
+from tests.commands import run_metarl
 from tests.pretend_gpu import DEVICE, PretendGPU
 from tests.toys import smoke, toy_for, train
 
@@ -34,6 +35,7 @@ def gpu(request, monkeypatch):
     + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "sac")]
     + [("rl2", {"core": "transformer", "aux_loss": ["reward"], "gradient_rule": "pcgrad"})]
     + [("ppo", {"core": "transformer", "core_size": 8, "slot_steps": 7})]
+    + [(name, {"overlap": True}) for name in ("rl2", "ppo", "sac")]
     + [("ppo", {"trunk": "moore"}), ("sac", {"trunk": "soft-modules"})],
 )
 def test_the_learner_works_on_the_device_and_the_agent_gets_its_weights(name, settings, gpu):
@@ -71,6 +73,19 @@ def test_a_run_written_on_a_gpu_opens_and_resumes_on_a_cpu(name, gpu, tmp_path, 
     trainer.resume(steps=opened.steps + 1)
     assert len(read_progress(tmp_path)) == 2
     assert "is cpu now, so results may differ" in (tmp_path / "debug.log").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="NCCL needs a GPU for each learner")
+@pytest.mark.parametrize("name", ["rl2", "ppo", "sac"])
+def test_learners_on_cuda_log_what_those_on_the_cpu_do(name, tmp_path, read_progress):
+    words = f"train {name} navigation --horizon 10 --preset smoke --learners 2".split()
+    words += ["--slots-per-family", "4"] * (name != "rl2")
+    for device in ("cuda", "cpu"):
+        run_metarl(*words, "--device", device, "--log-dir", device, cwd=tmp_path)
+    ours, theirs = (read_progress(tmp_path / device)[0] for device in ("cuda", "cpu"))
+    ours, theirs = ({k: float(x) for k, x in row.items() if x} for row in (ours, theirs))
+    assert ours == pytest.approx(theirs, rel=0.05, abs=0.01)
 
 
 def test_auto_takes_a_gpu_if_there_is_one_and_cuda_insists(monkeypatch):

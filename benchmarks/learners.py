@@ -1,0 +1,147 @@
+"""Time two learners against one, model more of them, and score `--overlap`."""
+
+import argparse
+import functools
+import multiprocessing
+import statistics
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import torch
+
+from benchmarks import recipes
+from benchmarks.defaults import default_algorithm
+from benchmarks.rates import steps_a_second
+from benchmarks.rounds import Row, compare, interleaved, seconds
+from benchmarks.tables import ROOT, write_table
+from metarl import LocalSampler, ranks
+from metarl.cpus import available_cores
+from metarl.experiment import storage
+from metarl.experiment.ranks_epoch import of_all_ranks
+
+TIMED = {"ppo mt50": 162_000, "rl2 ml10": 86_400, "sac mt10": 48_000}  # and for how many steps
+MODELLED = ("ppo mt50", "rl2 ml10")
+CORES = (2, 16, 64, 256)
+_EPOCHS = 8
+
+
+def time_two_against_one(rounds: int) -> None:
+    rows = []
+    for words, steps in TIMED.items():
+        flags = {"two": "--learners 2", "one": "--shards 1 --threads 1"}
+        runs = {
+            name: functools.partial(steps_a_second, f"{words} --steps {steps} --device cpu {own}")
+            for name, own in flags.items()
+        }
+        rates = interleaved(dict(runs), rounds)
+        rows.append(compare(f"`{words} --learners 2`", rates["two"], "one core", rates["one"]))
+    write_table("learners", Row.HEADERS, [row.cells() for row in rows])
+
+
+class Parts(NamedTuple):
+    """Of one rank's epoch, beside another rank."""
+
+    sampling: list[float]  # seconds, in each of some epochs
+    learning: float  # seconds, but for those of exchanges
+    snapshot: float
+    exchanges: int
+    exchanged_bytes: float
+    latency: float  # seconds for one message
+    bytes_a_second: float
+
+    def efficiency(self, count: int) -> float:
+        """Each rank keeps its batch. The slowest sets the pace, and exchanges go round a ring."""
+        draws = np.random.default_rng(0).normal(size=(1000, count)).max(axis=1).mean()
+        usual, spread = statistics.mean(self.sampling), statistics.stdev(self.sampling)
+        ring = 2 * (count - 1) * self.exchanges * self.latency
+        ring += 2 * (count - 1) / count * self.exchanged_bytes / self.bytes_a_second
+        alone = usual + self.learning + self.snapshot
+        return alone / (alone + draws * spread + ring)
+
+
+def _parts(words: str, store: str, rank: int) -> Parts:
+    torch.set_num_threads(1)
+    name, suite = words.split()
+    with ranks.joined(rank, 2, 600, backend="gloo", init_method=store):
+        usual = default_algorithm(name, suite).config
+        size = "slots_per_family" if name == "ppo" else "trials"
+        algorithm = default_algorithm(name, suite, 0, **{size: 2 * getattr(usual, size)})
+        sampler, talk, sampling, learning = LocalSampler(shards=2), [], [], []
+
+        def timed(call, *arguments, **options):  # type: ignore[no-untyped-def]
+            carried = arguments[0].nbytes if isinstance(arguments[0], torch.Tensor) else 0
+            talk.append((seconds(lambda: call(*arguments, **options)), carried))
+
+        calls = ("all_reduce", "all_gather_object", "gather_object")
+        spies = {k: functools.partial(timed, getattr(torch.distributed, k)) for k in calls}
+        for _ in range(2 + _EPOCHS):
+            before, talk = sampler.seconds, []
+            with mock.patch.multiple(torch.distributed, **spies):
+                whole = seconds(
+                    lambda: of_all_ranks(algorithm.train_epoch(sampler, 0), algorithm.state_dict())
+                )
+            sampling.append(sampler.seconds - before)
+            learning.append(whole - sampling[-1] - sum(taken for taken, _ in talk))
+        with tempfile.TemporaryDirectory() as folder:
+            snapshot = seconds(lambda: storage.write(Path(folder, "own"), algorithm.state_dict()))
+        small, large = (
+            statistics.median(seconds(lambda x=x: ranks.summed(x)) for _ in range(200))  # type: ignore[misc]
+            for x in (torch.zeros(2), torch.zeros(250_000))
+        )
+    # Objects travel in two exchanges: their sizes, and then their bytes.
+    exchanges, carried = sum(1 + (not n) for _, n in talk), sum(n for _, n in talk)
+    link = small / 2, 1e6 / (large - small)
+    return Parts(sampling[2:], statistics.mean(learning[2:]), snapshot, exchanges, carried, *link)
+
+
+def model() -> None:
+    rows, spawn = [], multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(2, mp_context=spawn) as pool:
+        for words in MODELLED:
+            with tempfile.TemporaryDirectory() as folder:
+                measure = functools.partial(_parts, words, Path(folder, "store").as_uri())
+                first, second = pool.map(measure, range(2))
+            parts = first._replace(sampling=first.sampling + second.sampling)
+            measured = [
+                f"{statistics.mean(parts.sampling):.2f} ± {statistics.stdev(parts.sampling):.2f} s",
+                f"{parts.learning:.2f} s",
+                f"{parts.exchanges}, {parts.exchanged_bytes / 1e6:.0f} MB",
+                f"{1e6 * parts.latency:.0f} µs, {parts.bytes_a_second / 1e9:.1f} GB/s",
+            ]
+            rows.append([f"`{words}`", *measured, *(f"{parts.efficiency(n):.0%}" for n in CORES)])
+    headers = ["Recipe", "Sampling", "Learning", "Exchanges", "A message"]
+    write_table("model", [*headers, *(f"Model: {n} cores" for n in CORES)], rows)
+
+
+def score_overlap(scratch: Path) -> None:
+    race, rows = recipes.RACES["rl2"], []
+    for words in (race.words, f"{race.words} --overlap"):
+        runs = [recipes.Run(words, seed, race.scoring) for seed in race.seeds]
+        with ThreadPoolExecutor(available_cores()) as pool:
+            rates = [each.success for each in pool.map(lambda r: recipes.outcome(r, scratch), runs)]
+        each = ", ".join(f"{rate:.1f}" for rate in rates)
+        rows.append([f"`{words}`", f"**{statistics.mean(rates):.1f}**", each])
+    write_table("overlap", ["Run", "Success %", "Each seed"], rows)
+
+
+def main() -> None:
+    tables = ["rates", "model", "overlap"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--log-dir", type=Path, default=ROOT / "data/local/recipes")
+    arguments = parser.parse_args()
+    if "rates" in arguments.only:
+        time_two_against_one(arguments.rounds)
+    if "model" in arguments.only:
+        model()
+    if "overlap" in arguments.only:
+        score_overlap(arguments.log_dir.absolute())
+
+
+if __name__ == "__main__":
+    main()
