@@ -7,7 +7,7 @@ import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -63,6 +63,12 @@ class Parts(NamedTuple):
         return alone / (alone + draws * spread + ring)
 
 
+def _timed(talk: list[tuple[float, int]], call: Any, *arguments: Any) -> None:
+    """Notes an exchange's seconds, and its bytes if it is of a tensor."""
+    carried = arguments[0].nbytes if isinstance(arguments[0], torch.Tensor) else 0
+    talk.append((seconds(lambda: call(*arguments)), carried))
+
+
 def _parts(words: str, store: str, rank: int) -> Parts:
     torch.set_num_threads(1)
     name, suite = words.split()
@@ -70,16 +76,14 @@ def _parts(words: str, store: str, rank: int) -> Parts:
         usual = default_algorithm(name, suite).config
         size = "slots_per_family" if name == "ppo" else "trials"
         algorithm = default_algorithm(name, suite, 0, **{size: 2 * getattr(usual, size)})
-        sampler, talk, sampling, learning = LocalSampler(shards=2), [], [], []
-
-        def timed(call, *arguments, **options):  # type: ignore[no-untyped-def]
-            carried = arguments[0].nbytes if isinstance(arguments[0], torch.Tensor) else 0
-            talk.append((seconds(lambda: call(*arguments, **options)), carried))
-
+        sampler, sampling, learning = LocalSampler(shards=2), [], []
+        talk: list[tuple[float, int]] = []
         calls = ("all_reduce", "all_gather_object", "gather_object")
-        spies = {k: functools.partial(timed, getattr(torch.distributed, k)) for k in calls}
+        spies: Any = {
+            k: functools.partial(_timed, talk, getattr(torch.distributed, k)) for k in calls
+        }
         for _ in range(2 + _EPOCHS):
-            before, talk = sampler.seconds, []
+            before, talk[:] = sampler.seconds, []
             with mock.patch.multiple(torch.distributed, **spies):
                 whole = seconds(
                     lambda: of_all_ranks(algorithm.train_epoch(sampler, 0), algorithm.state_dict())
@@ -89,7 +93,7 @@ def _parts(words: str, store: str, rank: int) -> Parts:
         with tempfile.TemporaryDirectory() as folder:
             snapshot = seconds(lambda: storage.write(Path(folder, "own"), algorithm.state_dict()))
         small, large = (
-            statistics.median(seconds(lambda x=x: ranks.summed(x)) for _ in range(200))  # type: ignore[misc]
+            statistics.median(seconds(functools.partial(ranks.summed, x)) for _ in range(200))
             for x in (torch.zeros(2), torch.zeros(250_000))
         )
     # Objects travel in two exchanges: their sizes, and then their bytes.

@@ -7,16 +7,15 @@ carries on.
 import argparse
 import io
 import json
-import os
 import shutil
 import statistics
 import subprocess
-import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.results import CPU_SECONDS, cpu_seconds
 from benchmarks.tables import ROOT, write_table
 from metarl.cpus import available_cores
 from metarl.experiment.progress import read_rows
@@ -78,28 +77,19 @@ def outcome(run: Run, scratch: Path) -> Outcome:
         [*[RELEASE] * run.released, *run.words.replace("--", "").split(), str(run.seed)]
     )
     directory, code = scratch / name, scratch / RELEASE if run.released else ROOT
-    clock, scores = directory / "cpu-seconds.txt", directory / "evaluation-train.json"
+    clock, scores = directory / CPU_SECONDS, directory / "evaluation-train.json"
     if not clock.exists():
         shutil.rmtree(directory, ignore_errors=True)
         words = f"train {run.words} --seed {run.seed} {_ONE_CORE} --log-dir"
-        clock.write_text(str(_cpu_seconds(code, *words.split(), str(directory))))
+        clock.write_text(str(cpu_seconds(code, *words.split(), str(directory))))
     if run.scoring and not scores.exists():
-        _cpu_seconds(code, "evaluate", str(directory), *run.scoring.split(), "--save")
+        cpu_seconds(code, "evaluate", str(directory), *run.scoring.split(), "--save")
     by_family = json.loads(scores.read_text())["per_task"].values() if run.scoring else ()
     rates = [100 * each["success_rate"] for each in by_family] or [0]
     steps = int(read_rows(directory)[1][-1][1])
     found = Outcome(steps, float(clock.read_text()), statistics.mean(rates), min(rates))
     print(name, found, flush=True)
     return found
-
-
-def _cpu_seconds(code: Path, *words: str) -> float:
-    command = [sys.executable, "-m", "metarl", *words]
-    process = subprocess.Popen(command, cwd=code, stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        sys.exit(f"metarl {' '.join(words)} failed")
-    return usage.ru_utime + usage.ru_stime
 
 
 def _race_cells(race: Race, release: Outcome, *ours: Outcome) -> list[str]:

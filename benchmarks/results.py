@@ -6,6 +6,7 @@ Runs take one core each, side by side. Their logs, scores and weights go to data
 import argparse
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from metarl.experiment.run_directory import CONFIG, PROGRESS
 from metarl.experiment.snapshots import Snapshots
 
 BASELINES = ROOT / "data/baselines"
+CPU_SECONDS = "cpu-seconds.txt"
 ONE_CORE = ["--threads", "1", "--sampler", "local", "--shards", "1"]
 HEADERS = ("Run", "Steps", "Minutes", "Measured", "Result", "Published, or the ceiling")
 
@@ -85,6 +87,16 @@ def keep(run: Path, kept: Path, *, weights: bool) -> None:
 def run_metarl(*words: str) -> str:
     command = [sys.executable, "-m", "metarl", *words]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def cpu_seconds(code: Path, *words: str) -> float:
+    """Of a command of the metarl in the folder `code`, and of the processes that it starts."""
+    command = [sys.executable, "-m", "metarl", *words]
+    process = subprocess.Popen(command, cwd=code, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit(f"metarl {' '.join(words)} failed")
+    return usage.ru_utime + usage.ru_stime
 
 
 def rows(experiment: Experiment) -> list[list[str]]:

@@ -170,6 +170,11 @@ def families_of(horizon, **constructors):
     )
 
 
+def play_on(stream, sampler, agent, steps, rng):
+    stream.prepare(sampler, agent, rng)
+    return stream.collect(sampler, agent, steps).batch
+
+
 def train(algorithm, epochs):
     sampler = LocalSampler(shards=1)
     return [algorithm.train_epoch(sampler, epoch / epochs) for epoch in range(epochs)]

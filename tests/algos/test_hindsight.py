@@ -7,7 +7,7 @@ from metarl.envs.goal_rules import GoalRules
 from metarl.learners.config import HindsightSettings
 from metarl.learners.off_policy.hindsight import EpisodesUnderway, with_achieved_goals
 from metarl.learners.off_policy.replay import Transitions
-from tests.toys import Bits, score, smoke, train
+from tests.toys import Bits, play_on, score, smoke, train
 
 RNG = np.random.default_rng
 
@@ -45,7 +45,7 @@ def test_episodes_come_out_whole_however_collections_cut_them(piece):
         algorithm = smoke("dqn", gymnasium_benchmark(lambda: Bits(4)), slots_per_family=2)
         underway, sampler, rng, found = EpisodesUnderway(2), LocalSampler(shards=1), RNG(0), []
         for _ in range(21 // steps):
-            batch = algorithm._play.collect(sampler, algorithm.agent, steps, rng)
+            batch = play_on(algorithm._play, sampler, algorithm.agent, steps, rng)
             found += [(slot, list(episode)) for slot, episode in underway.completed_by(batch)]
         return sorted(found, key=lambda pair: pair[0])
 

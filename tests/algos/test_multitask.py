@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from metarl import InputError, LocalSampler, make_benchmark
 from metarl.algos.streaming.play import OngoingPlay
 from metarl.evaluation.outcomes import Outcomes
-from tests.toys import Constant, Counter, Target, families_of, score, smoke, train
+from tests.toys import Constant, Counter, Target, families_of, play_on, score, smoke, train
 
 RNG = np.random.default_rng
 QUICK = {
@@ -102,8 +102,8 @@ def test_ppo_bootstraps_at_a_time_limit_and_at_the_batchs_end_but_not_at_termina
     benchmark = families_of(3, cut=Counter, ends=lambda: Counter(2))
     algorithm, sampler = smoke("ppo", benchmark, normalise_inputs=False), LocalSampler(shards=1)
     stream = algorithm._play
-    stream.collect(sampler, algorithm.agent, 1, RNG(0))
-    batch = stream.collect(sampler, algorithm.agent, 4, RNG(0))
+    play_on(stream, sampler, algorithm.agent, 1, RNG(0))
+    batch = play_on(stream, sampler, algorithm.agent, 4, RNG(0))
     experience = algorithm._experience(batch)
     cut, ends = batch.families.argsort()
     assert experience.situations.steps[[cut, ends]].tolist() == [[1, 2, 0, 1], [1, 0, 1, 0]]
@@ -138,7 +138,7 @@ def test_goals_change_between_episodes_and_the_policy_sees_them_on_mt_benchmarks
     benchmark = make_benchmark("mt1:reach-v3")
     stream, sampler, rng = OngoingPlay(benchmark.train, 2), LocalSampler(shards=1), RNG(0)
     agent = smoke("sac", benchmark).agent
-    batches = [stream.collect(sampler, agent, 250, rng) for _ in range(3)]
+    batches = [play_on(stream, sampler, agent, 250, rng) for _ in range(3)]
     assert [batch.first_steps[0] for batch in batches] == [0, 250, 0]
     first, second, third = (batch.task_ids.tolist() for batch in batches)
     assert first == second != third

@@ -20,6 +20,8 @@ RECIPES = [
     for names, suites in (
         (("rl2", "rl2-trpo", "scout", "varibad", "maml", "maml-ppo", "pearl"), ("ml10", "ml45")),
         (("ppo", "trpo", "sac"), ("mt10", "mt50")),
+        (("scout",), ("ml25",)),
+        (("ppo",), ("mt25",)),
     )
     for name in names
     for suite in suites
