@@ -5,6 +5,8 @@ must make each of these calls, in the same order. With one rank, none of them do
 """
 
 import contextlib
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,6 +32,10 @@ def joined(rank: int, size: int, seconds: float, **where: Any) -> Iterator[None]
     import datetime
 
     global count, index
+    # Gloo's threads spin on a lock whose holder they have just pushed off its core. With a rank on
+    # every core, that makes an exchange five times as slow. Batch threads push nobody off.
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with _talking() as distributed:
         timeout = datetime.timedelta(seconds=seconds)
         distributed.init_process_group(rank=rank, world_size=size, timeout=timeout, **where)
