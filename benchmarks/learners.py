@@ -23,23 +23,45 @@ from metarl.cpus import available_cores
 from metarl.experiment import storage
 from metarl.experiment.ranks_epoch import of_all_ranks
 
-TIMED = {"ppo mt50": 162_000, "rl2 ml10": 86_400, "sac mt10": 48_000}  # and for how many steps
-MODELLED = ("ppo mt50", "rl2 ml10")
+TIMED = {"ppo mt50": 108_000, "rl2 ml10": 57_600, "sac mt10": 32_000}  # and for how many steps
+MODELLED = {"ppo mt50": "--slots-per-family 6", "rl2 ml10": "--trials 60"}  # a doubled batch
 CORES = (2, 16, 64, 256)
 _EPOCHS = 8
 
 
+def _side_by_side(words: str) -> float:
+    with ThreadPoolExecutor(2) as pool:
+        return sum(pool.map(steps_a_second, [words] * 2))
+
+
 def time_two_against_one(rounds: int) -> None:
     rows = []
-    for words, steps in TIMED.items():
-        flags = {"two": "--learners 2", "one": "--shards 1 --threads 1"}
-        runs = {
-            name: functools.partial(steps_a_second, f"{words} --steps {steps} --device cpu {own}")
-            for name, own in flags.items()
+    for recipe, steps in TIMED.items():
+        words = f"{recipe} --steps {steps} --device cpu"
+        alone = f"{words} --shards 1 --threads 1"
+        contenders: dict[str, Any] = {
+            f"`{recipe} --learners 2`": functools.partial(steps_a_second, f"{words} --learners 2"),
+            "one": functools.partial(steps_a_second, alone),
+            "two separate runs of it, together": functools.partial(_side_by_side, alone),
         }
-        rates = interleaved(dict(runs), rounds)
-        rows.append(compare(f"`{words} --learners 2`", rates["two"], "one core", rates["one"]))
+        rates = interleaved(contenders, rounds)
+        one = rates.pop("one")
+        rows += [compare(what, own, "one on one core", one) for what, own in rates.items()]
     write_table("learners", Row.HEADERS, [row.cells() for row in rows])
+
+
+def time_a_doubled_batch(rounds: int) -> None:
+    rows = []
+    for recipe, flag in MODELLED.items():
+        steps, words = TIMED[recipe], f"{recipe} --learners 2 {flag}"
+        commands = {
+            "two": f"{words} --steps {2 * steps} --device cpu",
+            "one": f"{recipe} --steps {steps} --device cpu --shards 1 --threads 1",
+        }
+        contenders: Any = {k: functools.partial(steps_a_second, x) for k, x in commands.items()}
+        rates = interleaved(contenders, rounds)
+        rows.append(compare(f"`{words}`", rates["two"], "the default on one core", rates["one"]))
+    write_table("doubled", Row.HEADERS, [row.cells() for row in rows])
 
 
 class Parts(NamedTuple):
@@ -133,7 +155,7 @@ def score_overlap(scratch: Path) -> None:
 
 
 def main() -> None:
-    tables = ["rates", "model", "overlap"]
+    tables = ["rates", "doubled", "model", "overlap"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     parser.add_argument("--rounds", type=int, default=3)
@@ -141,6 +163,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if "rates" in arguments.only:
         time_two_against_one(arguments.rounds)
+    if "doubled" in arguments.only:
+        time_a_doubled_batch(arguments.rounds)
     if "model" in arguments.only:
         model()
     if "overlap" in arguments.only:

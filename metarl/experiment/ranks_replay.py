@@ -1,6 +1,6 @@
 """Every rank's replay, as the one rank that writes snapshots sees it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ class RanksReplay:
 
     def __init__(self, own: Mapping[str, Replay]) -> None:
         self._own = own
-        self._all = dict(self._like_own(ranks.count, {}))
-        self._all |= {_name(name, ranks.index): replay for name, replay in own.items()}
+        self._all = self._empty(ranks.count) | self._mine()
         self._sent: dict[str, np.ndarray] = {}
 
     def gathered(self) -> tuple[Mapping[str, Replay], dict[str, Any]]:
@@ -30,8 +29,7 @@ class RanksReplay:
         for theirs in ranks.to_writer(news)[1:]:
             for name, rows in theirs.items():
                 self._all[name].take_in(rows)
-        capacities = {name: replay.capacity for name, replay in self._own.items()}
-        return self._all, {"replay_ranks": ranks.count, "replay_capacities": capacities}
+        return self._all, {"replay_ranks": ranks.count}
 
     def load(self, snapshots: Snapshots, which: str | int) -> dict[str, Any]:
         """A snapshot's state. If another count of ranks wrote it, its replay is dealt out anew."""
@@ -40,8 +38,7 @@ class RanksReplay:
             state = snapshots.load(which, self._all if ranks.writes() else self._mine())
             self._sent = {name: replay.added for name, replay in self._own.items()}
             return state
-        whole = {name: replay.capacity * ranks.count for name, replay in self._own.items()}
-        saved = dict(self._like_own(then, header.get("replay_capacities", whole)))
+        saved = self._empty(then)
         state = snapshots.load(which, saved)
         snapshots.forget_replay()
         for name, replay in self._own.items():
@@ -51,10 +48,12 @@ class RanksReplay:
     def _mine(self) -> dict[str, Replay]:
         return {_name(name, ranks.index): replay for name, replay in self._own.items()}
 
-    def _like_own(self, count: int, capacities: Mapping[str, int]) -> Iterator[tuple[str, Replay]]:
-        for name, replay in self._own.items():
-            for rank in range(count):
-                yield _name(name, rank), replay.empty(capacities.get(name, replay.capacity))
+    def _empty(self, count: int) -> dict[str, Replay]:
+        return {
+            _name(name, rank): replay.shared_by(count)
+            for name, replay in self._own.items()
+            for rank in range(count)
+        }
 
 
 def _name(name: str, rank: int) -> str:

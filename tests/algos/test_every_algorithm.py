@@ -150,7 +150,7 @@ def test_training_leaves_the_global_generators_alone(name):
         ],
         *[
             (b, " ".join(name for name in ALGORITHMS if name not in ("dqn", "scout")))
-            for b in ("navigation", "cheetah-dir")
+            for b in ("navigation", "cheetah-dir", "pendulum-dynamics")
         ],
         *[(b, "ppo trpo a2c dqn rl2") for b in ("catch", "CartPole-v1", "ALE/Breakout-v5")],
         ("Pendulum-v1", " ".join(IMITATORS)),

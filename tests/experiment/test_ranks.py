@@ -164,6 +164,16 @@ def test_another_count_carries_on_with_every_transition(before, after, team, tmp
     assert config["sampler"].get("learners", 1) == after
 
 
+def test_a_replay_that_has_wrapped_round_is_dealt_out_without_a_stray_row(team, tmp_path):
+    def rows_of(algorithm):
+        return {row.tobytes() for row in algorithm.replays["replay"].news(None)["rows"]}
+
+    settings = {"slots_per_family": 3, "slot_steps": 3, "collections": 2, "replay_size": 11}
+    saved = rows_of(start(tmp_path, build("sac", settings), 36, goals=0))
+    shares = team.run(3, lambda: rows_of(Trainer().restore(tmp_path)))
+    assert set.union(*shares) == saved and sum(map(len, shares)) == 11
+
+
 def test_ranks_that_come_apart_end_the_run(team, tmp_path):
     class Partial(metarl.RL2):
         def train_epoch(self, sampler, progress):

@@ -30,9 +30,9 @@ class OffPolicy(Streaming[Config]):
     def build(self) -> None:
         super().build()
         config, spec = self.config, self.benchmark.spec
-        self._replay = self._make_replay(
-            math.ceil(config.replay_size / self._families / ranks.count)
-        )
+        self._replay = self._make_replay(math.ceil(config.replay_size / self._families))
+        if ranks.count > 1:
+            self._replay = self._replay.shared_by(ranks.count)
         self.replays["replay"], self._steps = self._replay, 0
         wanted = isinstance(config, HindsightSettings) and config.hindsight != "none"
         if wanted and not spec.goal_conditioned:

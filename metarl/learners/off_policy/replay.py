@@ -43,7 +43,7 @@ class Replay:
         formats = [observation, action, (np.float32, reward_shape), observation, np.float32]
         self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
         self._shape = rings, capacity, self._record.itemsize
-        self._added = np.zeros(rings, int)
+        self._added, self._whole_capacity = np.zeros(rings, int), capacity
 
     @functools.cached_property
     def _rows(self) -> np.ndarray:
@@ -53,10 +53,6 @@ class Replay:
     @property
     def n_bytes(self) -> int:
         return math.prod(self._shape)
-
-    @property
-    def capacity(self) -> int:
-        return self._shape[1]
 
     @property
     def added(self) -> np.ndarray:
@@ -104,11 +100,11 @@ class Replay:
         self._added = news["added"].copy()
         self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
 
-    def empty(self, capacity: int) -> "Replay":
-        """Another for the same kind of transitions."""
+    def shared_by(self, count: int) -> "Replay":
+        """An empty one, of which that many hold what this one was made to."""
         other = copy.copy(self)
         vars(other).pop("_rows", None)
-        other._shape = self._shape[0], capacity, self._shape[2]
+        other._shape = self._shape[0], math.ceil(self._whole_capacity / count), self._shape[2]
         other._added = np.zeros_like(self._added)
         return other
 
