@@ -144,14 +144,13 @@ def model() -> None:
 
 
 def score_overlap(scratch: Path) -> None:
-    race, rows = recipes.RACES["rl2"], []
-    for words in (race.words, f"{race.words} --overlap"):
-        runs = [recipes.Run(words, seed, race.scoring) for seed in race.seeds]
-        with ThreadPoolExecutor(available_cores()) as pool:
-            rates = [each.success for each in pool.map(lambda r: recipes.outcome(r, scratch), runs)]
-        each = ", ".join(f"{rate:.1f}" for rate in rates)
-        rows.append([f"`{words}`", f"**{statistics.mean(rates):.1f}**", each])
-    write_table("overlap", ["Run", "Success %", "Each seed"], rows)
+    """On the seeds of the recipe's own row."""
+    race = recipes.RACES["rl2"]
+    runs = [recipes.Run(f"{race.words} --overlap", seed, race.scoring) for seed in race.seeds]
+    with ThreadPoolExecutor(available_cores()) as pool:
+        rates = [each.success for each in pool.map(lambda r: recipes.outcome(r, scratch), runs)]
+    cells = f"**{statistics.mean(rates):.1f}**", ", ".join(f"{rate:.1f}" for rate in rates)
+    write_table("overlap", ["Run", "Success %", "Each seed"], [[f"`{runs[0].words}`", *cells]])
 
 
 def main() -> None:
