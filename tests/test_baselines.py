@@ -19,7 +19,13 @@ LEAST_RETURNS = {
 }
 SHIPPED = [p for p in sorted(BASELINES.glob("*/policy.pt")) if p.parent.name not in LEAST_RETURNS]
 # On so few goals, well under each one's score.
-LEAST = {"maml-ml10": 0.3, "pearl-ml10": 0.4, "rl2-ml45": 0.45}
+LEAST = {
+    "maml-ml10": 0.3,
+    "pearl-ml10": 0.4,
+    "rl2-ml45": 0.45,
+    "ppo-mt50": 0.88,
+    "scout-ml45": 0.75,
+}
 
 
 @pytest.mark.slow
