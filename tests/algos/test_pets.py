@@ -109,7 +109,7 @@ def either_way():
 
 def learned(benchmark, **settings):
     sizes = {"trials": 8, "updates": 300, "batch_size": 64, "model_sizes": (32, 32)}
-    algorithm = smoke("pets", benchmark, candidates=30, **sizes | settings)
+    algorithm = smoke("pets", benchmark, candidates=100, **sizes | settings)
     train(algorithm, 3)
     return algorithm
 

@@ -24,8 +24,8 @@ from tests.envs import random_spaces as random
 from tests.envs.random_spaces import flat, parts_of, recorded_benchmark
 from tests.toys import IMITATORS, Counter, score, smoke, train
 
-BOUNDED = ("pearl", "sac", "td3", "ddpg", "gail-sac", "airl-sac", "f-irl")
-NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", "varibad", *IMITATORS)
+BOUNDED = ("pearl", "sac", "td3", "ddpg", "gail-sac", "airl-sac", "f-irl", "pets")
+NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", "pets", "varibad", *IMITATORS)
 ANY_ENVIRONMENT = [name for name in ALGORITHMS if name != "scout"]  # which needs Meta-World
 
 
