@@ -13,8 +13,8 @@ from metarl.cpus import available_cores
 from metarl.evaluation.intervals import student
 
 SEEDS, EPISODES = (0, 1, 2), 300
-GAMES = {  # and the steps, where they aren't the default's
-    "simple_spread": ("mpe2.simple_spread_v4:parallel_env", {}),
+GAMES = {
+    "simple_spread": ("mpe2.simple_spread_v4:parallel_env", {"steps": 200_000}),
     "the vault": ("benchmarks.vault:Vault", {"steps": 32_000}),
 }
 ROWS = [(game, team) for game in GAMES for team in ("random", "shared", "central")]

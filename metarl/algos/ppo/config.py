@@ -185,7 +185,7 @@ _HARD_FAMILIES: Preset = {
     "entropy_bonus": 0.005,
 }
 _TEAM: Preset = {
-    "steps": 200_000,
+    "steps": 320_000,
     "slots_per_family": 64,
     "slot_steps": 25,
     "policy_sizes": (128, 128),
