@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.boundary.actions import ActionLayout
-from metarl.envs.boundary.entries import leaves, nested
+from metarl.envs.boundary.entries import READABLE, leaves, nested
 from metarl.envs.conduct import one_number
 from metarl.envs.spec import ACTION_MASK
 from metarl.errors import InputError
@@ -162,8 +162,7 @@ def _blank(space: spaces.Space) -> Any:
     def first(leaf: Any) -> Any:
         return np.zeros(leaf.shape or (), leaf.dtype) + getattr(leaf, "start", 0)
 
-    readable = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-    return nested(space, {p: first(x) if isinstance(x, readable) else x for p, x in leaves(space)})
+    return nested(space, {p: first(x) if isinstance(x, READABLE) else x for p, x in leaves(space)})
 
 
 def _idle(layout: ActionLayout) -> np.ndarray:

@@ -42,7 +42,7 @@ class RanksReplay:
         state = snapshots.load(which, saved)
         snapshots.forget_replay()
         for name, replay in self._own.items():
-            replay.deal_from([saved[_name(name, rank)] for rank in range(then)], ranks.own)
+            replay.deal_from([saved[_name(name, rank)] for rank in range(then)])
         return state
 
     def _mine(self) -> dict[str, Replay]:

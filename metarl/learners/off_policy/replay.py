@@ -3,11 +3,12 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from metarl import ranks
 from metarl.envs.spec import EnvSpec
 from metarl.sampling.batch import EpisodeBatch
 
@@ -108,12 +109,12 @@ class Replay:
         other._added = np.zeros_like(self._added)
         return other
 
-    def deal_from(self, others: Sequence["Replay"], share_of: Callable[[Any], Any]) -> None:
-        """Take `share_of` each ring of each of the others."""
+    def deal_from(self, others: Sequence["Replay"]) -> None:
+        """Take this rank's share of each ring of each of the others."""
         for other in others:
             news = other.news(None)
             for ring, rows in enumerate(np.split(news["rows"], news["counts"].cumsum()[:-1])):
-                self._store(ring, share_of(rows))
+                self._store(ring, rows[ranks.own(range(len(rows)))])
 
     def still_holds(self, added_then: np.ndarray) -> bool:
         """Whether any ring has any of its first `added_then` transitions left."""
