@@ -95,7 +95,10 @@ class PolicyGradient(Algorithm[Any]):
             self._object_bonus = ObjectBonus(self._actor.spec, families, config.object_bonus)
         policy = self._mirror.of(self._actor.policy)
         critic = self._critic(policy)
-        return ActorCritic(policy, critic, self._policy_update(policy), config, config.chunk_length)
+        update = self._policy_update(policy)
+        learner = ActorCritic(policy, critic, update, config, config.chunk_length)
+        learner.batches_lag = config.overlap
+        return learner
 
     def _footprint(self, slots: int, slot_steps: int, stored_floats: int) -> Footprint:
         policy, steps = self._actor.policy, slots * slot_steps

@@ -36,6 +36,32 @@ def test_each_batch_is_played_exactly_one_update_behind(name):
     assert sampler.players == [before_update[0], *before_update]
 
 
+@pytest.mark.parametrize("name", ["rl2", "ppo"])
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_lagged_batch_is_clipped_around_todays_policy_and_weighted_back(name, overlap):
+    algorithm = smoke(name, toy_for(name), overlap=overlap, learning_rate=0.03)
+    update, sampler, seen = algorithm.learner.policy_update, LocalSampler(shards=1), {}
+    algorithm.train_epoch(sampler, 0)
+
+    def note(batch, *_):
+        [[part]] = batch.minibatches(1, 1, np.random.default_rng(0))
+        head, weighs = algorithm.agent.policy.actions, part["weights"] > 0
+        now = head.log_prob(batch.distributions(part), part["actions"])
+        then = head.log_prob(part["distributions"], part["actions"])
+        seen.update(now=now, then=then, centre=part["log_probs"], weighted=part["advantages"])
+        seen.update({key: values[weighs].detach() for key, values in seen.items()})
+        return {}
+
+    update.improve = note
+    algorithm.train_epoch(sampler, 0)
+    ratios = (seen["now"] - seen["then"]).exp()
+    assert (ratios.std() > 0.05) == overlap
+    torch.testing.assert_close(seen["centre"], seen["now"], atol=1e-4, rtol=0)
+    standardised = seen["weighted"] / ratios.clamp(max=3)
+    assert standardised.mean().item() == pytest.approx(0, abs=1e-4)
+    assert standardised.square().mean().item() == pytest.approx(1, abs=0.02)
+
+
 def test_workers_collect_while_the_learner_works():
     algorithm = smoke("rl2", toy_for("rl2"), overlap=True)
     both, learn = threading.Barrier(2, timeout=60), algorithm._learn

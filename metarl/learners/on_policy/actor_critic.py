@@ -1,5 +1,6 @@
 """An on-policy update: advantages from a critic, then the policy's own update."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,9 +17,11 @@ from metarl.learners.on_policy.advantages import generalised_advantages, standar
 from metarl.learners.on_policy.chunks import Chunks
 from metarl.learners.on_policy.critics import Critic
 from metarl.learners.on_policy.experience import Experience
-from metarl.learners.on_policy.surrogate import Part, PolicyBatch, PolicyUpdate
+from metarl.learners.on_policy.surrogate import Part, PolicyBatch, PolicyUpdate, log_ratios_of
 from metarl.nets.cores import State
 from metarl.nets.policy import Policy
+
+_HEAVIEST_STEP = 3.0  # an importance weight's cap, so that a few rare actions can't carry an update
 
 
 class ChunkedBatch(PolicyBatch):
@@ -58,6 +61,23 @@ class ChunkedBatch(PolicyBatch):
     def sample(self, share: float, rng: np.random.Generator) -> Part:
         return self._chunks.sample(share, rng)
 
+    @torch.no_grad()
+    def centre_on_policy(self, parts: int) -> None:
+        """For steps that older weights played: the decoupled objective of Hilton et al. 2021.
+
+        Ratios are clipped around the policy as it is now. Around the old one, the last update
+        would already have used up the range.
+        """
+
+        def centred(part: Part) -> dict[str, Tensor]:
+            log_ratios = log_ratios_of(self._policy.actions, self.distributions(part), part)
+            return {
+                "log_probs": part["log_probs"] + log_ratios,
+                "advantages": part["advantages"] * log_ratios.exp().clamp(max=_HEAVIEST_STEP),
+            }
+
+        self._chunks.revise(centred, parts)
+
     def _states(self, part: Part) -> State:
         """Before each chunk."""
         if self._policy.core is None:
@@ -75,6 +95,7 @@ class ChunkedBatch(PolicyBatch):
 
 class ActorCritic:
     staggers_chunks = False
+    batches_lag = False
 
     def __init__(
         self,
@@ -112,6 +133,9 @@ class ActorCritic:
         batch = ChunkedBatch(
             self.policy, experience, standardised, self._chunk_length, self.staggers_chunks
         )
+        if self.batches_lag:
+            at_once = max(self.policy_update.rows_at_once(batch.steps), 1)
+            batch.centre_on_policy(max(math.ceil(batch.steps / at_once), 1))
         statistics = self.policy_update.improve(batch, progress, rng)
         unexplained = variance(advantages) / (variance(returns) + 1e-8)
         return statistics | {"ExplainedVariance": 1 - unexplained.item()}

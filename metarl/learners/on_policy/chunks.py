@@ -1,7 +1,7 @@
 """Minibatches of runs of time steps."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -83,6 +83,16 @@ class Chunks:
     def sample(self, share: float, rng: np.random.Generator) -> Part:
         chosen = torch.from_numpy(rng.permutation(self._count)[: math.ceil(share * self._count)])
         return next(self._gather([(chosen.to(self._rows.device),)]))[0]
+
+    def revise(self, change: Callable[[Part], dict[str, Tensor]], parts: int) -> None:
+        """Replace entries by those that `change` makes of each part, at the steps that weigh."""
+        every = torch.arange(self._rows.shape[1], device=self._rows.device)
+        shares = every.tensor_split(min(parts, len(every)))
+        for chunks, part in zip(shares, next(self._gather([shares])), strict=True):
+            weighs = part["weights"] > 0
+            rows = self._rows[:, chunks][weighs]
+            for name, values in change(part).items():
+                self._tensors[name] = self._tensors[name].index_put((rows,), values[weighs])
 
     def _gather(self, plan: list[tuple[Tensor, ...]]) -> Iterator[list[Part]]:
         # One gather for the pass; each part is a view of it.
