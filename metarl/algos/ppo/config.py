@@ -61,7 +61,7 @@ class TRPOConfig(
 ):
     @staticmethod
     def _preset(traits: Traits, name: str) -> Preset:
-        return _shared(traits, name)
+        return _trpo(traits, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,6 +224,12 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
     }
     hard = _HARD_FAMILIES | {"steps": 160_000 * families} if families > 10 else {}
     return shared | tuned | curriculum(families) | short_episodes | hard
+
+
+def _trpo(traits: Traits, preset: str) -> Preset:
+    if not traits.metaworld or preset != "default" or not 1 < traits.families <= 10:
+        return _shared(traits, preset)
+    return ppo_preset(traits, preset) | {"max_kl": 0.03, "fisher_share": 0.5}
 
 
 def _a2c(traits: Traits, preset: str) -> Preset:
