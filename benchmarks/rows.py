@@ -62,6 +62,8 @@ ROWS = [
     ),
     Row("maml ml10", range(2), _BOTH),
     Row("pearl ml10", range(2), _BOTH),
+    Row("rl2-trpo ml10", range(1), _SOME_GOALS, weights=False),
+    Row("maml-ppo ml10", range(1), _SOME_GOALS, weights=False),
     Row("varibad ml10", range(2), _BOTH),
     Row("scout ml45", range(2), _SOME_GOALS, _on_both_engines("--goals 2 --episodes 1")),
     Row("rl2 ml45", range(1), _BOTH, note=_OLDER),
@@ -73,6 +75,7 @@ ROWS = [
     Row("pearl ml1:pick-place-v3", range(1), _TEST),
     Row("ppo mt10", range(10, 15), _TRAIN, {"reference": "--engine reference"}),
     Row("sac mt10", range(10, 12), _TRAIN),
+    Row("trpo mt10", range(2), _TRAIN, weights=False),
     *(
         Row(f"ppo mt10 --steps 400000 {flags}".strip(), range(2), _TRAIN, weights=False)
         for flags in _AT_ONE_BUDGET
