@@ -8,7 +8,7 @@ from benchmarks.results import BASELINES
 _BOTH = {"train": "", "test": ""}
 _TRAIN, _TEST = {"train": ""}, {"test": ""}
 _FEW_TRAINING_GOALS = "--split train --goals 5 --episodes 1"
-_SOME_GOALS = {"train": "--goals 5", "test": ""}  # all of ML45's would take most of an hour
+_SOME_GOALS = {"train": "--goals 10", "test": ""}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ ROWS = [
     Row("rl2-trpo ml10", range(1), _SOME_GOALS, weights=False),
     Row("maml-ppo ml10", range(1), _SOME_GOALS, weights=False),
     Row("varibad ml10", range(2), _BOTH),
-    Row("scout ml45", range(2), _SOME_GOALS, _on_both_engines("--goals 2 --episodes 1")),
+    Row("scout ml45", range(2), _BOTH, _on_both_engines("--goals 2 --episodes 1")),
     Row("rl2 ml45", range(1), _BOTH, note=_OLDER),
     Row("rl2 ml1:reach-v3", range(1), _TEST, _ablations()),
     Row("rl2 ml1:push-v3", range(1), _TEST),
