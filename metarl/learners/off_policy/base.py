@@ -1,7 +1,6 @@
 """What the learners that work from replay share."""
 
 import copy
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,12 +92,12 @@ class OffPolicyLearner:
         self._optimisers: dict[str, FamilyDescent] = {}
         self._followers: list[Tensor] = []
         self._leaders: list[Tensor] = []
-        self._records: dict[str, list[Tensor]] = defaultdict(list)
+        self._records: dict[str, Tensor] = {}
 
     def take_statistics(self) -> dict[str, float]:
         """Means over the updates since the last call."""
-        records, self._records = self._records, defaultdict(list)
-        return {name: ranks.summed(torch.stack(own).mean()).item() for name, own in records.items()}
+        records, self._records = self._records, {}
+        return {name: ranks.summed(own.mean()).item() for name, own in records.items()}
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = {name: adam.state_dict() for name, adam in self._optimisers.items()}
@@ -149,13 +148,14 @@ class OffPolicyLearner:
         """`rows` have their "weights". Terms other than the loss are recorded."""
         gradients, means = adam.gradients(terms, rows)
         adam.step([gradients], self.learning_rate, rng)
-        for name in (name for name in means if name != "loss"):
-            self._records[name].append(means[name])
+        self._record(**{name: mean for name, mean in means.items() if name != "loss"})
 
     @torch.no_grad()
     def _move_targets(self, share: float) -> None:
         torch._foreach_lerp_(self._followers, self._leaders, share)
 
     def _record(self, **figures: Tensor) -> None:
+        # One tensor a name: a small one kept from each update pins the heap between activations.
         for name, values in figures.items():
-            self._records[name].append(values.detach().mean())
+            mean = values.detach().mean()[None]
+            self._records[name] = torch.cat([self._records.get(name, mean[:0]), mean])
