@@ -64,6 +64,8 @@ ROWS = [
     Row("pearl ml10", range(2), _BOTH),
     Row("rl2-trpo ml10", range(1), _SOME_GOALS, weights=False),
     Row("maml-ppo ml10", range(1), _SOME_GOALS, weights=False),
+    Row("maml ml45", range(1), _SOME_GOALS, weights=False),
+    Row("pearl ml45", range(1), _SOME_GOALS, weights=False),
     Row("varibad ml10", range(2), _BOTH),
     Row("scout ml45", range(2), _BOTH, _on_both_engines("--goals 2 --episodes 1")),
     Row("rl2 ml45", range(1), _BOTH, note=_OLDER),
