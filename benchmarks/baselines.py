@@ -13,8 +13,8 @@ from benchmarks.leaderboards import write_tables
 from benchmarks.results import CPU_SECONDS, cpu_seconds, keep, run_metarl
 from benchmarks.rows import ROWS, Row
 from benchmarks.tables import ROOT
-from metarl.cpus import available_cores
-from metarl.experiment.run_directory import evaluation_path
+from metarl.runs.directory import evaluation_path
+from metarl.system.resources import available_cores
 
 
 def train(row: Row, scratch: Path, seed: int) -> None:

@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from benchmarks.tables import line, write_table
-from metarl.experiment.saved_run import open_run
+from metarl.runs.loading import open_run
 
 COMMON = "--preset smoke --threads 1 --shards 2"
 RECIPES = (

@@ -9,10 +9,10 @@ MARK = "first step taken"
 
 def announce_first_step() -> None:
     """It loads only what a worker would load next anyway, and in the same way."""
-    from metarl.startup import loading
+    from metarl.system.resources import loading
 
     with loading():
-        import metarl.sampling.collector  # noqa: F401
+        import metarl.sampling.runner  # noqa: F401
         from metarl.sampling.rollout import Tape
 
     plain_record = Tape.record_endings

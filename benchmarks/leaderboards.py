@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks.results import CPU_SECONDS
 from benchmarks.rows import ROWS, SCOUT, Row
 from benchmarks.tables import write_table
-from metarl.evaluation.worst import worst_mean
-from metarl.experiment.run_directory import CONFIG, evaluation_path
+from metarl.evaluation.intervals import worst_mean
 from metarl.reporting.reading import read_runs
 from metarl.reporting.run import Run, goals_text
+from metarl.runs.directory import CONFIG, evaluation_path
 
 # A method, its steps, its seeds, and its scores. docs/results.md gives each source's protocol.
 STRONGEST_PUBLISHED = {

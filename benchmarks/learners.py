@@ -18,10 +18,11 @@ from benchmarks.defaults import default_algorithm
 from benchmarks.rates import steps_a_second
 from benchmarks.rounds import Row, compare, interleaved, seconds
 from benchmarks.tables import ROOT, write_table
-from metarl import LocalSampler, ranks
-from metarl.cpus import available_cores
-from metarl.experiment import storage
-from metarl.experiment.ranks_epoch import of_all_ranks
+from metarl import LocalSampler
+from metarl.runs import storage
+from metarl.system import distributed
+from metarl.system.resources import available_cores
+from metarl.training.distributed import of_all_ranks
 
 TIMED = {"ppo mt50": 108_000, "rl2 ml10": 57_600, "sac mt10": 32_000}  # and for how many steps
 MODELLED = {"ppo mt50": "--slots-per-family 6", "rl2 ml10": "--trials 60"}  # a doubled batch
@@ -94,7 +95,7 @@ def _timed(talk: list[tuple[float, int]], call: Any, *arguments: Any) -> None:
 def _parts(words: str, store: str, rank: int) -> Parts:
     torch.set_num_threads(1)
     name, suite = words.split()
-    with ranks.joined(rank, 2, 600, backend="gloo", init_method=store):
+    with distributed.joined(rank, 2, 600, backend="gloo", init_method=store):
         usual = default_algorithm(name, suite).config
         size = "slots_per_family" if name == "ppo" else "trials"
         algorithm = default_algorithm(name, suite, 0, **{size: 2 * getattr(usual, size)})
@@ -115,7 +116,9 @@ def _parts(words: str, store: str, rank: int) -> Parts:
         with tempfile.TemporaryDirectory() as folder:
             snapshot = seconds(lambda: storage.write(Path(folder, "own"), algorithm.state_dict()))
         small, large = (
-            statistics.median(seconds(functools.partial(ranks.summed, x)) for _ in range(200))
+            statistics.median(
+                seconds(functools.partial(distributed.all_reduce, x)) for _ in range(200)
+            )
             for x in (torch.zeros(2), torch.zeros(250_000))
         )
     # Objects travel in two exchanges: their sizes, and then their bytes.

@@ -16,8 +16,8 @@ from benchmarks.results import ONE_CORE
 from benchmarks.tables import ROOT, write_table
 from benchmarks.watch_run import watch
 from metarl import make_benchmark
-from metarl.cpus import available_cores
-from metarl.experiment.memory_limit import require_memory
+from metarl.system.resources import available_cores
+from metarl.training.memory import require_memory
 
 KEPT = ROOT / "data/paper-presets"
 # Each keeps its batch and its networks, so its memory is that of a whole run but for the replay.

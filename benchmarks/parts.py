@@ -11,7 +11,7 @@ from typing import Any
 import metarl
 from benchmarks.defaults import default_algorithm
 from benchmarks.rounds import Row, compare, interleaved, seconds
-from metarl.cpus import torch_threads
+from metarl.system.resources import torch_threads
 
 _TRANSFORMER = "rl2 ml10 --core transformer --action-repeat 1 --episode-length 500 --trials 20"
 

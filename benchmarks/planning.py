@@ -13,8 +13,8 @@ from gymnasium.spaces import Box
 import metarl
 from benchmarks.playing import mean_return, trained
 from benchmarks.tables import write_table
-from metarl.cpus import available_cores
 from metarl.envs.pendulum import HiddenPendulum
+from metarl.system.resources import available_cores
 from metarl.tasks.classic import draw_pendulum
 from metarl.tasks.drawn import drawn_benchmark
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import metarl
-from metarl.cpus import torch_threads
 from metarl.registry import algorithm_class
+from metarl.system.resources import torch_threads
 
 
 def trained(name: str, benchmark: metarl.Benchmark, seed: int, **changes: Any) -> metarl.Agent:

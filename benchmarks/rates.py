@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.results import run_metarl
-from metarl.experiment.run_directory import PROGRESS
+from metarl.runs.directory import PROGRESS
 
 
 def steps_a_second(words: str) -> float:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from benchmarks.results import CPU_SECONDS, cpu_seconds
 from benchmarks.tables import ROOT, write_table
-from metarl.cpus import available_cores
-from metarl.experiment.progress import read_rows
+from metarl.runs.log_files import read_rows
+from metarl.system.resources import available_cores
 
 RELEASE = "71e16d5"
 _ONE_CORE = "--threads 1 --shards 1 --evaluation-goals 0"

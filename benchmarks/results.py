@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.tables import ROOT, line, write_table
-from metarl.cpus import available_cores
-from metarl.experiment.run_directory import CONFIG, PROGRESS
-from metarl.experiment.snapshots import Snapshots
+from metarl.runs.directory import CONFIG, PROGRESS
+from metarl.runs.snapshots import Snapshots
+from metarl.system.resources import available_cores
 
 BASELINES = ROOT / "data/baselines"
 CPU_SECONDS = "cpu-seconds.txt"

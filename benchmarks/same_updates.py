@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from metarl.learners.off_policy.base import ReplayBatch
+from metarl.learners.off_policy import ReplayBatch
 
 UPDATES = 100
 _ROWS = 64

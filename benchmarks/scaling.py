@@ -15,7 +15,7 @@ from benchmarks.tables import line, write_table
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.local import LocalSampler
-from metarl.sampling.shard import Assignment, Shard
+from metarl.sampling.shard import RolloutRequest, Shard
 
 RUNS: tuple[tuple[str, dict[str, int]], ...] = (
     ("rl2", {}),
@@ -51,7 +51,7 @@ class Measuring(LocalSampler):
         self.collections: list[Collection] = []
 
     def _run(
-        self, agent: Agent, shards: Sequence[Shard], request: Assignment
+        self, agent: Agent, shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
         results, times = [], []
         for shard in shards:

@@ -19,7 +19,7 @@ from benchmarks.results import BASELINES, ONE_CORE, keep, run_metarl
 from benchmarks.tables import ROOT, write_table
 from metarl.algos.scout import agent, trail, views
 from metarl.cli.main import main as metarl
-from metarl.experiment.run_directory import PROGRESS
+from metarl.runs.directory import PROGRESS
 
 SEEDS = (22, 21, 23)  # the first is shipped with its weights, and ablated
 FOLDER = BASELINES / "scout-ml10"

@@ -14,7 +14,7 @@ from typing import Any
 import metarl
 from benchmarks.results import ONE_CORE, run_metarl
 from benchmarks.tables import ROOT, line, write_table
-from metarl.experiment.run_directory import PROGRESS
+from metarl.runs.directory import PROGRESS
 
 FIGURES = ROOT / "data/shelf.json"
 HEADERS = ("Run", "Steps", "Measured", "Result")

@@ -11,7 +11,7 @@ import torch
 import metarl
 from benchmarks.defaults import default_algorithm
 from benchmarks.rounds import Row, compare, seconds
-from metarl.cpus import torch_threads
+from metarl.system.resources import torch_threads
 
 EPISODES = 20
 

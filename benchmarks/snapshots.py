@@ -13,7 +13,7 @@ import numpy as np
 import metarl
 from benchmarks.defaults import default_algorithm
 from benchmarks.rounds import Row, compare, seconds
-from metarl.experiment.snapshots import Snapshots
+from metarl.runs.snapshots import Snapshots
 
 MILLION = 1_000_000
 

@@ -9,8 +9,8 @@ import numpy as np
 import metarl
 from benchmarks.playing import mean_return, trained
 from benchmarks.tables import write_table
-from metarl.cpus import available_cores
 from metarl.evaluation.intervals import student
+from metarl.system.resources import available_cores
 
 SEEDS, EPISODES = (0, 1, 2), 300
 GAMES = {

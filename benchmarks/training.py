@@ -13,9 +13,9 @@ from benchmarks.defaults import default_algorithm
 from benchmarks.engine import Episode, cpu_seconds
 from benchmarks.peers import official_env
 from benchmarks.rounds import Row, compare, interleaved, seconds
-from metarl.cpus import torch_threads
 from metarl.envs.metaworld.engine import Engine
 from metarl.envs.metaworld.goals import Goal
+from metarl.system.resources import torch_threads
 
 HORIZON = 500
 _WARM_UP_EPOCHS = 10

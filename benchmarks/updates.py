@@ -14,8 +14,8 @@ from benchmarks.rounds import Row, compare, interleaved, seconds
 from metarl.algos.base import Algorithm
 from metarl.algos.maml.config import MAMLSettings
 from metarl.learners.config import PPOSettings, SACSettings
-from metarl.learners.on_policy.surrogate import Part, log_ratios_of
-from metarl.learners.on_policy.trpo import flat_gradient
+from metarl.learners.minibatches import Minibatch, log_ratios_of
+from metarl.learners.trpo import flat_gradient
 from metarl.nets.policy import Policy
 from metarl.registry import config_class
 
@@ -74,7 +74,7 @@ def _batched_beside_looped(algorithm: Any, sampler: Any, rounds: int) -> Row:
     return compare(what, rates["batched"], "a loop over tasks", rates["looped"], unit="{:.1f}/s")
 
 
-def _looped_meta_gradient(policy: Policy, part: Part, config: MAMLSettings) -> torch.Tensor:
+def _looped_meta_gradient(policy: Policy, part: Minibatch, config: MAMLSettings) -> torch.Tensor:
     weights, gradients = dict(policy.named_parameters()), []
     for task in range(len(part["weights"])):
         before, after = (
@@ -92,6 +92,6 @@ def _looped_meta_gradient(policy: Policy, part: Part, config: MAMLSettings) -> t
     return torch.stack(gradients).sum(0)
 
 
-def _gain(policy: Policy, distributions: torch.Tensor, steps: Part) -> torch.Tensor:
+def _gain(policy: Policy, distributions: torch.Tensor, steps: Minibatch) -> torch.Tensor:
     ratios = log_ratios_of(policy.actions, distributions, steps).exp()
     return (ratios * steps["advantages"] * steps["weights"]).sum()

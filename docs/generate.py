@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import metarl
-from metarl import configs, no_effect
 from metarl.cli.flags import Parser, flag
 from metarl.cli.main import _COMMANDS
 from metarl.cli.request import RUN_SETTINGS
+from metarl.config import flat_keys, unused
+from metarl.config.parts import SEAMS
+from metarl.config.settings import Setting
 from metarl.evaluation.trained_agent import TrainedAgent
-from metarl.registry import ALGORITHMS, SEAMS, config_class
-from metarl.settings import Setting
+from metarl.registry import ALGORITHMS, config_class
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 
 DOCS = Path(__file__).parent
@@ -103,8 +104,8 @@ def flags_page() -> str:
         parts += [f"## {name}", str(summary), table(["Flag", "Meaning"], rows)]
 
     benchmarks = {**BENCHMARKS, "a Gymnasium id": EXTERNAL}
-    sizes = {name: configs.own_settings(entry.options) for name, entry in benchmarks.items()}
-    algorithms = {name: configs.own_settings(config_class(name)) for name in ALGORITHMS}
+    sizes = {name: flat_keys.own_settings(entry.options) for name, entry in benchmarks.items()}
+    algorithms = {name: flat_keys.own_settings(config_class(name)) for name in ALGORITHMS}
     built_in = {
         f"`{flag(seam.name)} {part}`": seam.settings_of(part)
         for seam in SEAMS.values()
@@ -116,11 +117,11 @@ def flags_page() -> str:
         ("Parts", "[Your own](../extending.md#parts) bring theirs.", built_in),
     ):
         parts += [f"## {title}", text, table(["Flag", "Meaning", "Default"], owned_flags(owners))]
-    every = configs.own_settings(*RUN_SETTINGS, *map(config_class, reversed(ALGORITHMS)))
+    every = flat_keys.own_settings(*RUN_SETTINGS, *map(config_class, reversed(ALGORITHMS)))
     idle: dict[str, list[str]] = defaultdict(list)
     for own in every.values():
         for case in own.no_effect_with:
-            words = re.sub(r"(?<!\w)--\S+( (?!and)\S+)?", r"`\g<0>`", no_effect.spelled(case))
+            words = re.sub(r"(?<!\w)--\S+( (?!and)\S+)?", r"`\g<0>`", unused.spelled(case))
             idle[words].append(f"`{flag(own.name)}`")
     parts += [
         "## Flags with no effect",
@@ -144,7 +145,7 @@ def presets_page() -> str:
     benchmark = functools.cache(metarl.make_benchmark)
     for algorithm, text in RECIPES.items():
         kind, columns = config_class(algorithm), text.split(", ")
-        usual = {name: own.default for name, own in configs.own_settings(kind).items()}
+        usual = {name: own.default for name, own in flat_keys.own_settings(kind).items()}
         presets = [
             kind.preset_for(benchmark(name), preset or "default")
             for preset, _, name in (column.rpartition(" ") for column in columns)

@@ -55,18 +55,14 @@ from .errors import SimulationError as SimulationError
 from .errors import WorkerError as WorkerError
 from .evaluation.evaluator import MetaEvaluator as MetaEvaluator
 from .evaluation.metaworld_adapter import MetaWorldAdapter as MetaWorldAdapter
-from .experiment.config import TrainConfig as TrainConfig
-from .experiment.launch import ExperimentContext as ExperimentContext
-from .experiment.launch import wrap_experiment as wrap_experiment
-from .experiment.recipe import preset as preset
-from .experiment.saved_evaluation import save_evaluation as save_evaluation
-from .experiment.saved_run import load as load
-from .experiment.trainer import Trainer as Trainer
-from .experiment.wandb_output import WandbOutput as WandbOutput
+from .learners.aux_losses import AuxLoss as AuxLoss
 from .learners.gradient_rules import GradientRule as GradientRule
-from .learners.on_policy.aux_losses import AuxLoss as AuxLoss
 from .nets.cores import Core as Core
 from .nets.trunks import Trunk as Trunk
+from .runs.config import TrainConfig as TrainConfig
+from .runs.evaluations import save_evaluation as save_evaluation
+from .runs.loading import load as load
+from .runs.wandb_output import WandbOutput as WandbOutput
 from .sampling.agent import Agent as Agent
 from .sampling.batch import EpisodeBatch as EpisodeBatch
 from .sampling.local import LocalSampler as LocalSampler
@@ -85,5 +81,9 @@ from .tasks.sampler import TaskSampler as TaskSampler
 from .tasks.weighted import LearningProgressSampler as LearningProgressSampler
 from .tasks.weighted import UnsolvedSampler as UnsolvedSampler
 from .tasks.weighted import WeightedTaskSampler as WeightedTaskSampler
+from .training.context import ExperimentContext as ExperimentContext
+from .training.context import wrap_experiment as wrap_experiment
+from .training.presets import preset as preset
+from .training.trainer import Trainer as Trainer
 
 __version__: str

@@ -1,4 +1,4 @@
-"""Algorithms and parts by name: a built-in's, or MODULE:NAME. Quick to import: no PyTorch."""
+"""Algorithms by name: a built-in's, or MODULE:NAME. Quick to import: no PyTorch."""
 
 import dataclasses
 import inspect
@@ -6,9 +6,8 @@ import pkgutil
 from typing import Any, NamedTuple
 
 import metarl
-from metarl import user_code
 from metarl.errors import InputError, require_choice
-from metarl.parts import BuiltIn, Seam
+from metarl.system import user_code
 
 
 class AlgorithmEntry(NamedTuple):
@@ -44,72 +43,6 @@ ALGORITHMS = {
         "f-irl-ppo": ("imitation", "FIRLPPO", "the same, over PPO"),
     }.items()
 }
-
-CORES = Seam(
-    "core",
-    {
-        "mlp": BuiltIn(),
-        "gru": BuiltIn("metarl.nets.cores:GRU"),
-        "lstm": BuiltIn("metarl.nets.cores:LSTM"),
-        "associative": BuiltIn("metarl.nets.associative:Associative"),
-        "transformer": BuiltIn(
-            "metarl.nets.transformer:Transformer", "metarl.nets.config:TransformerSettings"
-        ),
-    },
-    given=("inputs", "size"),
-    offered=("span",),
-)
-TRUNKS = Seam(
-    "trunk",
-    {
-        "mlp": BuiltIn("metarl.nets.trunks:MLP"),
-        "soft-modules": BuiltIn(
-            "metarl.nets.mixtures:SoftModules", "metarl.nets.config:SoftModulesSettings"
-        ),
-        "paco": BuiltIn("metarl.nets.mixtures:PaCo", "metarl.nets.config:PaCoSettings"),
-        "moore": BuiltIn("metarl.nets.mixtures:MOORE", "metarl.nets.config:MOORESettings"),
-    },
-    given=("inputs", "families", "sizes"),
-    offered=("activation",),
-)
-AUX_LOSSES = Seam(
-    "aux_loss",
-    {
-        "reward": BuiltIn(
-            "metarl.learners.on_policy.aux_losses:RewardPrediction",
-            "metarl.learners.config:RewardPredictionSettings",
-        ),
-        "goal": BuiltIn(
-            "metarl.learners.on_policy.aux_losses:GoalPrediction",
-            "metarl.learners.config:GoalPredictionSettings",
-        ),
-    },
-    given=("features",),
-    offered=("spec", "inputs", "families"),
-)
-GRADIENT_RULES = Seam(
-    "gradient_rule",
-    {
-        "sum": BuiltIn(),
-        "pcgrad": BuiltIn("metarl.learners.gradient_rules:pcgrad"),
-        "fairgrad": BuiltIn("metarl.learners.gradient_rules:fairgrad"),
-    },
-    given=("gradients", "rng"),
-)
-TASK_SAMPLERS = Seam(
-    "task_sampler",
-    {
-        "even": BuiltIn(),
-        "weighted": BuiltIn("metarl.tasks.weighted:WeightedTaskSampler"),
-        "learning-progress": BuiltIn("metarl.tasks.weighted:LearningProgressSampler"),
-        "unsolved": BuiltIn("metarl.tasks.weighted:UnsolvedSampler"),
-    },
-    given=("source",),
-    offered=("seed", "families"),
-)
-SEAMS = {seam.name: seam for seam in (CORES, TRUNKS, AUX_LOSSES, GRADIENT_RULES, TASK_SAMPLERS)}
-# The settings that name parts.
-SEAM_FLAGS = SEAMS | {"critic_gradient_rule": GRADIENT_RULES}
 
 
 def algorithm_name(name: str) -> str:

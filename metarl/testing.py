@@ -12,12 +12,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from metarl import user_code
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, MetaRLError
-from metarl.experiment.storage import encoded
+from metarl.runs.storage import encoded
+from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.sampler import TaskResult, TaskSampler, draw_tasks
 

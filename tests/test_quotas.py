@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from metarl import quotas
 from metarl.cli.main import main
-from metarl.cpus import available_cores
+from metarl.system import resources
+from metarl.system.resources import available_cores
 
 GB = 10**9
 NONE_IN_VERSION_1 = "9223372036854771712"
@@ -24,8 +24,8 @@ def machine(tmp_path, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(f"SLURM_{name}", value)
 
-    monkeypatch.setattr(quotas, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(quotas, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     return make
 
@@ -75,7 +75,7 @@ def machine(tmp_path, monkeypatch):
 )
 def test_the_tightest_cgroup_above_the_process_counts(machine, membership, files, cores, n_bytes):
     machine(membership, files)
-    assert (available_cores(), quotas.granted_bytes()) == (cores, n_bytes)
+    assert (available_cores(), resources.granted_bytes()) == (cores, n_bytes)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_tightest_cgroup_above_the_process_counts(machine, membership, files
 )
 def test_slurms_grant_counts(machine, variables, cores, megabytes):
     machine("", {}, **variables)
-    assert (available_cores(), quotas.granted_bytes()) == (cores, megabytes * 2**20)
+    assert (available_cores(), resources.granted_bytes()) == (cores, megabytes * 2**20)
 
 
 def test_a_run_is_held_to_its_containers_memory(machine, tmp_path, capsys):

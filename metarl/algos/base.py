@@ -7,22 +7,21 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from metarl.algos.allocation import building_within_memory
-from metarl.algos.footprint import Footprint
+from metarl.algos.memory import Footprint, building_within_memory
 from metarl.algos.overlap import Overlap
-from metarl.configs import completed
-from metarl.cpus import torch_threads
+from metarl.config.flat_keys import completed
+from metarl.config.settings import Settings
 from metarl.errors import InputError, notices
-from metarl.evaluation.outcomes import Outcomes
-from metarl.learners.descent import trainable
-from metarl.learners.device import Mirror, choose_device
-from metarl.learners.off_policy.replay import Replay
+from metarl.learners.device import DeviceCopy, choose_device
+from metarl.learners.optimiser import trainable
 from metarl.learners.relabeller import Relabeller
+from metarl.learners.replay import Replay
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import draw_seed, generator
-from metarl.settings import Settings
+from metarl.system.resources import torch_threads
 from metarl.tasks.benchmark import Benchmark
 
 Config = TypeVar("Config", bound=Settings)
@@ -74,10 +73,10 @@ class Algorithm(ABC, Generic[Config]):
                 f"{type(self).__name__} takes a {self.config_type.__name__}, "
                 f"got {type(config).__name__}"
             )
-        if benchmark.spec._member and not self._trains_shared_teams:
+        if benchmark.spec.member and not self._trains_shared_teams:
             raise InputError(f"{self.name} can't train a shared team; try ppo, or --team central")
         self.config, self.device = completed(self.config), choose_device(device)
-        self._mirror = Mirror(self.device)
+        self._mirror = DeviceCopy(self.device)
         self._built_in_learner: Any = None
         self._learners_weights: set[Tensor] = set()
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
@@ -104,7 +103,7 @@ class Algorithm(ABC, Generic[Config]):
 
     def _start_learning(self) -> None:
         """The last step of a built-in's `build`."""
-        self._mirror = Mirror(self.device)
+        self._mirror = DeviceCopy(self.device)
         self.learner = self._built_in_learner = self._make_learner()
         self._learners_weights = self._weights()
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from metarl import ranks
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
+from metarl.system import distributed
 
 _NEARNESS_SHARE, _NEARNESS_SCALE = 1 / 6, 0.1
 _WITHIN_REACH = 0.09  # metres; an object that was knocked away earns nothing
@@ -55,7 +55,7 @@ class ObjectBonus:
         """Each step's count of its cell, this batch's visits included."""
         places = families * _SIDE**3 + cells
         new = torch.from_numpy(np.bincount(places[counted], minlength=self.visits.numel()))
-        self.visits = _KEPT * self.visits + ranks.summed(new).view_as(self.visits)
+        self.visits = _KEPT * self.visits + distributed.all_reduce(new).view_as(self.visits)
         return self.visits.numpy().ravel()[places].clip(min=1)
 
 

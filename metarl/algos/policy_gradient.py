@@ -11,15 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from metarl.algos.base import Algorithm
-from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.object_bonus import ObjectBonus
-from metarl.learners.descent import ClippedAdam, Descent
-from metarl.learners.on_policy.actor_critic import ActorCritic
-from metarl.learners.on_policy.aux_losses import aux_losses_of
-from metarl.learners.on_policy.critics import Critic, NeuralCritic
-from metarl.learners.on_policy.experience import Experience, Situations
-from metarl.learners.on_policy.ppo import PPOUpdate
-from metarl.learners.on_policy.surrogate import PolicyUpdate
+from metarl.learners.actor_critic import ActorCritic
+from metarl.learners.aux_losses import aux_losses_of
+from metarl.learners.critics import Critic, NeuralCritic
+from metarl.learners.minibatches import Experience, PolicyUpdate, Situations
+from metarl.learners.optimiser import ClippedAdam, Optimiser
+from metarl.learners.ppo import PPOUpdate
 from metarl.nets.cores import State
 from metarl.nets.policy import NEXT_OUTPUT, OUTPUT, Policy
 from metarl.sampling.agent import Memory
@@ -64,7 +63,7 @@ class PolicyGradient(Algorithm[Any]):
     def _return_span(self) -> int:
         return self.config.episode_actions(self._actor.spec)
 
-    def _descent(self, module: nn.Module, loss_name: str) -> Descent:
+    def _descent(self, module: nn.Module, loss_name: str) -> Optimiser:
         return ClippedAdam(module, loss_name, self.config.max_grad_norm)
 
     def _policy_update(self, policy: Policy) -> PolicyUpdate:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from metarl.settings import Settings, architecture, setting
+from metarl.config.settings import Settings, architecture, setting
 
 if TYPE_CHECKING:
     from metarl.envs.spec import EnvSpec

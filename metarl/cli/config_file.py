@@ -12,15 +12,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from metarl import user_code
 from metarl.cli.flags import ALIASES, SWITCHES, number, number_or_text
 from metarl.cli.recorded_run import recorded, repeated
+from metarl.config.settings import Setting
 from metarl.errors import InputError, require_choice
-from metarl.experiment.run_directory import read_config_file
-from metarl.experiment.trust import references_in
-from metarl.foreign_folders import run_holding
-from metarl.settings import Setting
-from metarl.user_code import untrusted
+from metarl.runs.directory import read_config_file
+from metarl.runs.trust import references_in
+from metarl.system import user_code
+from metarl.system.user_code import run_holding, untrusted
 
 _MAX_BYTES = 1_000_000
 # As config.json groups its settings. A section's "name" is the value of the section's own key.

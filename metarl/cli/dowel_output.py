@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl import user_code
 from metarl.errors import InputError
-from metarl.experiment.wandb_extra import WANDB_OUTPUT, require_wandb
+from metarl.runs.logs import WANDB_OUTPUT, require_wandb
+from metarl.system import user_code
 
 
 def add_dowel_output(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def _maker(reference: str) -> Any:
     if reference != WANDB_OUTPUT:
         return user_code.load_object(reference)
     require_wandb()
-    from metarl.experiment.wandb_output import WandbOutput
+    from metarl.runs.wandb_output import WandbOutput
 
     return WandbOutput
 

@@ -12,9 +12,9 @@ from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output
 from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.cli.saved_policy import add_benchmark, add_planner, open_policy
 from metarl.errors import InputError, notices, require_choice
-from metarl.experiment.config import SeedConfig
-from metarl.experiment.episode_rows import write_episodes
-from metarl.experiment.run_directory import find_run, read_config, reading_config, replacing
+from metarl.runs.config import SeedConfig
+from metarl.runs.directory import find_run, read_config, reading_config, replacing
+from metarl.runs.episode_rows import write_episodes
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
@@ -22,7 +22,7 @@ from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 
 if TYPE_CHECKING:
     from metarl.evaluation.result import Evaluation
-    from metarl.experiment.saved_run import SavedRun
+    from metarl.runs.loading import SavedRun
 
 _ABLATIONS = ("memory", "rewards", "own-experience")
 
@@ -92,7 +92,7 @@ def run(arguments: dict[str, Any]) -> None:
 
         print(evaluation_text(saved.label, result))
     if arguments["save"]:
-        from metarl.experiment.saved_evaluation import write_evaluation, write_planned
+        from metarl.runs.evaluations import write_evaluation, write_planned
 
         if _plans(saved.directory):
             write_planned(saved.directory, result)
@@ -130,7 +130,7 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.ablations import Ablated, MisledEvaluator
     from metarl.evaluation.episode_file import EpisodeRecorder
     from metarl.evaluation.evaluator import Listener, MetaEvaluator
-    from metarl.experiment.saved_evaluation import evaluation_record
+    from metarl.runs.evaluations import evaluation_record
 
     benchmark, without = saved.benchmark, arguments["without"]
     misled = without == "own-experience"

@@ -6,7 +6,7 @@ from typing import Any
 
 from metarl.cli.flags import Parser, add_run, output_path
 from metarl.cli.saved_policy import open_policy
-from metarl.experiment.run_directory import replacing
+from metarl.runs.directory import replacing
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -27,7 +27,7 @@ def run(arguments: dict[str, Any]) -> None:
 
     import torch
 
-    from metarl.algos.exported import exported
+    from metarl.training.export import exported
 
     program = exported(saved.agent, sampled=arguments["sampled_actions"])
     facts = {

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from metarl.config.settings import REQUIRED, Setting, settings_of
 from metarl.errors import InputError, nearest
-from metarl.foreign_folders import require_no_link_in_a_run
-from metarl.settings import REQUIRED, Setting, settings_of
+from metarl.system.user_code import require_no_link_in_a_run
 
 ALIASES = {"lr": "learning_rate"}
 SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)

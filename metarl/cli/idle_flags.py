@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from metarl import configs, no_effect
 from metarl.cli.flags import flag
+from metarl.config import flat_keys, unused
 from metarl.errors import notices
 
 if TYPE_CHECKING:
@@ -16,11 +16,11 @@ def idle_flags(
 ) -> dict[str, str]:
     """The cause for each of the settings `given` that has no effect among the configs `in_use`."""
     in_use += (algorithm.config,) if algorithm else ()
-    known = configs.own_settings(*map(type, in_use))
-    values = {name: value for each in in_use for name, value in configs.to_flat(each).items()}
+    known = flat_keys.own_settings(*map(type, in_use))
+    values = {name: value for each in in_use for name, value in flat_keys.to_flat(each).items()}
     values |= _facts(algorithm) if algorithm else {}
     causes = {
-        name: no_effect.cause_of_no_effect(known[name], values) for name in known if name in given
+        name: unused.cause_of_no_effect(known[name], values) for name in known if name in given
     }
     return {name: cause for name, cause in causes.items() if cause}
 
@@ -36,11 +36,11 @@ def _facts(algorithm: "Algorithm") -> dict[str, bool]:
     benchmark, spec = algorithm.benchmark, algorithm.benchmark.spec
     convolves = any(isinstance(each, nn.Conv2d) for each in algorithm.agent.modules())
     facts = (
-        (no_effect.DISCRETE_ACTIONS, not spec.action_layout.numbers),
-        (no_effect.NO_IMAGE, not convolves),
-        (no_effect.NO_FRAMES, not spec.frame_size),
-        (no_effect.NO_ORIENTATIONS, not spec.orientations),
-        (no_effect.NO_HIDDEN_GOAL, not spec.goal_size),
-        (no_effect.ONE_FAMILY, len(benchmark.train.families) == 1),
+        (unused.DISCRETE_ACTIONS, not spec.action_layout.numbers),
+        (unused.NO_IMAGE, not convolves),
+        (unused.NO_FRAMES, not spec.frame_size),
+        (unused.NO_ORIENTATIONS, not spec.orientations),
+        (unused.NO_HIDDEN_GOAL, not spec.goal_size),
+        (unused.ONE_FAMILY, len(benchmark.train.families) == 1),
     )
     return {name: bool(holds) for fact, holds in facts for name in fact}

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl import ranks
 from metarl.errors import InputError
-from metarl.experiment.tether import tethered
 from metarl.sampling.config import SamplerConfig
-from metarl.startup import loading
+from metarl.system import distributed
+from metarl.system.child import start_child
+from metarl.system.resources import loading
 
 _MEETING = "METARL_LEARNERS_MEET_IN"  # a folder, if the first rank started the others
 # A rank that is stuck in an environment reports its own timeout, with a traceback, in this time.
@@ -42,7 +42,7 @@ def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterat
             Path(folder, f"{here[0]}.ready").touch()
             where["init_method"] = Path(folder, "store").as_uri()
         seconds = config.timeout + _SECONDS_OF_GRACE
-        with ranks.joined(int(os.environ["RANK"]), size, seconds, **where):
+        with distributed.joined(int(os.environ["RANK"]), size, seconds, **where):
             yield
     else:
         with tempfile.TemporaryDirectory() as name, _leading(Path(name), config, device, words):
@@ -82,11 +82,11 @@ def _leading(
             others[rank] = _start(folder, rank, size, words)
         where = {"backend": _backend(device, 0, size), "init_method": (folder / "store").as_uri()}
         _wait_until_ready(folder, others)
-        with ranks.joined(0, size, config.timeout + _SECONDS_OF_GRACE, **where):
+        with distributed.joined(0, size, config.timeout + _SECONDS_OF_GRACE, **where):
             try:
                 yield
-            except ranks.LostLearner as error:
-                raise ranks.LostLearner(_cause(folder, others) or str(error)) from None
+            except distributed.LostLearner as error:
+                raise distributed.LostLearner(_cause(folder, others) or str(error)) from None
             except BaseException:
                 _stop(others)  # or they would wait for this one, and it for them
                 raise
@@ -99,7 +99,7 @@ def _start(folder: Path, rank: int, size: int, words: Sequence[str]) -> subproce
     places: dict[str, Any] = {"RANK": rank, "LOCAL_RANK": rank, _MEETING: folder}
     places |= {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
     with (folder / f"{rank}.errors").open("wb") as errors:
-        return tethered(
+        return start_child(
             words,
             stdout=subprocess.DEVNULL,
             stderr=errors,
@@ -113,7 +113,7 @@ def _wait_until_ready(folder: Path, others: dict[int, subprocess.Popen[bytes]]) 
     deadline = time.monotonic() + _SECONDS_TO_START
     while not all((folder / f"{rank}.ready").exists() for rank in others):
         if time.monotonic() > deadline or any(p.poll() is not None for p in others.values()):
-            raise ranks.LostLearner(_cause(folder, others))
+            raise distributed.LostLearner(_cause(folder, others))
         time.sleep(0.02)
 
 
@@ -130,7 +130,7 @@ def _cause(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> str:
     silent = []
     for rank, process in others.items():
         said = (folder / f"{rank}.errors").read_text("utf-8", errors="replace").strip()
-        if ranks.LOST in said:
+        if distributed.LOST in said:
             continue
         if (status := process.poll()) and status < 0:
             return f"learner {rank} was killed by {signal.Signals(-status).name}"

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from metarl.cli.flags import Parser, flag
+from metarl.config.parts import SEAMS
 from metarl.envs.metaworld.suites import ONE_FAMILY_SUITES
-from metarl.experiment.run_directory import POLICY, shipped_runs
-from metarl.registry import ALGORITHMS, SEAMS
+from metarl.registry import ALGORITHMS
+from metarl.runs.directory import POLICY, shipped_runs
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 
 

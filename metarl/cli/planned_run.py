@@ -4,21 +4,21 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from metarl import configs
 from metarl.algos.presets import Traits
 from metarl.cli.idle_flags import idle_flags
 from metarl.cli.request import Request
+from metarl.config import flat_keys
+from metarl.config.settings import Settings
 from metarl.errors import notices
-from metarl.experiment.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
-from metarl.experiment.course import Course
-from metarl.experiment.description import require_buildable
-from metarl.memory_budget import limited_to
 from metarl.registry import algorithm_class, config_class, is_built_in
+from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig
+from metarl.runs.description import require_buildable
+from metarl.runs.launch_history import LaunchHistory
 from metarl.sampling.config import SamplerConfig
-from metarl.settings import Settings
+from metarl.system.resources import limited_to
+from metarl.system.watchdog import setting_up
 from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark
 from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
-from metarl.watchdog import setting_up
 
 if TYPE_CHECKING:
     from metarl.algos.base import Algorithm
@@ -76,9 +76,9 @@ def plan(
 ) -> PlannedRun:
     """`given` are the settings that the user chose."""
     from metarl.algos.base import require_learners_fit
-    from metarl.experiment.fine_tuning import inherit
-    from metarl.experiment.memory_limit import require_memory
-    from metarl.experiment.monitor import Monitor
+    from metarl.training.fine_tuning import inherit
+    from metarl.training.memory import require_memory
+    from metarl.training.monitor import Monitor
 
     with setting_up(sampling.timeout), limited_to(request.get("memory_gb")):
         algorithm, train, parent = _built(request, benchmark, trusted)
@@ -87,7 +87,7 @@ def plan(
         n_bytes = require_memory(algorithm, sampling.local_workers(), train.memory_gb)
         Monitor(algorithm, train)
         algorithm._prepare()
-    facts |= Course.among(request)
+    facts |= LaunchHistory.among(request)
     if isinstance(request["algorithm"], str) and not is_built_in(type(algorithm)):
         facts["algorithm_subclass"] = request["algorithm"]
     snapshots = SnapshotConfig(**SnapshotConfig.among(request))
@@ -101,8 +101,8 @@ def _seed(request: Request) -> int:
 
 def _built(request: Request, benchmark: Any, trusted: bool) -> tuple[Any, TrainConfig, Any]:
     """The algorithm, how long it trains, and the agent that it starts from, if there is one."""
-    from metarl.experiment.recipe import preset
-    from metarl.experiment.saved_run import load
+    from metarl.runs.loading import load
+    from metarl.training.presets import preset
 
     kind, parent = algorithm_class(request["algorithm"]), None
     require_buildable(kind)
@@ -110,7 +110,7 @@ def _built(request: Request, benchmark: Any, trusted: bool) -> tuple[Any, TrainC
         parent = load(run, from_epoch=request.get("from_epoch", "last"), trust_code=trusted)
     settings: dict[str, Any] = {}
     for each in (kind.config_type, TrainConfig, TaskSamplerOptions):
-        settings |= configs.among(each, request)
+        settings |= flat_keys.among(each, request)
     recipe = preset(kind, benchmark, request["preset"], init_from=parent, **settings)
     device = DeviceConfig(**DeviceConfig.among(request)).device
     return (

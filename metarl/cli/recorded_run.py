@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metarl import configs
+from metarl.config import flat_keys
+from metarl.config.parts import SEAM_FLAGS
 from metarl.errors import InputError
-from metarl.experiment.config import SnapshotConfig, TrainConfig
-from metarl.experiment.course import Course
-from metarl.experiment.description import recorded_algorithm
-from metarl.experiment.run_directory import find_run, read_config, reading_config
-from metarl.experiment.trust import require_trust, stored_code
-from metarl.registry import SEAM_FLAGS, config_class
+from metarl.registry import config_class
+from metarl.runs.config import SnapshotConfig, TrainConfig
+from metarl.runs.description import recorded_algorithm
+from metarl.runs.directory import find_run, read_config, reading_config
+from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.trust import require_trust, stored_code
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
 
@@ -26,7 +27,7 @@ def recorded(path: Path, config: dict[str, Any]) -> dict[str, Any]:
     with reading_config(path.parent):
         benchmark = config["benchmark"]
         options = [
-            configs.among(kind, benchmark)
+            flat_keys.among(kind, benchmark)
             for kind in (*BENCHMARK_OPTIONS, ValidationOptions, TaskSamplerOptions)
         ]
         parent = config.get("parent")
@@ -54,10 +55,14 @@ def repeated(
     # A user's class that another was typed over is never imported.
     kind = config_class(typed.get("algorithm", algorithm) if ":" in algorithm else algorithm)
     with reading_config(path.parent):
-        values = configs.to_flat(configs.from_flat(kind, settings)) | dict(raw)
-        repeat = Course.of(config).to_repeat(TrainConfig.from_dict(config["train"]).steps).entries()
+        values = flat_keys.to_flat(flat_keys.from_flat(kind, settings)) | dict(raw)
+        repeat = (
+            LaunchHistory.of(config)
+            .to_repeat(TrainConfig.from_dict(config["train"]).steps)
+            .entries()
+        )
     if "task_sampler" in typed or "task_weights" in typed:
-        steering = configs.among(TaskSamplerOptions, values)
+        steering = flat_keys.among(TaskSamplerOptions, values)
         values = {name: value for name, value in values.items() if name not in steering}
     # A launcher may seed its benchmark apart.
     benchmark_seed = config["benchmark"].get("seed", config["seed"])
@@ -83,7 +88,7 @@ def parent_request(run: str, trusted: bool) -> dict[str, Any]:
         return {"algorithm": algorithm}
     options = {
         k: recipe[k]
-        for k in configs.own_settings(*BENCHMARK_OPTIONS, ValidationOptions)
+        for k in flat_keys.own_settings(*BENCHMARK_OPTIONS, ValidationOptions)
         if k in recipe
     }
     with reading_config(directory):

@@ -7,8 +7,8 @@ from metarl.cli.idle_flags import warn_of
 from metarl.cli.planned_run import PlannedRun, benchmark_of, benchmark_recipe, plan, sampling_of
 from metarl.cli.request import Request, with_parent
 from metarl.errors import InputError
-from metarl.experiment.sweep import Job
 from metarl.sampling.backends import require_startable
+from metarl.training.sweep import Job
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from metarl.cli.compared_runs import add_runs, compare
 from metarl.cli.flags import Parser
 from metarl.errors import InputError
-from metarl.foreign_folders import require_no_link_in_a_run
+from metarl.system.user_code import require_no_link_in_a_run
 
 if TYPE_CHECKING:
     from metarl.reporting.comparison import Comparison

@@ -2,21 +2,22 @@
 
 from typing import Any
 
-from metarl import configs, user_code
 from metarl.algos.presets import PRESETS
 from metarl.cli.flags import flag
 from metarl.cli.recorded_run import parent_request
+from metarl.config import flat_keys
 from metarl.errors import InputError, require_choice
-from metarl.experiment.config import (
+from metarl.registry import algorithm_name, config_class
+from metarl.runs.config import (
     DeviceConfig,
     SeedConfig,
     SnapshotConfig,
     TrainConfig,
     parse_epoch,
 )
-from metarl.experiment.course import Course
-from metarl.registry import algorithm_name, config_class
+from metarl.runs.launch_history import LaunchHistory
 from metarl.sampling.config import SamplerConfig
+from metarl.system import user_code
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
 from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
 
@@ -32,7 +33,7 @@ RUN_SETTINGS = (
     SnapshotConfig,
 )
 WORDS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
-_RECORDED_ONLY = ("benchmark_seed", "first_spaces_of", *Course.names())  # which no flag sets
+_RECORDED_ONLY = ("benchmark_seed", "first_spaces_of", *LaunchHistory.names())  # which no flag sets
 
 
 def with_parent(request: Request, trusted: bool) -> Request:
@@ -58,22 +59,22 @@ def checked(request: Request) -> Request:
     algorithm = algorithm_name(algorithm) if isinstance(algorithm, str) else algorithm
     (benchmark, entry), kind = find_benchmark(request["benchmark"]), config_class(algorithm)
     preset = require_choice("preset", request.get("preset") or "default", PRESETS)
-    own, owner = configs.own_settings(kind), user_code.name_of(algorithm)
+    own, owner = flat_keys.own_settings(kind), user_code.name_of(algorithm)
     for name in sorted(own.keys() & entry.options.names()):
         raise InputError(f"{owner} has a setting {name}, which {benchmark} has too; rename it")
 
-    known = configs.own_settings(*RUN_SETTINGS, entry.options) | own
+    known = flat_keys.own_settings(*RUN_SETTINGS, entry.options) | own
     parts = [
-        part for each in (kind, TaskSamplerOptions) for part in configs.parts_named(each, request)
+        part for each in (kind, TaskSamplerOptions) for part in flat_keys.parts_named(each, request)
     ]
-    known = configs.part_settings(parts) | known
+    known = flat_keys.part_settings(parts) | known
     for name in (name for name in request if name not in {*known, *WORDS, *_RECORDED_ONLY}):
-        seam = configs.seam_of(kind, name) or configs.seam_of(TaskSamplerOptions, name)
+        seam = flat_keys.seam_of(kind, name) or flat_keys.seam_of(TaskSamplerOptions, name)
         if seam and seam.name in request:
-            raise configs.stray_setting(name, parts)
+            raise flat_keys.stray_setting(name, parts)
         if not seam:
-            other = benchmark if name in configs.own_settings(*BENCHMARK_OPTIONS) else owner
+            other = benchmark if name in flat_keys.own_settings(*BENCHMARK_OPTIONS) else owner
             raise InputError(f"{flag(name)} doesn't apply to {other}")
     values = {name: known[name].checked(request[name]) for name in request if name in known}
-    configs.from_flat(TaskSamplerOptions, configs.among(TaskSamplerOptions, values))
+    flat_keys.from_flat(TaskSamplerOptions, flat_keys.among(TaskSamplerOptions, values))
     return request | values | {"algorithm": algorithm, "benchmark": benchmark, "preset": preset}

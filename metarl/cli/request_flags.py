@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metarl import configs, user_code
 from metarl.algos.presets import PRESETS
 from metarl.cli.config_file import NOTHING, ConfigFile, spelling
 from metarl.cli.flags import Parser, add_flags, add_settings, flag
 from metarl.cli.recorded_run import parent_request
 from metarl.cli.request import RUN_SETTINGS, WORDS, Request
+from metarl.config import flat_keys
+from metarl.config.parts import SEAM_FLAGS, SEAMS
+from metarl.config.settings import Setting
 from metarl.errors import InputError
-from metarl.experiment.trust import references_in
-from metarl.registry import ALGORITHMS, SEAM_FLAGS, SEAMS, algorithm_name, config_class
-from metarl.settings import Setting
+from metarl.registry import ALGORITHMS, algorithm_name, config_class
+from metarl.runs.trust import references_in
+from metarl.system import user_code
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.options import TaskSamplerOptions
 
@@ -40,7 +42,7 @@ class Asked:
         typed = {name: arguments[name] for name in known if arguments.get(name) is not None}
         values = self.file.values(known, typed, self.explain) if self.file else {}
         for kind in (TaskSamplerOptions, *map(config_class, self.algorithms[:1])):
-            values = configs.without_replaced_parts(kind, values, typed)
+            values = flat_keys.without_replaced_parts(kind, values, typed)
         return values | typed
 
     def given(self, request: Request, arguments: dict[str, Any]) -> set[str]:
@@ -64,7 +66,7 @@ def add_request(parser: Parser, words: Sequence[str], *, log_dir_help: str) -> N
     )
     _add_common(parser, log_dir_help)
     named, file, trusted = _first_look(words)
-    common = configs.own_settings(*RUN_SETTINGS) | {
+    common = flat_keys.own_settings(*RUN_SETTINGS) | {
         name: Setting.of(name, str, "") for name in WORDS
     }
     taken = {*common, *(action.dest for action in parser._actions), "name"}
@@ -75,7 +77,7 @@ def add_request(parser: Parser, words: Sequence[str], *, log_dir_help: str) -> N
         # With no algorithm, any flag may be meant, and the error is to be about the algorithm.
         for algorithm in named["algorithm"] or ALGORITHMS:
             title = user_code.name_of(algorithm) if named["algorithm"] else None
-            theirs = configs.own_settings(config_class(algorithm))
+            theirs = flat_keys.own_settings(config_class(algorithm))
             for name in sorted(theirs.keys() & taken):
                 raise InputError(
                     f"{title} has a setting {name}, which {parser.prog} has too; rename it"
@@ -93,7 +95,7 @@ def add_request(parser: Parser, words: Sequence[str], *, log_dir_help: str) -> N
                 own = theirs | own
     add_settings(parser, "benchmarks", *BENCHMARK_OPTIONS, show_defaults=False)
     asked = Asked(
-        file, trusted, named["algorithm"], configs.own_settings(*BENCHMARK_OPTIONS) | common | own
+        file, trusted, named["algorithm"], flat_keys.own_settings(*BENCHMARK_OPTIONS) | common | own
     )
     parser.explain = asked.explain
     parser.set_defaults(asked=asked)

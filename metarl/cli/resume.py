@@ -7,20 +7,19 @@ from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
 from metarl.cli.flags import Parser, add_run, add_settings
 from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.cli.learners import follows, learners
-from metarl.experiment.config import DeviceConfig, TrainConfig, parse_epoch
-from metarl.experiment.run_directory import (
+from metarl.runs.config import DeviceConfig, TrainConfig, parse_epoch
+from metarl.runs.directory import (
     find_run,
     read_config,
     reading_config,
     require_no_links,
     require_unlocked,
 )
-from metarl.experiment.trust import require_trust
-from metarl.memory_budget import limited_to
+from metarl.runs.trust import require_trust
 from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
-from metarl.startup import loading
-from metarl.watchdog import setting_up
+from metarl.system.resources import limited_to, loading
+from metarl.system.watchdog import setting_up
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -75,7 +74,7 @@ def run(arguments: dict[str, Any]) -> None:
     with make_sampler(sampling) as sampler, learners(sampling, device, arguments["words"]):
         with loading():
             from metarl.algos.base import require_learners_fit
-            from metarl.experiment.trainer import Trainer
+            from metarl.training.trainer import Trainer
 
             trainer = Trainer()
             with setting_up(sampling.timeout), limited_to(limits.get("memory_gb")):

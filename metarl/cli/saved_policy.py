@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 from metarl.algos.pets.config import PlannerSettings
 from metarl.cli.flags import Parser, add_settings
 from metarl.cli.idle_flags import idle_flags, warn_of
-from metarl.experiment.config import parse_epoch
-from metarl.experiment.run_directory import find_run, read_config
-from metarl.experiment.trust import require_trust
+from metarl.runs.config import parse_epoch
+from metarl.runs.directory import find_run, read_config
+from metarl.runs.trust import require_trust
 from metarl.sampling.config import SamplerConfig
+from metarl.system.watchdog import setting_up
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
-from metarl.watchdog import setting_up
 
 if TYPE_CHECKING:
-    from metarl.experiment.saved_run import SavedRun
+    from metarl.runs.loading import SavedRun
 
 
 def add_benchmark(parser: Parser) -> None:
@@ -38,7 +38,7 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     require_trust(directory, read_config(directory), arguments["trust_code"])
     name = arguments.get("benchmark") and find_benchmark(arguments["benchmark"])[0]
 
-    from metarl.experiment.saved_run import open_run
+    from metarl.runs.loading import open_run
 
     with setting_up(arguments.get("timeout", SamplerConfig.timeout)):
         saved = open_run(

@@ -16,16 +16,14 @@ from metarl.cli.flags import Parser, add_settings, number
 from metarl.cli.rehearsal import rehearse
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import Asked, add_request
-from metarl.cpus import available_cores
+from metarl.config.settings import Setting, settings_of
 from metarl.errors import InputError, MetaRLError
-from metarl.experiment.config import SweepConfig
-from metarl.experiment.run_directory import locked
-from metarl.experiment.sweep import Job, run_jobs
-from metarl.experiment.trust import references_in
-from metarl.foreign_folders import require_no_link_in_a_run, run_holding
-from metarl.memory_budget import available_bytes
-from metarl.settings import Setting, settings_of
-from metarl.user_code import untrusted
+from metarl.runs.config import SweepConfig
+from metarl.runs.directory import locked
+from metarl.runs.trust import references_in
+from metarl.system.resources import available_bytes, available_cores
+from metarl.system.user_code import require_no_link_in_a_run, run_holding, untrusted
+from metarl.training.sweep import Job, run_jobs
 
 _MOST_RUNS = 1000
 _LONGEST_NAME = 100

@@ -17,16 +17,16 @@ from metarl.cli.learners import follows, learners
 from metarl.cli.planned_run import benchmark_of, plan, sampling_of
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import add_request
-from metarl.experiment.config import SnapshotConfig
-from metarl.experiment.launch import ExperimentContext, new_log_dir
-from metarl.experiment.run_directory import read_config
-from metarl.experiment.trust import needs_trust, references_in
 from metarl.registry import is_built_in
+from metarl.runs.config import SnapshotConfig
+from metarl.runs.directory import read_config
+from metarl.runs.trust import needs_trust, references_in
 from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
-from metarl.startup import loading
+from metarl.system.resources import loading
+from metarl.system.user_code import search_current_folder
 from metarl.tasks.catalog import EXTERNAL, find_benchmark
-from metarl.user_code import search_current_folder
+from metarl.training.context import ExperimentContext, new_log_dir
 
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
@@ -59,7 +59,7 @@ def _train(request: Request, given: Collection[str], arguments: dict[str, Any]) 
         learners(sampling, request.get("device", "auto"), arguments["words"]),
     ):
         with loading():
-            from metarl.experiment.trainer import Trainer
+            from metarl.training.trainer import Trainer
 
             benchmark()
         planned = plan(request, benchmark(), sampling, trusted=arguments["trust_code"], given=given)
@@ -87,6 +87,6 @@ def _sampler(request: Request, config: SamplerConfig, benchmark: Callable[[], An
         and (config.sampler, config.learners) == ("multiprocessing", 1)
     ):
         with loading():
-            importlib.import_module("metarl.sampling.collector")
+            importlib.import_module("metarl.sampling.runner")
             benchmark()
     return make_sampler(config, may_fork=may_fork)

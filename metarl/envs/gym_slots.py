@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from metarl.envs.boundary.record import difference
-from metarl.envs.conduct import Watch, info_number, one_number
+from metarl.envs.env_checks import Watch, info_number, one_number
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task

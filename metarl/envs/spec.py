@@ -12,6 +12,7 @@ from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.observations import ObservationLayout
 from metarl.envs.boundary.pictures import Image, Picture
 from metarl.envs.boundary.record import actions_record, observations_record
+from metarl.envs.features import Features
 from metarl.errors import InputError
 
 ACTION_MASK = "action_mask"
@@ -69,6 +70,25 @@ class EnvSpec:
                 f"actions; --leave-out {ACTION_MASK} plays without it"
             )
 
+    @property
+    def member(self) -> "EnvSpec | None":
+        """The spec of each member, if this is that of a team that shares a policy."""
+        return self._member
+
+    @property
+    def environment(self) -> "EnvSpec":
+        """The spec as the environment has it, without a run's features and action repeat."""
+        return self
+
+    @functools.cached_property
+    def features(self) -> Features:
+        """What turns the environment's observations into those that this spec describes."""
+        return Features(self.observation_size)
+
+    @property
+    def action_repeat(self) -> int:
+        return 1
+
     @functools.cached_property
     def observation_layout(self) -> ObservationLayout:
         return ObservationLayout(self.observation_space, self.leave_out, first=self._version == 1)
@@ -79,7 +99,8 @@ class EnvSpec:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the layouts, so that a stored benchmark names none of their classes."""
-        return {name: x for name, x in vars(self).items() if not name.endswith("_layout")}
+        derived = ("observation_layout", "action_layout", "features")
+        return {name: x for name, x in vars(self).items() if name not in derived}
 
     @functools.cached_property
     def observation_size(self) -> int:

@@ -139,6 +139,12 @@ class Simulator(ABC):
         """Roughly, in one process."""
         return 0
 
+    def recommended_aids(
+        self, families: int, *, held_out: bool, new_families: bool
+    ) -> dict[str, Any]:
+        """Training aids that suit its tasks, by the names of their flags."""
+        return {}
+
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         """The same task, seen from a place about `spread` metres away, and perhaps in a mirror."""
         raise InputError(f"only Meta-World's tasks can be disguised, and {task.family} isn't one")

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import READABLE, leaves, nested
-from metarl.envs.conduct import one_number
+from metarl.envs.env_checks import one_number
 from metarl.envs.spec import ACTION_MASK
 from metarl.errors import InputError
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metarl import ranks
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
 from metarl.evaluation.episode_file import EpisodeRecorder
-from metarl.evaluation.outcomes import Outcomes
 from metarl.evaluation.result import Circumstances, Evaluation, weights_checksum
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import generator
+from metarl.system import distributed
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
@@ -147,7 +147,7 @@ def _play_wave(
     own, episodes = [tasks[trial] for trial in trials], []
     shards, same_again = sampler.start(agent, own, rng), False
     repeatable = all(simulator_of(task).repeats_itself for task in own)
-    trials = [trials[at] for share in ranks.own(sampler._shares(len(own))) for at in share]
+    trials = [trials[at] for share in distributed.own(sampler._shares(len(own))) for at in share]
     if not trials:  # the wave has fewer than there are ranks
         return Outcomes.of_all_ranks(None)
     for phase, width, adapting, sampled in rounds:

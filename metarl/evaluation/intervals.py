@@ -3,7 +3,8 @@
 A goal's episodes share its difficulty and its adapted memory, so each goal counts once.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -66,3 +67,15 @@ def of_gain(families: Sequence[np.ndarray], *, in_success: bool) -> list[float] 
     half = stdtrit(freedom, _UPPER_QUANTILE) * np.sqrt(variance)
     limits = np.array([mean - half, mean + half])
     return (limits.clip(-1, 1) if in_success else limits).tolist()
+
+
+def worst_count(families: int) -> int:
+    """A fifth of them, rounded up: ten of fifty."""
+    return math.ceil(families / 5)
+
+
+def worst_mean(scores: Iterable[float | None]) -> float | None:
+    """From each family's score. Those that have none are left out, and one family has no worst."""
+    known = sorted(score for score in scores if score is not None)
+    worst = known[: worst_count(len(known))]
+    return sum(worst) / len(worst) if len(known) > 1 else None

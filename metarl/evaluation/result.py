@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from metarl.evaluation.intervals import of_average, of_gain, student, wilson
-from metarl.evaluation.outcomes import Outcomes, Score
+from metarl.sampling.outcomes import Outcomes, Score
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
 

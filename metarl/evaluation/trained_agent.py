@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from metarl.cpus import torch_threads
-from metarl.envs.conduct import one_number
+from metarl.envs.env_checks import one_number
 from metarl.envs.gym_slots import GymSlots, simulator_of
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
@@ -18,6 +17,7 @@ from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.rollout import Tape
 from metarl.seeding import generator
+from metarl.system.resources import torch_threads
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
 

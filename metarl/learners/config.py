@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from metarl.no_effect import DISCRETE_ACTIONS, NO_HIDDEN_GOAL
-from metarl.parts import PartSettings
-from metarl.registry import AUX_LOSSES, GRADIENT_RULES
-from metarl.settings import Settings, architecture, setting
+from metarl.config.parts import AUX_LOSSES, GRADIENT_RULES, PartSettings
+from metarl.config.settings import Settings, architecture, setting
+from metarl.config.unused import DISCRETE_ACTIONS, NO_HIDDEN_GOAL
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -48,7 +47,7 @@ class PolicyGradientSettings(_Discounted):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DescentSettings(PolicyGradientSettings):
+class OptimiserSettings(PolicyGradientSettings):
     learning_rate: float = setting(5e-4, "the optimiser's first step size", above=0)
     final_learning_rate_scale: float = setting(0.2, "last step size over the first", low=0)
     max_grad_norm: float = setting(1.0, "gradients are scaled down to this norm", above=0)
@@ -60,7 +59,7 @@ class DescentSettings(PolicyGradientSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings(DescentSettings):
+class CriticSettings(OptimiserSettings):
     critic_sizes: tuple[int, ...] = architecture(
         (192, 192, 192),
         "the neural critic's layers",
@@ -76,7 +75,7 @@ class CriticSettings(DescentSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOSettings(DescentSettings):
+class PPOSettings(OptimiserSettings):
     clip_range: float = setting(0.2, "how far a probability ratio may move from 1", above=0)
 
 

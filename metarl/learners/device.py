@@ -36,7 +36,7 @@ def moved(fields: dict[str, Any], device: torch.device) -> dict[str, Any]:
     }
 
 
-class Mirror:
+class DeviceCopy:
     """The learner's copies of an agent's networks. On the CPU they are the networks themselves."""
 
     def __init__(self, device: torch.device) -> None:

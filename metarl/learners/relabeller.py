@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from metarl.envs.spec import EnvSpec
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.replay import Transitions
 from metarl.sampling.batch import EpisodeBatch
 
 

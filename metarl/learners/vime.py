@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from metarl.envs.spec import EnvSpec
+from metarl.learners.advantages import discounted_sums, linear_baseline
 from metarl.learners.config import VIMESettings
-from metarl.learners.descent import ClippedAdam
-from metarl.learners.off_policy.replay import Replay, Transitions
-from metarl.learners.on_policy.advantages import discounted_sums, linear_baseline
+from metarl.learners.optimiser import ClippedAdam
 from metarl.learners.relabeller import Relabeller, Trajectories, action_vectors
+from metarl.learners.replay import Replay, Transitions
 from metarl.nets.bayesian import BayesianNetwork
 from metarl.nets.normaliser import RunningNormaliser
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from metarl.config.parts import CORES, TRUNKS, PartSettings
+from metarl.config.settings import Settings, architecture, setting
+from metarl.config.unused import DISCRETE_ACTIONS, NO_FRAMES, NO_IMAGE, NO_ORIENTATIONS
 from metarl.errors import InputError
-from metarl.no_effect import DISCRETE_ACTIONS, NO_FRAMES, NO_IMAGE, NO_ORIENTATIONS
-from metarl.parts import PartSettings
-from metarl.registry import CORES, TRUNKS
-from metarl.settings import Settings, architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

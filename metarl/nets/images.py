@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from metarl.config.settings import Settings
 from metarl.envs.boundary.pictures import Image, Picture
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.config import ImageSettings
-from metarl.settings import Settings
 
 Convolutions = Sequence[tuple[int, int, int]]  # for each layer: channels, kernel and stride
 

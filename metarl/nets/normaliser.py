@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from metarl import ranks
+from metarl.system import distributed
 
 # The floor and the clip keep an input that barely varied in training from swamping the others
 # on a held-out task.
@@ -30,7 +30,7 @@ class RunningNormaliser(nn.Module):
 
     def update(self, rows: Tensor) -> None:
         """Merge in [row, input] by the parallel formula of Chan et al. 1979."""
-        size = ranks.total(len(rows))
+        size = distributed.total(len(rows))
         self.count += size
         share, own = size / self.count.item(), len(rows) / size
         mean = _joint_mean(rows, own)
@@ -41,4 +41,4 @@ class RunningNormaliser(nn.Module):
 
 def _joint_mean(rows: Tensor, share: float) -> Tensor:
     """In float64, so that an input that never varies has a variance of exactly 0."""
-    return ranks.summed(share * rows.mean(0).double()).to(rows)
+    return distributed.all_reduce(share * rows.mean(0).double()).to(rows)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from metarl.config.parts import CORES
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
@@ -15,7 +16,6 @@ from metarl.nets.cores import Core, State
 from metarl.nets.distributions import action_head
 from metarl.nets.images import ImageEncoder
 from metarl.nets.trunks import MLP, Trunk, TrunkMaker
-from metarl.registry import CORES
 
 OUTPUT = "output"  # the entry of the state that holds the last output of a "start" core
 NEXT_OUTPUT = "next_output"  # and that of an agent's extras which holds the one after it

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from metarl.config.parts import TRUNKS
 from metarl.errors import InputError
-from metarl.registry import TRUNKS
 
 
 class Trunk(nn.Module, ABC):

@@ -4,7 +4,7 @@ from typing import Any
 
 from tabulate import SEPARATING_LINE, tabulate
 
-from metarl.evaluation.worst import worst_count, worst_mean
+from metarl.evaluation.intervals import worst_count, worst_mean
 
 Figures = dict[str, Any]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from metarl.errors import InputError
-from metarl.experiment.run_directory import (
+from metarl.reporting.monitors import MONITOR, files_of_run
+from metarl.runs.directory import (
     CONFIG,
     EVENTS,
     PROGRESS,
@@ -12,7 +13,6 @@ from metarl.experiment.run_directory import (
     find_run,
     read_config,
 )
-from metarl.reporting.monitors import MONITOR, files_of_run
 
 _MOST_RUNS = 2000
 _DEPTH = 4

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from metarl.errors import InputError
-from metarl.experiment.run_directory import PROGRESS
 from metarl.reporting import garage, monitors
 from metarl.reporting.curves import BASELINES, SB3, TIME, Log
 from metarl.reporting.run import METRICS, UNKNOWN, Run
+from metarl.runs.directory import PROGRESS
 
 _TOOLS = {SB3: "Stable-Baselines3", BASELINES: "baselines"}
 SEED = re.compile(r"(?:^|[_\s,./-])seed[=_ -]?(\d+)(?![^\W_]|\.\d)", re.IGNORECASE)

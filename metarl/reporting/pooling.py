@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from metarl.experiment.run_directory import PROGRESS
 from metarl.reporting.foreign import SEED
 from metarl.reporting.run import Run
+from metarl.runs.directory import PROGRESS
 
 _COUNTED = re.compile(r"(?P<stem>.+?)[_-](?P<number>\d+)(?P<version>[_-]v\d)?")
 _LEAST_SHARE = 0.9  # of the longest run's steps, since episodes end where they will

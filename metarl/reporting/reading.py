@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from metarl import configs
+from metarl.config import flat_keys
 from metarl.errors import InputError, notices
-from metarl.experiment.description import label_of
-from metarl.experiment.run_directory import (
+from metarl.reporting.benchmark_names import name_and_details, told_apart
+from metarl.reporting.curves import STEPS, TIME, Log, read_log
+from metarl.reporting.finding import find_logs
+from metarl.reporting.foreign import logged_run, monitored_run
+from metarl.reporting.monitors import MONITOR
+from metarl.reporting.pooling import with_methods
+from metarl.reporting.run import JSON_KEYS, Run, goals_text, protocol_text
+from metarl.runs.description import label_of
+from metarl.runs.directory import (
     CONFIG,
     PLANNED,
     PROGRESS,
@@ -20,13 +27,6 @@ from metarl.experiment.run_directory import (
     read_config,
     reading_config,
 )
-from metarl.reporting.benchmark_names import name_and_details, told_apart
-from metarl.reporting.curves import STEPS, TIME, Log, read_log
-from metarl.reporting.finding import find_logs
-from metarl.reporting.foreign import logged_run, monitored_run
-from metarl.reporting.monitors import MONITOR
-from metarl.reporting.pooling import with_methods
-from metarl.reporting.run import JSON_KEYS, Run, goals_text, protocol_text
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
 
@@ -83,8 +83,8 @@ def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
             total_steps=total,
             settings={
                 "reward_version": reward_version,
-                **dict.fromkeys(configs.own_settings(TaskSamplerOptions)),
-                **configs.among(TaskSamplerOptions, recipe),
+                **dict.fromkeys(flat_keys.own_settings(TaskSamplerOptions)),
+                **flat_keys.among(TaskSamplerOptions, recipe),
                 **({"team": recipe["team"]} if recipe.get("team") else {}),
                 "class": config.get("algorithm_subclass"),
                 "init_from": config.get("parent", {}).get("run"),

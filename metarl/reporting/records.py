@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from metarl.errors import InputError
-from metarl.experiment.episode_rows import COLUMNS, episodes_path
-from metarl.experiment.progress import as_text
-from metarl.experiment.run_directory import replacing
 from metarl.reporting.comparison import Comparison
 from metarl.reporting.planners import planner_scores
 from metarl.reporting.scores import pairs
 from metarl.reporting.statistics import Estimate
+from metarl.runs.directory import replacing
+from metarl.runs.episode_rows import COLUMNS, episodes_path
+from metarl.runs.log_files import as_text
 
 Rows = Iterator[Sequence[Any]]  # the header comes first
 

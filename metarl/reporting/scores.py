@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metarl.evaluation.worst import worst_mean
+from metarl.evaluation.intervals import worst_mean
 from metarl.reporting import statistics
 from metarl.reporting.run import Result
 from metarl.reporting.statistics import Estimate

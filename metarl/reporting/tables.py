@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from metarl.evaluation.worst import worst_count
+from metarl.evaluation.intervals import worst_count
 from metarl.reporting.comparison import Comparison
 from metarl.reporting.planners import planner_scores
 from metarl.reporting.run import LIGHT, Run

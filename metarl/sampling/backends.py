@@ -4,8 +4,8 @@ import os
 from typing import TYPE_CHECKING
 
 from metarl.errors import InputError
-from metarl.memory_budget import BYTES_A_PROCESS, limited_to, require_room
 from metarl.sampling.config import SamplerConfig
+from metarl.system.resources import BYTES_A_PROCESS, limited_to, require_room
 
 if TYPE_CHECKING:
     from metarl.sampling.sampler import Sampler

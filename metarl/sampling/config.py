@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from metarl.cpus import available_cores
+from metarl.config.settings import Settings, setting
 from metarl.errors import InputError
-from metarl.settings import Settings, setting
+from metarl.system.resources import available_cores
 
 
 @dataclass(frozen=True, kw_only=True)

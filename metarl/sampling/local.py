@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.collector import Collector
 from metarl.sampling.config import SamplerConfig
+from metarl.sampling.runner import ShardRunner
 from metarl.sampling.sampler import Sampler
-from metarl.sampling.shard import Assignment, Shard
-from metarl.watchdog import allowing, watched
+from metarl.sampling.shard import RolloutRequest, Shard
+from metarl.system.watchdog import allowing, watched
 
 
 class LocalSampler(Sampler):
@@ -18,13 +18,13 @@ class LocalSampler(Sampler):
         self, *, shards: int | None = None, timeout: float = SamplerConfig.timeout
     ) -> None:
         super().__init__(shards=shards, timeout=timeout)
-        self._collector = Collector()
+        self._runner = ShardRunner()
 
     def _run(
-        self, agent: Agent, shards: Sequence[Shard], request: Assignment
+        self, agent: Agent, shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
-        return [self._collector.collect(agent, shard, request) for shard in shards]
+        return [self._runner.collect(agent, shard, request) for shard in shards]
 
     def close(self) -> None:
         with allowing(self._timeout), watched("closing environments"):
-            self._collector.close()
+            self._runner.close()

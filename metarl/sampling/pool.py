@@ -16,8 +16,7 @@ import cloudpickle
 from metarl.errors import InputError, WorkerError, notices
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
-from metarl.sampling.shard import Assignment, Shard
-from metarl.sampling.time_limit import overdue
+from metarl.sampling.shard import RolloutRequest, Shard, overdue
 
 if TYPE_CHECKING:
     from metarl.sampling.agent import Agent
@@ -79,7 +78,7 @@ class PoolSampler(Sampler):
         return agent
 
     def _run(
-        self, agent: "Agent", shards: Sequence[Shard], request: Assignment
+        self, agent: "Agent", shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
         if not self._pool:
             raise InputError("this sampler is closed")
@@ -90,7 +89,7 @@ class PoolSampler(Sampler):
             raise
 
     def _dispatch(
-        self, agent: Any, shards: Sequence[Shard], request: Assignment
+        self, agent: Any, shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
         waiting, attempts = deque(range(len(shards))), Counter[int]()
         jobs: dict[int, _Job] = {}  # by the worker's place in the pool

@@ -11,11 +11,11 @@ from concurrent.futures import Future, wait
 from multiprocessing.connection import Connection
 from typing import Any
 
-from metarl.cpus import available_cores
 from metarl.errors import InputError
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.pool import PoolSampler, Worker
 from metarl.sampling.worker import SAFE_PATH, SAFE_PATH_OURS, serve
+from metarl.system.resources import available_cores
 
 _SECONDS_TO_EXIT = 1.0
 _MAX_WORKERS = 256

@@ -12,11 +12,11 @@ from concurrent.futures import Future
 from typing import Any
 from urllib.parse import urlsplit
 
-from metarl.cpus import available_cores
 from metarl.errors import InputError
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.pool import PoolSampler, Worker
 from metarl.sampling.worker import Service
+from metarl.system.resources import available_cores
 
 _SECONDS_TO_CONNECT = 5
 

@@ -9,7 +9,7 @@ import numpy as np
 from metarl.envs.task import Slots, Step, Task, joined_steps
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.shard import Assignment
+from metarl.sampling.shard import RolloutRequest
 
 _STEP_FIELDS = ("observations", "actions", "rewards", "valid", "terminated", "truncated")
 
@@ -19,7 +19,7 @@ def roll_out(
     memory: Memory,
     slots: Slots,
     tasks: Sequence[Task],
-    request: Assignment,
+    request: RolloutRequest,
     rng: np.random.Generator,
     first_steps: np.ndarray,
     observations: np.ndarray | None,

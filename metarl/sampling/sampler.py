@@ -2,23 +2,48 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from metarl import ranks
-from metarl.cpus import available_cores
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.config import SamplerConfig
-from metarl.sampling.info_tally import InfoTally
-from metarl.sampling.shard import Assignment, Shard
+from metarl.sampling.shard import RolloutRequest, Shard
 from metarl.seeding import draw_seed
+from metarl.system import distributed
+from metarl.system.resources import available_cores
 
 if TYPE_CHECKING:
     from metarl.envs.task import Task
     from metarl.sampling.agent import Agent
+
+
+class InfoTally:
+    """For each key: its mean over the steps that have it, and over episodes' last steps."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))  # total and count
+
+    def add(self, batch: EpisodeBatch, names: Sequence[str]) -> None:
+        for name in names:
+            for figure, steps in (("Mean", batch.valid), ("Final", batch.done)):
+                values = batch.env_infos[name][steps]
+                values = values[~np.isnan(values)]
+                column = f"Info/{name.removeprefix('info/')}/{figure}"
+                self._sums[column] += values.sum(), len(values)
+
+    def take(self, prefix: str = "") -> dict[str, float]:
+        """The columns since the last call."""
+        for theirs in distributed.gather(dict(self._sums))[1:]:
+            for name, own in theirs.items():
+                self._sums[name] += own
+        sums = self._sums.items()
+        columns = {prefix + name: float(total / count) for name, (total, count) in sums if count}
+        self._sums.clear()
+        return columns
 
 
 class Sampler(ABC):
@@ -50,7 +75,7 @@ class Sampler(ABC):
                 agent.initial_state([tasks[trial].family for trial in share]),
                 np.random.default_rng(seeds[index]),
             )
-            for index, share in ranks.own(list(enumerate(shares)))
+            for index, share in distributed.own(list(enumerate(shares)))
         ]
 
     def _shares(self, trials: int) -> list[np.ndarray]:
@@ -81,7 +106,7 @@ class Sampler(ABC):
             if count is not None and count < 1:
                 raise InputError(f"{name} must be at least 1, got {count}")
         began = time.perf_counter()
-        request = Assignment(
+        request = RolloutRequest(
             episodes=episodes,
             steps=steps,
             episode_length=episode_length,
@@ -100,7 +125,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def _run(
-        self, agent: "Agent", shards: Sequence[Shard], request: Assignment
+        self, agent: "Agent", shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]: ...
 
     @abstractmethod

@@ -1,11 +1,15 @@
 """The unit of work that back ends hand out. Quick to import: no PyTorch."""
 
+import contextlib
 import itertools
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from metarl.system import watchdog
 
 if TYPE_CHECKING:
     from metarl.envs.task import Task
@@ -55,7 +59,7 @@ def shards_from(states: list[dict[str, Any]], tasks: "list[Task]") -> list[Shard
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assignment:
+class RolloutRequest:
     """What is asked of each shard."""
 
     episodes: int  # for each slot
@@ -67,3 +71,13 @@ class Assignment:
     adapt: bool  # end with `Agent.adapt` on the new episodes
     agent_infos: bool  # keep them; only a learner needs them
     timeout: float  # seconds
+
+
+def overdue(shard: Shard, seconds: float) -> str:
+    return watchdog.overdue("a collection", seconds, f"; its shard held {shard}")
+
+
+@contextlib.contextmanager
+def time_limit(shard: Shard, seconds: float) -> Iterator[None]:
+    with watchdog.time_limit(seconds, lambda: overdue(shard, seconds)), watchdog.refusing_exits():
+        yield

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from metarl.errors import MetaRLError, WorkerError, notices
-from metarl.startup import loading
+from metarl.system.resources import loading
 
 SAFE_PATH, SAFE_PATH_OURS = "PYTHONSAFEPATH", "metarl"
 
@@ -22,9 +22,9 @@ SAFE_PATH, SAFE_PATH_OURS = "PYTHONSAFEPATH", "metarl"
 class Service:
     def __init__(self) -> None:
         with loading():
-            from metarl.sampling.collector import Collector
+            from metarl.sampling.runner import ShardRunner
 
-        self._collector = Collector()
+        self._runner = ShardRunner()
         self._notices = logging.handlers.BufferingHandler(capacity=sys.maxsize)
         notices.addHandler(self._notices)
 
@@ -35,7 +35,7 @@ class Service:
         try:
             with loading():  # the first job imports its simulator
                 arguments = pickle.loads(agent), *pickle.loads(job)
-            batch, shard = self._collector.collect(*arguments)
+            batch, shard = self._runner.collect(*arguments)
             # The trainer has the tasks already, and they may hold closures.
             reply: object = batch, dataclasses.replace(shard, tasks=[])
         except MetaRLError as error:
@@ -48,7 +48,7 @@ class Service:
 
     def close(self) -> None:
         notices.removeHandler(self._notices)
-        self._collector.close()
+        self._runner.close()
 
 
 def serve(connection: Connection, inherited: Sequence[Connection]) -> None:

@@ -1,5 +1,6 @@
 """A benchmark: where tasks come from, what they look like and how they are scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ class Benchmark:
     """`test` holds the held-out tasks, and `validation` others to choose settings on.
 
     `gradient_protocol`, if given, replaces `protocol` for agents that adapt by gradient steps.
+    `recommended_aids` are those that `--aids all` gives, by the names of their flags. `aids` are
+    those that `metarl.preset` chose for an algorithm whose config has no field for them.
     """
 
     name: str
@@ -23,6 +26,8 @@ class Benchmark:
     protocol: EvaluationProtocol = field(default_factory=EvaluationProtocol)
     gradient_protocol: EvaluationProtocol | None = None
     validation: TaskSampler | None = None
+    recommended_aids: Mapping[str, Any] | None = field(default=None, hash=False)
+    aids: Mapping[str, Any] | None = field(default=None, hash=False)
     # The arguments with which `make_benchmark` builds this again. `dataclasses.replace` drops
     # them, so a run on an altered benchmark is never mistaken for one on the built-in.
     _recipe: dict[str, Any] | None = field(default=None, init=False, repr=False)
@@ -40,11 +45,49 @@ class Benchmark:
 
     def _read_as(self, version: int) -> "Benchmark":
         """For weights that were trained when spaces were read in that way."""
-        if (spec := self.spec.read_as(version)) is self.spec:
+        spec = self.spec.read_as(version)
+        return self if spec is self.spec else self.same_tasks(spec=spec)
+
+    def read_like(self, trained_on: EnvSpec) -> "Benchmark":
+        """This benchmark, with its spaces read as a policy's own were."""
+        return self._read_as(trained_on.environment._version)
+
+    def same_tasks(self, **changes: Any) -> "Benchmark":
+        """Like `dataclasses.replace`, for changes after which it is still the same benchmark."""
+        changed = replace(self, **changes)
+        object.__setattr__(changed, "_recipe", self._recipe)
+        return changed
+
+    @property
+    def plain(self) -> "Benchmark":
+        """This benchmark without a run's features, action repeat and other aids."""
+        if self.aids is None and self.spec.environment is self.spec:
             return self
-        converted = replace(self, spec=spec)
-        object.__setattr__(converted, "_recipe", self._recipe)
-        return converted
+        return self.same_tasks(spec=self.spec.environment, aids=None)
+
+    @property
+    def holds_out_tasks(self) -> bool:
+        return len(self.splits) > 1
+
+    @property
+    def holds_out_families(self) -> bool:
+        return any(set(each.families) - set(self.train.families) for each in self.splits.values())
+
+    def all_aids(self) -> dict[str, Any]:
+        """The `recommended_aids`, or else those that its spec allows and its simulator suggests."""
+        if self.recommended_aids is not None:
+            return dict(self.recommended_aids)
+        spec, families = self.spec.environment, len(self.train.families)
+        allowed = {
+            "offsets": len(spec.positions) > 1,
+            "frame_differences": spec.frame_size > 0,
+            "critic_sees_goal": spec.goal_size > 0,
+            "critic_sees_family": families > 1,
+        }
+        suggested = simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).recommended_aids(
+            families, held_out=self.holds_out_tasks, new_families=self.holds_out_families
+        )
+        return {name: True for name in allowed if allowed[name]} | suggested
 
     def protocol_for(self, *, by_gradient: bool) -> EvaluationProtocol:
         return (by_gradient and self.gradient_protocol) or self.protocol

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from metarl import configs
+from metarl.config import flat_keys
+from metarl.config.settings import Settings
 from metarl.envs.metaworld.suites import SUITES, parse_suite
 from metarl.errors import InputError
-from metarl.settings import Settings
 from metarl.tasks import options
 from metarl.tasks.extras import find_id
 
@@ -120,7 +120,7 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
 def make_benchmark(name: str, *, seed: int = 0, **settings: Any) -> "Benchmark":
     """A benchmark by name. `seed` fixes its goal sets and the order in which tasks come."""
     name, entry = find_benchmark(name)
-    steering = configs.among(options.TaskSamplerOptions, settings)
+    steering = flat_keys.among(options.TaskSamplerOptions, settings)
     held = options.ValidationOptions.checked_among(settings)
     own = entry.options.from_dict({k: settings[k] for k in settings if k not in steering | held})
     benchmark = pkgutil.resolve_name(entry.builder)(name, seed, own)
@@ -135,17 +135,17 @@ def make_benchmark(name: str, *, seed: int = 0, **settings: Any) -> "Benchmark":
 
 def with_task_sampler(benchmark: "Benchmark", settings: Mapping[str, Any]) -> "Benchmark":
     """From the flat settings of `TaskSamplerOptions`."""
-    steering = configs.completed(configs.from_flat(options.TaskSamplerOptions, settings))
+    steering = flat_keys.completed(flat_keys.from_flat(options.TaskSamplerOptions, settings))
     if steering.task_sampler in (None, "even"):
         return benchmark
-    from metarl.tasks.steering import steered
+    from metarl.tasks.curriculum import with_curriculum
 
     recipe = benchmark._recipe
     seed = recipe["seed"] if recipe else benchmark.train._seed
-    result = dataclasses.replace(benchmark, train=steered(benchmark.train, steering, seed))
-    flat = {key: value for key, value in configs.to_flat(steering).items() if value != ()}
+    result = dataclasses.replace(benchmark, train=with_curriculum(benchmark.train, steering, seed))
+    flat = {key: value for key, value in flat_keys.to_flat(steering).items() if value != ()}
     # Any other benchmark is stored as code.
-    if recipe and "task_sampler" not in recipe and configs.is_plain(steering):
+    if recipe and "task_sampler" not in recipe and flat_keys.is_plain(steering):
         object.__setattr__(result, "_recipe", recipe | flat)
     return result
 

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 
+from metarl.config.settings import Settings
 from metarl.envs.bandit import BanditSimulator, bandit_spec
 from metarl.envs.catch import Catch
 from metarl.envs.grid import Room
@@ -13,7 +14,6 @@ from metarl.envs.pendulum import HiddenPendulum
 from metarl.envs.spec import EnvSpec
 from metarl.envs.t_maze import TMaze
 from metarl.envs.tabular_mdp import TabularMDPSimulator, draw_tables, tabular_mdp_spec
-from metarl.settings import Settings
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.drawn import drawn_benchmark
 from metarl.tasks.from_gymnasium import gymnasium_benchmark

@@ -8,8 +8,8 @@ from typing import Any
 
 import gymnasium
 
-from metarl import user_code
 from metarl.errors import InputError
+from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.from_gymnasium import gymnasium_benchmark
 from metarl.tasks.keywords import parse_keywords

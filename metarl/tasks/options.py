@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from metarl.config.parts import TASK_SAMPLERS, PartSettings
+from metarl.config.settings import Settings, setting
 from metarl.envs.metaworld.suites import ENGINES, REWARD_VERSIONS
 from metarl.errors import InputError
-from metarl.parts import PartSettings
-from metarl.registry import TASK_SAMPLERS
-from metarl.settings import Settings, setting
 from metarl.tasks.keywords import as_pairs, parse_keywords
 
 

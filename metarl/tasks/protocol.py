@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from metarl.settings import Settings, setting
+from metarl.config.settings import Settings, setting
 
 SPLITS = ("train", "validation", "test")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import generator
-from metarl.watchdog import watched
+from metarl.system.watchdog import watched
 
 # Families name columns of progress.csv, beside these groups.
 _RESERVED_NAMES = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium
 
-from metarl import user_code
 from metarl.envs.old_gym import as_gymnasium
 from metarl.errors import InputError
+from metarl.system import user_code
 from metarl.tasks.catalog import names_a_module
 
 Wrapper = Callable[[gymnasium.Env], Any]

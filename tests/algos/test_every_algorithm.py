@@ -11,8 +11,8 @@ import torch
 import metarl
 from metarl import InputError, LocalSampler, MetaEvaluator, MultiprocessingSampler, make_benchmark
 from metarl.algos.presets import PRESETS, Traits
-from metarl.experiment.config import TrainConfig
 from metarl.registry import ALGORITHMS, algorithm_class, config_class
+from metarl.runs.config import TrainConfig
 from metarl.tasks.options import TaskSamplerOptions
 from tests.toys import IMITATORS, hidden_side_benchmark, score, smoke, toy_for, train
 

@@ -5,8 +5,8 @@ import pytest
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
 from metarl.envs.goal_rules import GoalRules
 from metarl.learners.config import HindsightSettings
-from metarl.learners.off_policy.hindsight import EpisodesUnderway, with_achieved_goals
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.hindsight import EpisodesUnderway, with_achieved_goals
+from metarl.learners.replay import Transitions
 from tests.toys import Bits, play_on, score, smoke, train
 
 RNG = np.random.default_rng

@@ -17,8 +17,8 @@ from metarl.algos.imitation.rewards import (
 )
 from metarl.cli.main import main
 from metarl.evaluation.demonstrations.reading import read_demonstrations
-from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories
+from metarl.learners.replay import Transitions
 from tests.toys import IMITATORS, demonstrate, score, smoke, train
 
 RNG = np.random.default_rng

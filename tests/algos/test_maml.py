@@ -5,9 +5,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from metarl import InputError, LocalSampler, make_benchmark
 from metarl.algos.maml.meta_gradient import inner_step, stacked_weights
-from metarl.cpus import torch_threads
-from metarl.learners.on_policy.surrogate import log_ratios_of
-from metarl.learners.on_policy.trpo import flat_gradient
+from metarl.learners.minibatches import log_ratios_of
+from metarl.learners.trpo import flat_gradient
+from metarl.system.resources import torch_threads
 from tests.toys import hidden_side_benchmark, score, smoke, train
 
 RNG = np.random.default_rng

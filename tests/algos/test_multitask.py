@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from metarl import InputError, LocalSampler, make_benchmark
 from metarl.algos.streaming.play import OngoingPlay
-from metarl.evaluation.outcomes import Outcomes
+from metarl.sampling.outcomes import Outcomes
 from tests.toys import Constant, Counter, Target, families_of, play_on, score, smoke, train
 
 RNG = np.random.default_rng

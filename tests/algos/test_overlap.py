@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from metarl import LocalSampler, MultiprocessingSampler, make_benchmark
-from tests.experiment.interrupting import plain
 from tests.toys import score, smoke, toy_for, train
+from tests.training.interrupting import plain
 
 ONE_UPDATE = {"rl2": {}, "ppo": {}, "sac": {"collections": 1}}
 

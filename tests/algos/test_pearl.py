@@ -17,8 +17,8 @@ from metarl import (
     preset,
 )
 from metarl.algos.pearl.belief import Belief
-from metarl.evaluation.outcomes import Outcomes
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.replay import Transitions
+from metarl.sampling.outcomes import Outcomes
 from tests.toys import Counter, Target, families_of, score, smoke, train
 
 RNG = np.random.default_rng

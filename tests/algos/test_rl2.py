@@ -12,8 +12,8 @@ from metarl import (
     MetaEvaluator,
     make_benchmark,
 )
-from metarl.cpus import torch_threads
-from metarl.learners.on_policy.critics import LinearFeatureBaseline
+from metarl.learners.critics import LinearFeatureBaseline
+from metarl.system.resources import torch_threads
 from tests.toys import (
     Constant,
     Counter,

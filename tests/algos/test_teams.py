@@ -13,9 +13,9 @@ from benchmarks.vault import BEST_RETURN, Vault
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
 from metarl.cli.main import main
 from metarl.envs.old_gym import as_gymnasium
-from metarl.experiment.snapshots import Snapshots
-from tests.experiment.interrupting import Killed, plain, resume, start
+from metarl.runs.snapshots import Snapshots
 from tests.toys import score, smoke, train
+from tests.training.interrupting import Killed, plain, resume, start
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
 either_form = pytest.mark.parametrize("team", ["shared", "central"])

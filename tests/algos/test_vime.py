@@ -6,8 +6,8 @@ import torch
 
 from metarl import LocalSampler, make_benchmark
 from metarl.learners.config import VIMESettings
-from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories
+from metarl.learners.replay import Transitions
 from metarl.learners.vime import VIME
 from metarl.nets.bayesian import BayesianNetwork
 from tests.toys import smoke, train

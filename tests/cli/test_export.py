@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import metarl
-from metarl.algos.exported import exported
 from metarl.cli.main import main
 from metarl.evaluation.trained_agent import TrainedAgent
+from metarl.training.export import exported
 from tests.commands import run_python
 from tests.toys import smoke, toy_for
 

@@ -11,7 +11,7 @@ import pytest
 import metarl
 from metarl.cli import config_file, recorded_run
 from metarl.cli.main import main
-from metarl.experiment import trust
+from metarl.runs import trust
 from tests.commands import run_metarl, run_python
 
 RELEASED = Path(__file__).parents[1] / "release/71e16d5/rl2"

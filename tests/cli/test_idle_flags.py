@@ -1,10 +1,11 @@
 import pytest
 import torch
 
-from metarl import configs, make_benchmark, no_effect
+from metarl import make_benchmark
 from metarl.cli.idle_flags import idle_flags
 from metarl.cli.main import main
 from metarl.cli.request import RUN_SETTINGS
+from metarl.config import flat_keys, unused
 from metarl.registry import ALGORITHMS, config_class
 from tests.toys import smoke, train
 
@@ -52,8 +53,8 @@ def test_flags_that_others_or_the_preset_put_to_work_get_none(caplog):
 
 
 def test_every_case_names_real_settings_and_values():
-    known = [own for kind in EVERY for own in configs.own_settings(kind).values()]
-    facts = {name for key, fact in vars(no_effect).items() if key.isupper() for name in fact}
+    known = [own for kind in EVERY for own in flat_keys.own_settings(kind).values()]
+    facts = {name for key, fact in vars(unused).items() if key.isupper() for name in fact}
     for name, wanted in (x for own in known for case in own.no_effect_with for x in case.items()):
         if name not in facts:
             [other, *_] = (own for own in known if own.name == name)
@@ -91,7 +92,7 @@ def test_what_is_said_to_have_no_effect_has_none(name, benchmark, settings):
         train(algorithm, 3)
         return algorithm
 
-    usual, known = trained(), configs.own_settings(config_class(name))
+    usual, known = trained(), flat_keys.own_settings(config_class(name))
     # Not those that are themselves why another has none.
     idle = idle_flags(known.keys() - settings.keys(), algorithm=usual)
     changes = {key: another(known[key], getattr(usual.config, key)) for key in idle}

@@ -14,9 +14,9 @@ from metarl import (
     Trainer,
     WorkerError,
     gymnasium_benchmark,
-    watchdog,
 )
 from metarl.cli.main import main
+from metarl.system import watchdog
 from tests.toys import Target, tiny_config
 
 MODULE = """
@@ -105,7 +105,7 @@ def test_opening_a_run_meets_the_timeout_too(command, unruly, capsys):
 def test_a_loop_that_catches_everything_ends_the_process():
     script = """
 import contextlib, time
-from metarl import watchdog
+from metarl.system import watchdog
 watchdog._SECONDS_TO_GIVE_UP = 1
 def stubborn():
     while True:

@@ -16,10 +16,10 @@ from metarl import (
     make_benchmark,
     preset,
 )
-from metarl.algos.exported import exported
 from metarl.envs.gym_slots import GymSlots
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.registry import ALGORITHMS
+from metarl.training.export import exported
 from tests.envs import random_spaces as random
 from tests.envs.random_spaces import flat, parts_of, recorded_benchmark
 from tests.toys import IMITATORS, Counter, score, smoke, train

@@ -19,10 +19,10 @@ from metarl import (
 from metarl.envs.metaworld.simulator import MetaWorldSimulator
 from metarl.evaluation import evaluator as evaluator_module
 from metarl.evaluation.ablations import MisledEvaluator
-from metarl.evaluation.outcomes import Outcomes
-from metarl.experiment.saved_evaluation import evaluation_record
 from metarl.reporting.evaluation_text import evaluation_text
+from metarl.runs.evaluations import evaluation_record
 from metarl.sampling.agent import Agent
+from metarl.sampling.outcomes import Outcomes
 from tests.toys import Counter, counter_spec, hidden_side_benchmark, tiny_config
 
 

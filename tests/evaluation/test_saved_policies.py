@@ -11,7 +11,7 @@ from metaworld.evaluation import evaluation, metalearning_evaluation
 import metarl
 from metarl.cli.main import main
 from metarl.evaluation.trained_agent import TrainedAgent
-from metarl.experiment.snapshots import Snapshots
+from metarl.runs.snapshots import Snapshots
 from tests import toys
 
 BANDIT = Path(__file__).parents[1] / "fixtures/format-1"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import metarl
-from metarl.learners.on_policy.aux_losses import GoalPrediction, RewardPrediction
+from metarl.learners.aux_losses import GoalPrediction, RewardPrediction
 from tests.toys import Counter, families_of, smoke, train
 
 NAVIGATION = metarl.make_benchmark("navigation", horizon=10).spec

@@ -6,9 +6,9 @@ import torch
 
 from metarl import ExperimentContext, InputError, LocalSampler, TrainConfig, Trainer, make_benchmark
 from metarl.algos import base as algorithm_module
-from metarl.experiment.saved_run import open_run
 from metarl.learners.device import choose_device
 from metarl.registry import ALGORITHMS
+from metarl.runs.loading import open_run
 from tests.commands import run_metarl
 from tests.pretend_gpu import DEVICE, PretendGPU
 from tests.toys import smoke, toy_for, train

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 import metarl
-from metarl.learners.by_family import FamilyDescent
-from metarl.learners.descent import ClippedAdam
-from metarl.learners.gradient_rules import fairgrad, pcgrad
+from metarl.learners.gradient_rules import FamilyOptimiser, fairgrad, pcgrad
+from metarl.learners.optimiser import ClippedAdam
 from tests.nets.test_trunks import QUICK, opposite_targets
 from tests.toys import score, smoke, train
 
@@ -59,7 +58,7 @@ def test_gradients_that_cancel_give_no_direction():
 def test_each_family_gets_the_gradient_of_its_own_rows(batched):
     layer = torch.nn.Linear(1, 1)
     layer.weight.data[:], layer.bias.data[:] = 1, 0
-    descent = FamilyDescent(ClippedAdam(layer, "loss", None), pcgrad, families=4)
+    descent = FamilyOptimiser(ClippedAdam(layer, "loss", None), pcgrad, families=4)
     descent._batched = batched
     rows = {
         "inputs": torch.tensor([[1.0], [2], [3]]),

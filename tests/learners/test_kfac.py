@@ -8,7 +8,7 @@ from torch import nn
 
 from metarl.algos.ppo.config import KFACSettings
 from metarl.algos.ppo.kfac import KFAC
-from metarl.learners.descent import ClippedRMSprop
+from metarl.learners.optimiser import ClippedRMSprop
 
 DAMPING = 0.05
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from metarl.learners.advantages import generalised_advantages, standardised_by_group
 from metarl.learners.config import annealed
-from metarl.learners.descent import ClippedAdam
-from metarl.learners.on_policy.advantages import generalised_advantages, standardised_by_group
-from metarl.learners.on_policy.chunks import Chunks
-from metarl.learners.on_policy.critics import PopArtHeads
-from metarl.learners.on_policy.ppo import clipped_surrogate_loss
+from metarl.learners.critics import PopArtHeads
+from metarl.learners.minibatches import Chunks
+from metarl.learners.optimiser import ClippedAdam
+from metarl.learners.ppo import clipped_surrogate_loss
 
 
 def test_advantages_bootstrap_after_truncation_and_stop_at_every_end():

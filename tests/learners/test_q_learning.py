@@ -8,10 +8,9 @@ from gymnasium.spaces import Box, Discrete
 from metarl import DDPGConfig, DQNConfig, EnvSpec, TD3Config
 from metarl.algos.dqn.learner import QLearner
 from metarl.algos.dqn.network import QNetwork
-from metarl.algos.dqn.priorities import PrioritisedReplay
 from metarl.algos.td3.learner import DeterministicActorCritic, smoothed
-from metarl.learners.off_policy.base import ReplayBatch
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.off_policy import ReplayBatch
+from metarl.learners.replay import PrioritisedReplay, Transitions
 from metarl.nets.bounded import DeterministicPolicy
 
 RNG = np.random.default_rng

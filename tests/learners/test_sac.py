@@ -10,9 +10,9 @@ from gymnasium.spaces import Box
 
 from metarl import EnvSpec, LocalSampler, SACConfig, Task
 from metarl.algos.rl2.agent import RL2Agent
-from metarl.learners.off_policy.base import ReplayBatch, RewardScales
-from metarl.learners.off_policy.replay import Replay
-from metarl.learners.off_policy.sac import SoftActorCritic, soft_targets
+from metarl.learners.off_policy import ReplayBatch, RewardScales
+from metarl.learners.replay import Replay
+from metarl.learners.sac import SoftActorCritic, soft_targets
 from metarl.nets.action_values import StackedCritics
 from metarl.nets.bounded import SquashedPolicy
 from tests.toys import Counter, counter_spec, tiny_config

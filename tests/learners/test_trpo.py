@@ -11,8 +11,8 @@ from torch.nn.utils import parameters_to_vector
 from metarl import EnvSpec
 from metarl.errors import DivergenceError
 from metarl.learners.config import TRPOSettings
-from metarl.learners.on_policy.surrogate import PolicyBatch
-from metarl.learners.on_policy.trpo import TRPOUpdate, conjugate_gradient
+from metarl.learners.minibatches import PolicyBatch
+from metarl.learners.trpo import TRPOUpdate, conjugate_gradient
 from metarl.nets.config import PolicyConfig
 from metarl.nets.policy import Policy
 

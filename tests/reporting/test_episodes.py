@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from metarl.cli.main import main
-from metarl.evaluation.outcomes import Outcomes
 from metarl.evaluation.result import Evaluation
-from metarl.experiment.episode_rows import write_episodes
+from metarl.runs.episode_rows import write_episodes
+from metarl.sampling.outcomes import Outcomes
 from metarl.tasks.protocol import EvaluationProtocol
 from tests.reporting.runs import FIXTURE
 

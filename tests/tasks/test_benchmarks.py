@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from metarl import InputError, LocalSampler, make_benchmark
-from metarl.evaluation.outcomes import Outcomes
 from metarl.sampling.agent import Agent
+from metarl.sampling.outcomes import Outcomes
 
 RNG = np.random.default_rng
 

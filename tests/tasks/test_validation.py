@@ -6,7 +6,7 @@ from metaworld.env_dict import ML10_V3, ML45_V3
 
 import metarl
 from metarl.cli.main import main
-from metarl.experiment.saved_run import open_run
+from metarl.runs.loading import open_run
 from metarl.tasks.validation import with_validation_families
 from tests.toys import Target, families_of, smoke
 

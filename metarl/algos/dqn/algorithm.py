@@ -9,10 +9,9 @@ from metarl.algos.base import EpochResult, require_discrete_actions
 from metarl.algos.dqn.config import DQNConfig
 from metarl.algos.dqn.learner import QLearner
 from metarl.algos.dqn.network import QNetwork
-from metarl.algos.dqn.priorities import PrioritisedReplay
 from metarl.algos.streaming.agent import MultiTaskAgent
 from metarl.algos.streaming.off_policy import OffPolicy
-from metarl.learners.off_policy.replay import Replay
+from metarl.learners.replay import PrioritisedReplay, Replay
 from metarl.sampling.sampler import Sampler
 
 

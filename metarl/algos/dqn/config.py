@@ -12,8 +12,8 @@ from metarl.algos.streaming.presets import (
     hindsight_for_goals,
     replay_smoke,
 )
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import HindsightSettings, OffPolicySettings
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from metarl.algos.dqn.config import DQNSettings
 from metarl.algos.dqn.network import QNetwork
-from metarl.learners.off_policy.base import OffPolicyLearner, ReplayBatch
+from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 
 
 def value_of(values: Tensor, actions: Tensor) -> Tensor:

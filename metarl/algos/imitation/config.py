@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from metarl.algos.ppo.config import OnPolicyMultiTaskSettings, ppo_preset
 from metarl.algos.presets import Preset, Traits
 from metarl.algos.sac.config import SACMultiTaskSettings, sac_preset
+from metarl.config.settings import Settings, setting
 from metarl.learners.config import PPOSettings
-from metarl.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,9 +12,9 @@ from torch.nn.functional import softplus
 from metarl.algos.imitation.config import AdversarialSettings, FIRLSettings, ImitationSettings
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
-from metarl.learners.descent import ClippedAdam
-from metarl.learners.off_policy.replay import Replay, Transitions
+from metarl.learners.optimiser import ClippedAdam
 from metarl.learners.relabeller import Relabeller, Trajectories, action_vectors, as_played
+from metarl.learners.replay import Replay, Transitions
 from metarl.nets.normaliser import RunningNormaliser
 from metarl.nets.trunks import hidden_layers, linear
 

@@ -16,8 +16,8 @@ from metarl.algos.maml.meta_gradient import (
 )
 from metarl.algos.observing import ObservingAgent
 from metarl.envs.spec import EnvSpec
-from metarl.learners.off_policy.replay import Transitions
-from metarl.learners.on_policy.surrogate import Part
+from metarl.learners.minibatches import Minibatch
+from metarl.learners.replay import Transitions
 from metarl.learners.vime import Curiosity
 from metarl.nets.policy import Policy
 from metarl.sampling.agent import Memory
@@ -50,7 +50,7 @@ class MAMLAgent(ObservingAgent):
             inner_step(self.policy, _as_weights(memory), steps, rate, differentiable=False)
         )
 
-    def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Part:
+    def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Minibatch:
         if self.curiosity:
             rewards = self.curiosity.rewards(Transitions.of(batch)) * batch.valid
             batch = dataclasses.replace(batch, rewards=rewards)

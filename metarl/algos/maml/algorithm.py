@@ -13,18 +13,18 @@ from metarl.algos.base import (
     require_vectors,
 )
 from metarl.algos.curiosity import add_vime
-from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
 from metarl.algos.maml.agent import MAMLAgent
 from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig, MAMLSettings
 from metarl.algos.maml.meta_gradient import MetaBatch
-from metarl.evaluation.outcomes import Outcomes
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.learners.device import moved
-from metarl.learners.on_policy.ppo import PPOUpdate
-from metarl.learners.on_policy.surrogate import Part, PolicyUpdate
-from metarl.learners.on_policy.trpo import TRPOUpdate
+from metarl.learners.minibatches import Minibatch, PolicyUpdate
+from metarl.learners.ppo import PPOUpdate
 from metarl.learners.relabeller import Trajectories
+from metarl.learners.trpo import TRPOUpdate
 from metarl.nets.policy import Policy
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import draw_tasks
 
@@ -101,7 +101,7 @@ class MAML(Algorithm[MAMLSettings]):
     def _meta_batch(self, batches: list[EpisodeBatch]) -> MetaBatch:
         config, policy = self.config, self._policy
 
-        def as_sampled(batch: EpisodeBatch) -> Part:
+        def as_sampled(batch: EpisodeBatch) -> Minibatch:
             steps = self.agent.steps_by_task(batch, config.trials)
             sampled = torch.from_numpy(batch.agent_infos["distribution"])
             sampled = sampled.view(*steps["weights"].shape, -1)

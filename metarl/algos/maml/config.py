@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from metarl.algos.presets import Preset, Traits, TrialSettings, curriculum, whole_rounds
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import PolicyGradientSettings, PPOSettings, TRPOSettings, VIMESettings
 from metarl.nets.config import FeedForwardGaussianSettings
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.learners.config import PolicyGradientSettings
-from metarl.learners.on_policy.advantages import (
+from metarl.learners.advantages import (
     discounted_sums,
     generalised_advantages,
     linear_baseline,
 )
-from metarl.learners.on_policy.chunks import shuffled_parts
-from metarl.learners.on_policy.surrogate import Part, PolicyBatch, log_ratios_of
+from metarl.learners.config import PolicyGradientSettings
+from metarl.learners.minibatches import Minibatch, PolicyBatch, log_ratios_of, shuffled_parts
 from metarl.nets.policy import Policy
 from metarl.sampling.batch import EpisodeBatch
 
@@ -35,7 +34,7 @@ def stacked_distributions(policy: Policy, weights: Weights, inputs: Tensor) -> T
 
 def steps_by_task(
     batch: EpisodeBatch, inputs: Tensor, tasks: int, config: PolicyGradientSettings
-) -> Part:
+) -> Minibatch:
     """[task, row] tensors from one episode a slot. Nothing in a task depends on the others."""
 
     def by_task(tensor: Tensor) -> Tensor:
@@ -63,7 +62,7 @@ def steps_by_task(
 
 
 def inner_step(
-    policy: Policy, weights: Weights, steps: Part, rate: float, *, differentiable: bool
+    policy: Policy, weights: Weights, steps: Minibatch, rate: float, *, differentiable: bool
 ) -> Weights:
     """One policy-gradient step on each task. Steps with no "log_probs" count as just sampled."""
     with torch.enable_grad():
@@ -88,13 +87,13 @@ class MetaBatch(PolicyBatch):
     """The last of `rounds`, whose distributions come from inner steps on the ones before it."""
 
     def __init__(
-        self, policy: Policy, rounds: Sequence[Part], rate: float, *, first_order: bool
+        self, policy: Policy, rounds: Sequence[Minibatch], rate: float, *, first_order: bool
     ) -> None:
         self._policy, self._rounds, self._device = policy, rounds, rounds[0]["weights"].device
         self._rate, self._first_order = rate, first_order
         self._tasks, self.steps = len(rounds[-1]["weights"]), rounds[-1]["weights"].numel()
 
-    def distributions(self, part: Part, *, second_order: bool = False) -> Tensor:
+    def distributions(self, part: Minibatch, *, second_order: bool = False) -> Tensor:
         weights = stacked_weights(self._policy, len(part["weights"]))
         # A functional call swaps a module's weights while it runs, so threads can't share one.
         policy = copy.deepcopy(self._policy)
@@ -103,7 +102,9 @@ class MetaBatch(PolicyBatch):
             weights = inner_step(policy, weights, steps, self._rate, differentiable=differentiable)
         return stacked_distributions(policy, weights, part["inputs"])
 
-    def minibatches(self, count: int, parts: int, rng: np.random.Generator) -> Iterator[list[Part]]:
+    def minibatches(
+        self, count: int, parts: int, rng: np.random.Generator
+    ) -> Iterator[list[Minibatch]]:
         """Each holds whole tasks."""
         for shares in shuffled_parts(self._tasks, count, parts, rng, self._device):
             total = sum(map(len, shares))
@@ -112,7 +113,7 @@ class MetaBatch(PolicyBatch):
                 for tasks in shares
             ]
 
-    def sample(self, share: float, rng: np.random.Generator) -> Part:
+    def sample(self, share: float, rng: np.random.Generator) -> Minibatch:
         """Some steps of every round of every task."""
         rounds = []
         for steps in self._rounds:
@@ -125,7 +126,7 @@ class MetaBatch(PolicyBatch):
         return _joined(rounds, self._tasks)
 
 
-def _joined(rounds: Sequence[Part], tasks: int) -> Part:
+def _joined(rounds: Sequence[Minibatch], tasks: int) -> Minibatch:
     return rounds[-1] | {"inner": rounds[:-1], "weights": rounds[-1]["weights"] / tasks}
 
 

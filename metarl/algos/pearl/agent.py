@@ -13,7 +13,7 @@ from metarl.algos.pearl.config import PEARLConfig
 from metarl.algos.slope import SLOPE_SIZE, slopes_along
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.replay import Transitions
 from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.normaliser import RunningNormaliser
 from metarl.sampling.agent import Memory

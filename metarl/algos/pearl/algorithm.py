@@ -17,16 +17,16 @@ from metarl.algos.base import (
     require_vectors,
 )
 from metarl.algos.disguising import in_disguise, require_disguisable
-from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.pearl.agent import PEARLAgent
 from metarl.algos.pearl.config import PEARLConfig
 from metarl.envs.task import Task
 from metarl.errors import InputError
-from metarl.evaluation.outcomes import Outcomes
-from metarl.learners.off_policy.base import ReplayBatch
-from metarl.learners.off_policy.replay import Replay
-from metarl.learners.off_policy.sac import SoftActorCritic
+from metarl.learners.off_policy import ReplayBatch
+from metarl.learners.replay import Replay
+from metarl.learners.sac import SoftActorCritic
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import Drawn, draw_tasks
 

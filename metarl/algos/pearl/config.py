@@ -12,9 +12,9 @@ from metarl.algos.presets import (
     evaluation_goals,
     whole_rounds,
 )
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import SACSettings
 from metarl.nets.config import FeedForwardSettings
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

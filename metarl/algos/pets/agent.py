@@ -12,7 +12,7 @@ from metarl.algos.pets.model import Ensemble, context_of
 from metarl.algos.pets.planners import Score, cem, shooting
 from metarl.envs.boundary.actions import Units
 from metarl.envs.spec import EnvSpec
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.replay import Transitions
 from metarl.nets.normaliser import RunningNormaliser
 from metarl.sampling.agent import Agent, Memory
 

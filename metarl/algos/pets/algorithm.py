@@ -14,13 +14,13 @@ from metarl.algos.base import (
     require_bounded_actions,
     require_vectors,
 )
-from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.pets.agent import PETSAgent
 from metarl.algos.pets.config import PETSConfig
 from metarl.algos.pets.model import context_of
 from metarl.algos.pets.replay import TrialReplay
-from metarl.learners.descent import ClippedAdam
-from metarl.learners.off_policy.replay import Transitions
+from metarl.learners.optimiser import ClippedAdam
+from metarl.learners.replay import Transitions
 from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import draw_tasks
 

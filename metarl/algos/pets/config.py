@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from metarl.algos.presets import Preset, Traits, TrialSettings
-from metarl.settings import Settings, architecture, setting
+from metarl.config.settings import Settings, architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

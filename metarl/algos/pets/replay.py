@@ -3,7 +3,7 @@
 import numpy as np
 
 from metarl.envs.spec import EnvSpec
-from metarl.learners.off_policy.replay import Replay, Transitions
+from metarl.learners.replay import Replay, Transitions
 from metarl.sampling.batch import EpisodeBatch
 
 _RING = np.zeros(1, int)

@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metarl import ranks
 from metarl.algos.base import require_bounded_actions
 from metarl.algos.curiosity import add_vime
-from metarl.algos.footprint import Footprint
+from metarl.algos.memory import Footprint
 from metarl.algos.policy_gradient import PolicyGradient
-from metarl.algos.ppo.a2c import A2CUpdate
 from metarl.algos.ppo.config import (
     A2CConfig,
     ACKTRConfig,
@@ -29,16 +27,17 @@ from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.streaming.algorithm import Streaming
 from metarl.algos.streaming.play import Played
 from metarl.errors import InputError
+from metarl.learners.a2c import A2CUpdate
+from metarl.learners.actor_critic import ActorCritic
 from metarl.learners.config import VIMESettings
-from metarl.learners.descent import ClippedRMSprop, Descent
-from metarl.learners.on_policy.actor_critic import ActorCritic
-from metarl.learners.on_policy.experience import Experience
-from metarl.learners.on_policy.surrogate import PolicyUpdate
-from metarl.learners.on_policy.trpo import TRPOUpdate
+from metarl.learners.minibatches import Experience, PolicyUpdate
+from metarl.learners.optimiser import ClippedRMSprop, Optimiser
+from metarl.learners.trpo import TRPOUpdate
 from metarl.nets.policy import Policy
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import Sampler
+from metarl.system import distributed
 
 
 class OnPolicy(Streaming[Any], PolicyGradient):
@@ -63,13 +62,13 @@ class OnPolicy(Streaming[Any], PolicyGradient):
                 f"random_start_steps is {config.random_start_steps}, but an episode has only "
                 f"{length} steps"
             )
-        own = spec._member or spec
+        own = spec.member or spec
         self.agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
             dataclasses.replace(self.benchmark, spec=own),
             config,
             lambda inputs, told: Policy(inputs, own, config, told, config.episode_actions(spec)),
         )
-        if spec._member:
+        if spec.member:
             if config.random_start_steps or getattr(config, "vime", "off") != "off":
                 raise InputError("a shared team takes neither random_start_steps nor vime")
             self.agent = SharedTeam(spec, self.agent)
@@ -94,7 +93,7 @@ class OnPolicy(Streaming[Any], PolicyGradient):
             # Held steps come first in an episode, so no chosen step's return includes one.
             chosen = torch.from_numpy(batch.valid & batch.agent_infos["chosen"])
             experience = dataclasses.replace(experience, valid=chosen)
-        if ranks.total(int(experience.valid.any())) == ranks.count:
+        if distributed.total(int(experience.valid.any())) == distributed.count:
             with self._mirror.learning():
                 self._records.append(self.learner.update(experience, progress, self.rng))
         self._actor.update_normaliser(batch.observations[batch.valid])
@@ -150,7 +149,7 @@ class A2C(_OneStep):
     config_type = A2CConfig
     config: A2CConfig
 
-    def _descent(self, module: nn.Module, loss_name: str) -> Descent:
+    def _descent(self, module: nn.Module, loss_name: str) -> Optimiser:
         config = self.config
         return ClippedRMSprop(module, loss_name, config.max_grad_norm, config.rmsprop_decay)
 
@@ -160,5 +159,5 @@ class ACKTR(_OneStep):
     config_type = ACKTRConfig
     config: ACKTRConfig
 
-    def _descent(self, module: nn.Module, loss_name: str) -> Descent:
+    def _descent(self, module: nn.Module, loss_name: str) -> Optimiser:
         return KFAC(module, loss_name, self.config.max_grad_norm, self.config)

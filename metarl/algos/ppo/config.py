@@ -13,6 +13,7 @@ from metarl.algos.presets import (
 )
 from metarl.algos.streaming.config import MultiTaskSettings
 from metarl.algos.streaming.presets import ONE_TASK, PAPERS, TINY, common_to_all
+from metarl.config.settings import Settings, setting
 from metarl.learners.config import (
     AuxLossSettings,
     CriticSettings,
@@ -22,7 +23,6 @@ from metarl.learners.config import (
     VIMESettings,
 )
 from metarl.nets.config import CoreSettings, FeedForwardGaussianSettings, TrunkSettings
-from metarl.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from metarl.algos.ppo.config import KFACSettings
-from metarl.learners.descent import Descent, Gradients, trainable
+from metarl.learners.optimiser import Gradients, Optimiser, trainable
 from metarl.nets.cores import Core
 
 
-class KFAC(Descent):
+class KFAC(Optimiser):
     """A layer's block of the Fisher matrix is the Kronecker product of two second moments.
 
     One is of its inputs, and one of the gradients at its outputs. Other weights get a diagonal.

@@ -8,16 +8,15 @@ from torch import Tensor
 
 from metarl.algos.base import EpochResult, require_batch_fits, require_vectors
 from metarl.algos.disguising import in_disguise, require_disguisable
-from metarl.algos.footprint import Footprint
+from metarl.algos.memory import Footprint
 from metarl.algos.overlap import Overlap
 from metarl.algos.policy_gradient import PolicyGradient
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.rl2.config import RL2Config, RL2Settings, RL2TRPOConfig
-from metarl.learners.on_policy.actor_critic import ActorCritic
-from metarl.learners.on_policy.critics import Critic, LinearFeatureBaseline
-from metarl.learners.on_policy.experience import Experience
-from metarl.learners.on_policy.surrogate import PolicyUpdate
-from metarl.learners.on_policy.trpo import TRPOUpdate
+from metarl.learners.actor_critic import ActorCritic
+from metarl.learners.critics import Critic, LinearFeatureBaseline
+from metarl.learners.minibatches import Experience, PolicyUpdate
+from metarl.learners.trpo import TRPOUpdate
 from metarl.nets.offsets import offsets
 from metarl.nets.policy import Policy
 from metarl.sampling.agent import Agent

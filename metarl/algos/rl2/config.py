@@ -15,6 +15,7 @@ from metarl.algos.presets import (
     evaluation_goals,
     whole_rounds,
 )
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import (
     AuxLossSettings,
     CriticSettings,
@@ -23,7 +24,6 @@ from metarl.learners.config import (
     TRPOSettings,
 )
 from metarl.nets.config import PolicyConfig
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from metarl import ranks
 from metarl.algos.base import require_bounded_actions
 from metarl.algos.sac.config import SACConfig, SACMultiTaskSettings
 from metarl.algos.streaming.agent import MultiTaskAgent
 from metarl.algos.streaming.off_policy import OffPolicy
 from metarl.errors import InputError
-from metarl.learners.off_policy.sac import SoftActorCritic
+from metarl.learners.sac import SoftActorCritic
 from metarl.nets.bounded import SquashedPolicy
+from metarl.system import distributed
 
 
 class SAC(OffPolicy[SACMultiTaskSettings]):
@@ -40,7 +40,7 @@ class SAC(OffPolicy[SACMultiTaskSettings]):
         )
 
     def _update(self, families: np.ndarray, share: int, progress: float) -> None:
-        if ranks.count == 1:
+        if distributed.count == 1:
             self.learner.update(self._sample(families, share), self.rng)
         else:
             batch, own = self._sample_own(families, share)

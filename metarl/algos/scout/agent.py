@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl import ranks
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.scout.config import ScoutConfig
 from metarl.algos.scout.retreat import retreat
@@ -22,6 +21,7 @@ from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
+from metarl.system import distributed
 
 # Phases. The first three last no time. They ask for an attempt to begin: under a new view, under
 # the trail's view, or along the trail itself.
@@ -58,7 +58,7 @@ class ScoutAgent(RL2Agent):
 
     def note_training(self, batch: EpisodeBatch) -> None:
         firsts, tops = zip(
-            *ranks.everyones((batch.observations[:, 0], batch.rewards.max())), strict=True
+            *distributed.all_gather((batch.observations[:, 0], batch.rewards.max())), strict=True
         )
         self.views.note_places(np.concatenate(firsts))
         self.top_reward.clamp_(min=max(tops))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from metarl.algos.presets import Preset, Traits
 from metarl.algos.rl2.config import RL2Config
-from metarl.settings import setting
+from metarl.config.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)

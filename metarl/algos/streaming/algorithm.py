@@ -12,11 +12,11 @@ from metarl.algos.overlap import Overlap
 from metarl.algos.streaming.agent import MultiTaskAgent
 from metarl.algos.streaming.config import MultiTaskSettings
 from metarl.algos.streaming.play import OngoingPlay, Played
-from metarl.evaluation.outcomes import Outcomes
-from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories
+from metarl.learners.replay import Transitions
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 
 Config = TypeVar("Config", bound=MultiTaskSettings)

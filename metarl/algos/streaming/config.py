@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metarl.algos.presets import AlgorithmSettings
+from metarl.config.settings import architecture, setting
+from metarl.config.unused import ONE_FAMILY
 from metarl.learners.config import OffPolicySettings
 from metarl.nets.config import FeedForwardSettings, ImageSettings
-from metarl.no_effect import ONE_FAMILY
-from metarl.settings import architecture, setting
 
 _NOTHING_TO_TELL = ONE_FAMILY | {"told_families": ()}
 

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from metarl import ranks
-from metarl.algos.footprint import Footprint, batch_bytes, update_bytes
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.streaming.algorithm import Streaming
 from metarl.algos.streaming.config import OffPolicyMultiTaskSettings
 from metarl.envs.goal_rules import GoalRules
 from metarl.errors import InputError
 from metarl.learners.config import HindsightSettings
-from metarl.learners.off_policy.base import OffPolicyLearner, ReplayBatch, Share
-from metarl.learners.off_policy.hindsight import EpisodesUnderway, with_achieved_goals
-from metarl.learners.off_policy.replay import Replay, Transitions
+from metarl.learners.hindsight import EpisodesUnderway, with_achieved_goals
+from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch, Share
+from metarl.learners.replay import Replay, Transitions
 from metarl.sampling.batch import EpisodeBatch
+from metarl.system import distributed
 
 Config = TypeVar("Config", bound=OffPolicyMultiTaskSettings)
 
@@ -31,8 +31,8 @@ class OffPolicy(Streaming[Config]):
         super().build()
         config, spec = self.config, self.benchmark.spec
         self._replay = self._make_replay(math.ceil(config.replay_size / self._families))
-        if ranks.count > 1:
-            self._replay = self._replay.shared_by(ranks.count)
+        if distributed.count > 1:
+            self._replay = self._replay.shared_by(distributed.count)
         self.replays["replay"], self._steps = self._replay, 0
         wanted = isinstance(config, HindsightSettings) and config.hindsight != "none"
         if wanted and not spec.goal_conditioned:
@@ -83,7 +83,9 @@ class OffPolicy(Streaming[Config]):
         config = self.config
         self._remember(batch.with_success_bonus(config.success_bonus))
         if self._steps > config.warmup_steps:
-            self._ring_sizes = np.array(ranks.everyones(self._replay.sizes))  # [rank, family]
+            self._ring_sizes = np.array(
+                distributed.all_gather(self._replay.sizes)
+            )  # [rank, family]
             families = self._ring_sizes.sum(axis=0).nonzero()[0]
             self.learner.learning_rate = config.learning_rate_at(progress)
             with self._mirror.learning():
@@ -103,7 +105,7 @@ class OffPolicy(Streaming[Config]):
             self._replay.extend(families[slot], copies)
         self.learner.reward_scales.update(families, self._relabelled(batch).rewards, batch.valid)
         self.agent.update_normaliser(batch.observations[batch.valid])
-        self._steps += ranks.total(batch.n_steps)
+        self._steps += distributed.total(batch.n_steps)
 
     def _sample(self, families: np.ndarray, share: int) -> ReplayBatch:
         return self._as_batch(self._replay.sample(families, share, self.rng), families)
@@ -112,8 +114,8 @@ class OffPolicy(Streaming[Config]):
         """Of a batch that is drawn from every rank's replay, the rows that lie in this one's."""
         sizes = self._ring_sizes[:, families, None]
         places = self.rng.integers(sizes.sum(axis=0), size=(len(families), share))
-        places -= sizes[: ranks.index].sum(axis=0)
-        own = (places >= 0) & (places < sizes[ranks.index])
+        places -= sizes[: distributed.index].sum(axis=0)
+        own = (places >= 0) & (places < sizes[distributed.index])
         rings, rows = families[own.nonzero()[0]], places[own]
         if not own.any():
             rings, rows = self._replay.filled_rings[:1], np.zeros(1, int)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl import ranks
 from metarl.envs.task import Task
 from metarl.errors import notices
-from metarl.evaluation.outcomes import Outcomes
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Shard, shards_from
+from metarl.system import distributed
 from metarl.tasks.sampler import Drawn, TaskSampler, draw_tasks
 
 
@@ -59,7 +59,7 @@ class OngoingPlay:
     def state_dict(self) -> dict[str, Any]:
         """On the rank that writes, that of all slots."""
         own = [shard.state_dict() for shard in self._shards], self._returns, self._successes
-        shards, returns, successes = zip(*ranks.to_writer(own), strict=True)
+        shards, returns, successes = zip(*distributed.gather(own), strict=True)
         return {
             "tasks": self._drawn.origin,
             "shards": [shard for each in shards for shard in each],
@@ -72,7 +72,7 @@ class OngoingPlay:
         """With fewer shards than there are ranks now, the episodes under way are dropped."""
         self._drawn.draw_again(state["tasks"])
         every = shards_from(state["shards"], self._drawn.tasks)
-        self._shards = list(ranks.own(every)) if len(every) >= ranks.count else []
+        self._shards = list(distributed.own(every)) if len(every) >= distributed.count else []
         self._steps_on_these_tasks = state["steps_on_these_tasks"]
         owners = np.repeat(np.arange(len(every)), [len(shard.tasks) for shard in every])
         own = np.isin(owners, [shard.index for shard in self._shards]).nonzero()[0]

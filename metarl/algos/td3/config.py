@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from metarl.algos.presets import BonusSettings, Preset, Traits
 from metarl.algos.streaming.config import OffPolicyMultiTaskSettings
 from metarl.algos.streaming.presets import SMALL_REPLAY, continuous_replay
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import HindsightSettings, QCriticSettings
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from metarl.algos.td3.config import TD3Settings
-from metarl.learners.off_policy.base import OffPolicyLearner, ReplayBatch
+from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 from metarl.nets.action_values import StackedCritics
 from metarl.nets.bounded import DeterministicPolicy
 

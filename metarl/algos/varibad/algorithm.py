@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from metarl.algos.base import require_vectors
-from metarl.algos.footprint import Footprint
+from metarl.algos.memory import Footprint
 from metarl.algos.rl2.algorithm import RL2
 from metarl.algos.varibad.agent import VariBADAgent
 from metarl.algos.varibad.belief import BeliefLearner
 from metarl.algos.varibad.config import VariBADConfig
-from metarl.learners.on_policy.actor_critic import ActorCritic
+from metarl.learners.actor_critic import ActorCritic
 from metarl.sampling.batch import EpisodeBatch
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metarl.algos.footprint import update_bytes
+from metarl.algos.memory import update_bytes
 from metarl.algos.varibad.config import VariBADConfig
-from metarl.learners.descent import ClippedAdam
 from metarl.learners.device import device_of
+from metarl.learners.optimiser import ClippedAdam
 from metarl.nets.cores import GRU
 from metarl.nets.trunks import hidden_layers, linear
 

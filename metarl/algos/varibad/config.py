@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from metarl.algos.presets import Preset, Traits
 from metarl.algos.rl2.config import FeedbackSettings, RL2Settings
+from metarl.config.settings import architecture, setting
 from metarl.learners.config import CriticSettings, PPOSettings
 from metarl.nets.config import FeedForwardGaussianSettings
-from metarl.settings import architecture, setting
 
 
 @dataclass(frozen=True, kw_only=True)

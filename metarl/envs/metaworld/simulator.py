@@ -14,6 +14,21 @@ from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 
+_HIDDEN_GOALS = {
+    "action_repeat": 2,
+    "episode_length": 160,
+    "success_bonus": 3.0,
+    "disguise": 0.04,
+    "reward_slope": True,
+    "goal_weight": 0.1,
+}
+_VISIBLE_GOALS = {
+    "action_repeat": 4,
+    "episode_length": 120,
+    "random_start_steps": 24,
+    "success_bonus": 3.0,
+}
+
 
 def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
     positions = (HAND, OBJECT, GOAL) if goal_visible else (HAND, OBJECT)
@@ -49,6 +64,16 @@ class MetaWorldSimulator(Simulator):
         if choose_path(self.engine, self.reward_version)[0] == "reference":
             return slots * 20_000_000
         return slots * 1_000_000 + families * 5_000_000
+
+    def recommended_aids(
+        self, families: int, *, held_out: bool, new_families: bool
+    ) -> dict[str, Any]:
+        aids = _HIDDEN_GOALS if held_out else _VISIBLE_GOALS
+        if families > 10:  # among which some need a grasp that noise seldom finds
+            aids = aids | {"object_bonus": 3.0, "success_bonus": 8.0 if held_out else 10.0}
+        if new_families:  # whose objects lie and turn in ways that training never showed
+            aids = aids | {"disguise": 0.08, "orientations": False}
+        return aids | ({"task_sampler": "unsolved"} if families > 1 else {})
 
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         return replace(task, params=Disguised.draw(task.params, spread, rng))

@@ -10,8 +10,8 @@ from metarl.errors import InputError, notices
 from metarl.evaluation.demonstrations.archives import read_archive
 from metarl.evaluation.demonstrations.minari_sets import find_data, read_data_set
 from metarl.evaluation.demonstrations.shown import Shown, require_room
-from metarl.learners.off_policy.replay import Transitions
 from metarl.learners.relabeller import Trajectories, as_played
+from metarl.learners.replay import Transitions
 from metarl.tasks.benchmark import Benchmark
 
 # How far past its bounds an action lies, in widths of its range.

@@ -1,0 +1,1 @@
+"""Training aids, which belong to a run and work for any algorithm."""

@@ -1,1 +1,0 @@
-"""The trainer, recipes, run directories and logs."""

@@ -1,0 +1,53 @@
+"""One policy-gradient step on a whole batch (Mnih et al. 2016), by RMSprop or K-FAC."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl.learners.config import OptimiserSettings
+from metarl.learners.minibatches import PolicyBatch, PolicyUpdate
+from metarl.learners.optimiser import Optimiser
+from metarl.nets.policy import Policy
+
+
+class A2CUpdate(PolicyUpdate):
+    def __init__(self, policy: Policy, config: OptimiserSettings, descent: Optimiser) -> None:
+        self._head, self._config, self._descent = policy.actions, config, descent
+
+    def improve(
+        self, batch: PolicyBatch, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        config, head = self._config, self._head
+        rate, entropy_bonus = config.learning_rate_at(progress), config.entropy_bonus_at(progress)
+        [parts] = batch.minibatches(1, config.parts_of(batch.steps), rng)
+
+        def log_likelihoods() -> Tensor:
+            """The batch's own actions are draws from this very policy."""
+            log_probs = head.log_prob(batch.distributions(parts[0]), parts[0]["actions"])
+            return log_probs[parts[0]["weights"] > 0]
+
+        self._descent.measure_curvature(log_likelihoods)
+        shares, entropy = [], 0.0
+        for part in parts:
+            distributions, weights = batch.distributions(part), part["weights"]
+            entropies = head.entropy(distributions)
+            losses = (
+                -head.log_prob(distributions, part["actions"]) * part["advantages"]
+                - entropy_bonus * entropies
+                + config.overshoot_penalty * head.overshoot(distributions)
+            )
+            shares.append(self._descent.gradients((losses * weights).sum()))
+            entropy += torch.sum(entropies.detach() * weights).item()
+        self._descent.step(shares, rate)
+        return {"Entropy": entropy, "LearningRate": rate}
+
+    def rows_at_once(self, steps: int) -> float:
+        return steps / self._config.parts_of(steps)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._descent.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._descent.load_state_dict(state)

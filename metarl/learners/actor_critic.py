@@ -1,0 +1,155 @@
+"""An on-policy update: advantages from a critic, then the policy's own update."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl.learners.advantages import generalised_advantages, standardised_by_group
+from metarl.learners.config import (
+    CriticSettings,
+)
+from metarl.learners.critics import Critic
+from metarl.learners.device import device_of, moved
+from metarl.learners.minibatches import (
+    Chunks,
+    Experience,
+    Minibatch,
+    PolicyBatch,
+    PolicyUpdate,
+    log_ratios_of,
+)
+from metarl.learners.statistics import variance
+from metarl.nets.cores import State
+from metarl.nets.policy import Policy
+
+_HEAVIEST_STEP = 3.0  # an importance weight's cap, so that a few rare actions can't carry an update
+
+
+class ChunkedBatch(PolicyBatch):
+    def __init__(
+        self,
+        policy: Policy,
+        experience: Experience,
+        advantages: Tensor,
+        chunk_length: int,
+        staggered: bool = False,
+    ) -> None:
+        self._policy, self._experience = policy, experience
+        acted = experience.valid & experience.acted
+        self.steps, length = int(acted.sum()), 1 if policy.core is None else chunk_length
+        self._chunks = Chunks(
+            acted,
+            None if policy.replays_from_start else length,
+            experience.resets,
+            staggered,
+            inputs=experience.situations.inputs,
+            actions=experience.actions,
+            distributions=experience.distributions,
+            log_probs=policy.actions.log_prob(experience.distributions, experience.actions),
+            advantages=advantages,
+            **experience.needed,
+        )
+
+    def distributions(self, part: Minibatch, *, second_order: bool = False) -> Tensor:
+        return self._policy.read(part["inputs"], self._states(part), second_order=second_order)[0]
+
+    def read(self, part: Minibatch) -> tuple[Tensor, Tensor]:
+        return self._policy.read(part["inputs"], self._states(part))
+
+    def minibatches(
+        self, count: int, parts: int, rng: np.random.Generator
+    ) -> Iterator[list[Minibatch]]:
+        return self._chunks.minibatches(count, parts, rng)
+
+    def sample(self, share: float, rng: np.random.Generator) -> Minibatch:
+        return self._chunks.sample(share, rng)
+
+    @torch.no_grad()
+    def centre_on_policy(self, parts: int) -> None:
+        """For steps that older weights played: the decoupled objective of Hilton et al. 2021.
+
+        Ratios are clipped around the policy as it is now. Around the old one, the last update
+        would already have used up the range.
+        """
+
+        def centred(part: Minibatch) -> dict[str, Tensor]:
+            log_ratios = log_ratios_of(self._policy.actions, self.distributions(part), part)
+            return {
+                "log_probs": part["log_probs"] + log_ratios,
+                "advantages": part["advantages"] * log_ratios.exp().clamp(max=_HEAVIEST_STEP),
+            }
+
+        self._chunks.revise(centred, parts)
+
+    def _states(self, part: Minibatch) -> State:
+        """Before each chunk."""
+        if self._policy.core is None:
+            return {}
+        experience, starts = self._experience, part["starts"][0]
+        slots, times = starts // experience.valid.shape[1], starts % experience.valid.shape[1]
+        if not self._policy.replays_from_start:
+            return {name: states[slots, times] for name, states in experience.states.items()}
+        state = moved(self._policy.initial_state(len(starts)), starts.device)
+        carried_on = ~experience.resets[slots, times]
+        for name, first in experience.states.items():
+            state[name] = state[name].index_put((carried_on,), first[slots[carried_on]])
+        return state
+
+
+class ActorCritic:
+    staggers_chunks = False
+    batches_lag = False
+
+    def __init__(
+        self,
+        policy: Policy,
+        critic: Critic,
+        policy_update: PolicyUpdate,
+        config: CriticSettings,
+        chunk_length: int,
+    ) -> None:
+        self.policy, self.critic, self.policy_update = policy, critic, policy_update
+        self._config, self._chunk_length = config, chunk_length
+
+    def update(
+        self, experience: Experience, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Learn from one batch. `progress` runs from 0 to 1 and drives the schedules."""
+        experience = experience.to(device_of(self.policy))
+        config, valid = self._config, experience.valid
+        values, after_cuts = self.critic.values(experience)
+        end_values = torch.zeros_like(values).masked_scatter_(experience.cut_short, after_cuts)
+        advantages = generalised_advantages(
+            experience.rewards,
+            values,
+            experience.ends,
+            end_values,
+            config.discount,
+            config.gae_lambda,
+        )[valid]
+        situations, returns = experience.situations[valid], values[valid] + advantages
+        standardised = torch.zeros_like(values).masked_scatter_(
+            valid, standardised_by_group(advantages, situations.families)
+        )
+
+        self.critic.fit(situations, returns, config.learning_rate_at(progress), rng)
+        batch = ChunkedBatch(
+            self.policy, experience, standardised, self._chunk_length, self.staggers_chunks
+        )
+        if self.batches_lag:
+            at_once = max(self.policy_update.rows_at_once(batch.steps), 1)
+            batch.centre_on_policy(max(math.ceil(batch.steps / at_once), 1))
+        statistics = self.policy_update.improve(batch, progress, rng)
+        unexplained = variance(advantages) / (variance(returns) + 1e-8)
+        return statistics | {"ExplainedVariance": 1 - unexplained.item()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"optimiser": self.policy_update.state_dict(), "critic": self.critic.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.policy_update.load_state_dict(state["optimiser"])
+        self.critic.load_state_dict(state["critic"])

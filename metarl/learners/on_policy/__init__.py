@@ -1,1 +1,0 @@
-"""Learning from the batch that was just played."""

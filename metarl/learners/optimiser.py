@@ -1,0 +1,163 @@
+"""Optimisers, and the threads that share a minibatch."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.optim.rmsprop import rmsprop
+
+from metarl.errors import DivergenceError
+from metarl.system.resources import torch_threads
+
+Gradients = list[Tensor]
+
+
+def trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}
+
+
+def require_finite(name: str, value: float) -> None:
+    if not math.isfinite(value):
+        raise DivergenceError(f"{name} is {value}")
+
+
+class Optimiser(ABC):
+    """Clips the sum of some gradients, and follows it."""
+
+    _state: dict[str, list[Tensor]]
+
+    def __init__(self, module: nn.Module, loss_name: str, max_grad_norm: float | None) -> None:
+        self.module, self.loss_name, self._max_grad_norm = module, loss_name, max_grad_norm
+        self._parameters = list(trainable(module).values())
+
+    def gradients(self, loss: Tensor) -> Gradients:
+        """Safe to call from several threads at once."""
+        require_finite(self.loss_name, loss.item())
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        return [gradient.contiguous() for gradient in gradients]
+
+    def measure_curvature(self, log_likelihoods: Callable[[], Tensor]) -> None:  # noqa: B027
+        """Before a step. The function gives one for each row, of an output drawn from the model."""
+
+    @torch.no_grad()
+    def step(self, parts: Sequence[Gradients], learning_rate: float) -> None:
+        gradients, excess = list(parts[0]), None
+        for part in parts[1:]:
+            gradients = list(torch._foreach_add(gradients, part))
+        if self._max_grad_norm is not None:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+            excess = (norm / self._max_grad_norm).clamp(min=1)
+        self._follow(gradients, excess, learning_rate)
+
+    @abstractmethod
+    def _follow(self, gradients: Gradients, excess: Tensor | None, learning_rate: float) -> None:
+        """The gradients are still to be divided by `excess`."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._state)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, tensors in self._state.items():
+            for tensor, saved in zip(tensors, state[name], strict=True):
+                tensor.copy_(saved)
+
+
+class ClippedAdam(Optimiser):
+    """The fused kernel itself. `torch.optim` takes a second to load, and slows small steps."""
+
+    def __init__(
+        self, module: nn.Module, loss_name: str, max_grad_norm: float | None, eps: float = 1e-5
+    ) -> None:
+        super().__init__(module, loss_name, max_grad_norm)
+        self._eps = eps
+        self._state = {
+            "exp_avgs": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "exp_avg_sqs": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "state_steps": [parameter.new_zeros(()) for parameter in self._parameters],
+        }
+
+    def _follow(self, gradients: Gradients, excess: Tensor | None, learning_rate: float) -> None:
+        torch._foreach_add_(self._state["state_steps"], 1)
+        torch._fused_adam_(
+            self._parameters,
+            gradients,
+            self._state["exp_avgs"],
+            self._state["exp_avg_sqs"],
+            [],
+            self._state["state_steps"],
+            grad_scale=excess,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=learning_rate,
+            weight_decay=0,
+            eps=self._eps,
+            maximize=False,
+        )
+
+
+class ClippedRMSprop(Optimiser):
+    def __init__(
+        self, module: nn.Module, loss_name: str, max_grad_norm: float, decay: float
+    ) -> None:
+        super().__init__(module, loss_name, max_grad_norm)
+        self._decay = decay
+        self._state = {
+            "square_avgs": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "state_steps": [torch.zeros(()) for _ in self._parameters],
+        }
+
+    def _follow(self, gradients: Gradients, excess: Tensor | None, learning_rate: float) -> None:
+        assert excess is not None
+        rmsprop(
+            self._parameters,
+            list(torch._foreach_div(gradients, excess)),
+            self._state["square_avgs"],
+            [],
+            [],
+            self._state["state_steps"],
+            foreach=True,
+            lr=learning_rate,
+            alpha=self._decay,
+            eps=1e-5,
+            weight_decay=0,
+            momentum=0,
+            centered=False,
+        )
+
+
+Share = TypeVar("Share")
+Result = TypeVar("Result")
+
+
+class GradientThreads:
+    def __init__(self, helper: Executor | None = None) -> None:
+        self._helper = helper
+        self.count = 2 if helper else 1
+
+    def map(self, work: Callable[[Share], Result], parts: Sequence[Share]) -> list[Result]:
+        """Results in the order of `parts`, whichever thread finishes first."""
+        if self._helper is None:
+            return [work(part) for part in parts]
+        half = (len(parts) + 1) // 2
+        others = [self._helper.submit(work, part) for part in parts[half:]]
+        return [*map(work, parts[:half]), *(other.result() for other in others)]
+
+
+@contextlib.contextmanager
+def gradient_threads(device: torch.device, *, wanted: bool = True) -> Iterator[GradientThreads]:
+    """Divide PyTorch's threads between two lanes. More would queue for the interpreter lock."""
+    each = torch.get_num_threads() // 2
+    if not (each and wanted) or device.type != "cpu":
+        yield GradientThreads()
+        return
+    with (
+        torch_threads(each),
+        ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(each,)) as helper,
+    ):
+        yield GradientThreads(helper)

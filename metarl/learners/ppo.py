@@ -1,0 +1,107 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from metarl.errors import InputError
+from metarl.learners.aux_losses import AuxLoss
+from metarl.learners.config import PPOSettings
+from metarl.learners.device import device_of
+from metarl.learners.gradient_rules import FamilyOptimiser, rule_of
+from metarl.learners.minibatches import Minibatch, PolicyBatch, PolicyUpdate, log_ratios_of
+from metarl.learners.optimiser import ClippedAdam, gradient_threads
+from metarl.nets.policy import Policy
+from metarl.system import distributed
+
+
+def clipped_surrogate_loss(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
+    """Minus equation 7, for each step."""
+    ratios = log_ratios.exp()
+    clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
+    return -torch.minimum(ratios * advantages, clipped * advantages)
+
+
+class PPOUpdate(PolicyUpdate):
+    def __init__(
+        self,
+        policy: Policy,
+        config: PPOSettings,
+        families: int = 1,
+        aux_losses: Sequence[AuxLoss] = (),
+    ) -> None:
+        self._head, self._config, self._device = policy.actions, config, device_of(policy)
+        self.aux_losses = nn.ModuleList(aux_losses).to(self._device)
+        trained, rule = nn.ModuleList([policy, self.aux_losses]), rule_of(config, critic=False)
+        adam = ClippedAdam(trained, "the policy's loss", config.max_grad_norm)
+        self._descent = FamilyOptimiser(adam, rule, families, axis=1)
+        self.needs = {need for loss in aux_losses for need in loss.needs}
+        self.needs |= {"families"} if rule else set()
+
+    def improve(
+        self, batch: PolicyBatch, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        config, descent = self._config, self._descent
+        rate, entropy_bonus = config.learning_rate_at(progress), config.entropy_bonus_at(progress)
+        with gradient_threads(self._device, wanted=descent.thread_safe) as lanes:
+            split = config.parts_of(batch.steps / config.minibatches, lanes.count)
+            for left in reversed(range(config.passes)):
+                terms = functools.partial(self._terms, batch, entropy_bonus, not left)
+                gradients, steps = functools.partial(descent.gradients, terms), 0
+                figures: list[dict[str, Tensor]] = []
+                for parts in batch.minibatches(config.minibatches, split, rng):
+                    shares, sums = zip(*lanes.map(gradients, parts), strict=True)
+                    descent.step(shares, rate, rng)
+                    figures, steps = [*figures, *sums], steps + 1
+        names = [name for name in figures[0] if name != "loss"]
+        totals = torch.stack([torch.stack([f[name] for f in figures]).sum() for name in names])
+        means = {
+            n: x / steps
+            for n, x in zip(names, distributed.all_reduce(totals).tolist(), strict=True)
+        }
+        return means | {"LearningRate": rate}
+
+    def rows_at_once(self, steps: int) -> float:
+        rows = steps / self._config.minibatches
+        return rows / self._config.parts_of(rows)
+
+    def state_dict(self) -> dict[str, Any]:
+        weights = {"aux_losses": self.aux_losses.state_dict()} if self.aux_losses else {}
+        return self._descent.state_dict() | weights
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._descent.load_state_dict(state)
+        self.aux_losses.load_state_dict(state.get("aux_losses", {}))
+
+    def _terms(
+        self, batch: PolicyBatch, entropy_bonus: float, logged: bool, part: Minibatch
+    ) -> dict[str, Tensor]:
+        config, head = self._config, self._head
+        distributions, features = batch.read(part)
+        log_ratios, entropies = (
+            log_ratios_of(head, distributions, part),
+            head.entropy(distributions),
+        )
+        loss = (
+            clipped_surrogate_loss(log_ratios, part["advantages"], config.clip_range)
+            - entropy_bonus * entropies
+            + config.overshoot_penalty * head.overshoot(distributions)
+        )
+        further = {}
+        for aux_loss in self.aux_losses:
+            for name, values in aux_loss(features, part).items():
+                if values.shape not in (loss.shape, ()):
+                    raise InputError(
+                        f"{type(aux_loss).__name__} must give a {name} for each step, of shape "
+                        f"{list(loss.shape)}; got {list(values.shape)}"
+                    )
+                further[name], loss = values, loss + values
+        if not logged:
+            return {"loss": loss}
+        changes = log_ratios.detach().expm1()
+        kl, clipped = changes - log_ratios.detach(), changes.abs() > config.clip_range
+        return {"Entropy": entropies, "KL": kl, "ClipFraction": clipped, **further, "loss": loss}

@@ -1,0 +1,199 @@
+"""Preallocated replay, with a ring for each task or family."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metarl.envs.spec import EnvSpec
+from metarl.sampling.batch import EpisodeBatch
+from metarl.system import distributed
+
+
+class Transitions(NamedTuple):
+    """As the environment gave them: nothing is scaled or normalised."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    terminated: np.ndarray  # not set by a time limit
+
+    @classmethod
+    def of(cls, batch: EpisodeBatch) -> "Transitions":
+        return cls(*(getattr(batch, name) for name in cls._fields))
+
+    def at(self, index: Any) -> "Transitions":
+        return Transitions(*(field[index] for field in self))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Transitions"]) -> "Transitions":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Replay:
+    def __init__(
+        self, spec: EnvSpec, rings: int, capacity: int, reward_shape: tuple[int, ...] = ()
+    ) -> None:
+        """Each ring keeps its newest `capacity` transitions."""
+        observation = spec.observation_dtype, (spec.observation_size,)
+        action = np.int32 if spec.discrete else (np.float32, (spec.action_size,))
+        formats = [observation, action, (np.float32, reward_shape), observation, np.float32]
+        self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
+        self._shape = rings, capacity, self._record.itemsize
+        self._added, self._whole_capacity = np.zeros(rings, int), capacity
+
+    @functools.cached_property
+    def _rows(self) -> np.ndarray:
+        """Allocated whole at its first use. A row of bytes a transition, for a quick gather."""
+        return np.empty(self._shape, np.uint8)
+
+    @property
+    def n_bytes(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def added(self) -> np.ndarray:
+        return self._added.copy()
+
+    @property
+    def filled_rings(self) -> np.ndarray:
+        return self._added.nonzero()[0]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.minimum(self._added, self._shape[1])
+
+    def add(self, rings: np.ndarray, batch: EpisodeBatch) -> None:
+        """`rings` says where each slot's steps go."""
+        self.add_steps(rings, Transitions.of(batch), batch.valid)
+
+    def add_steps(self, rings: np.ndarray, steps: Transitions, valid: np.ndarray) -> None:
+        """From [slot, time, ...]."""
+        for ring, rows, kept in zip(rings, self._packed(steps), valid, strict=True):
+            self._store(ring, rows[kept])
+
+    def extend(self, ring: int, steps: Transitions) -> None:
+        """From [step, ...]."""
+        self._store(ring, self._packed(steps))
+
+    def sample(self, rings: np.ndarray, count: int, rng: np.random.Generator) -> Transitions:
+        """[ring, count, ...], drawn with replacement."""
+        return self.at(rings, rng.integers(self.sizes[rings, None], size=(len(rings), count)))
+
+    def at(self, rings: np.ndarray, places: np.ndarray) -> Transitions:
+        return self._unpacked(self._rows[rings[:, None], places])
+
+    def news(self, added_before: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The transitions that have come, and not gone again, since an earlier news's "added"."""
+        fresh = self._added - (0 if added_before is None else added_before)
+        counts = np.minimum(fresh, self._shape[1])
+        return {
+            "added": self._added.copy(),
+            "counts": counts,
+            "rows": self._rows[self._newest(counts)],
+        }
+
+    def take_in(self, news: dict[str, np.ndarray]) -> None:
+        self._added = news["added"].copy()
+        self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
+
+    def shared_by(self, count: int) -> "Replay":
+        """An empty one, of which that many hold what this one was made to."""
+        other = copy.copy(self)
+        vars(other).pop("_rows", None)
+        other._shape = self._shape[0], math.ceil(self._whole_capacity / count), self._shape[2]
+        other._added = np.zeros_like(self._added)
+        return other
+
+    def deal_from(self, others: Sequence["Replay"]) -> None:
+        """Take this rank's share of each ring of each of the others."""
+        for other in others:
+            news = other.news(None)
+            for ring, rows in enumerate(np.split(news["rows"], news["counts"].cumsum()[:-1])):
+                self._store(ring, rows[distributed.own(range(len(rows)))])
+
+    def still_holds(self, added_then: np.ndarray) -> bool:
+        """Whether any ring has any of its first `added_then` transitions left."""
+        return bool((added_then > np.maximum(self._added - self._shape[1], 0)).any())
+
+    def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
+        """Returns their places."""
+        rows = rows[-self._shape[1] :]
+        places = (self._added[ring] + np.arange(len(rows))) % self._shape[1]
+        self._rows[ring, places] = rows
+        self._added[ring] += len(rows)
+        return places
+
+    def _packed(self, steps: Transitions) -> np.ndarray:
+        rows = np.zeros((*steps.terminated.shape, self._record.itemsize), np.uint8)
+        for field, values in zip(self._unpacked(rows), steps, strict=True):
+            field[...] = values
+        return rows
+
+    def _unpacked(self, rows: np.ndarray) -> Transitions:
+        """Views of the rows."""
+        records = rows.view(self._record)[..., 0]
+        return Transitions(*(records[name] for name in Transitions._fields))
+
+    def _newest(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = (self._added - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
+        return np.arange(len(counts)).repeat(counts), places % self._shape[1]
+
+
+_LEAST_ERROR = 1e-6  # so that every transition can still be drawn
+
+
+class PrioritisedReplay(Replay):
+    """Each ring has a sum tree: node 1 is its root, and node n has children 2n and 2n + 1."""
+
+    def __init__(self, spec: EnvSpec, rings: int, capacity: int, exponent: float) -> None:
+        super().__init__(spec, rings, capacity)
+        self._depth, self._exponent = (capacity - 1).bit_length(), exponent
+        self._leaves = 2**self._depth
+        self._tree, self._highest = np.zeros((rings, 2 * self._leaves)), 1.0
+
+    def draw(
+        self, rings: np.ndarray, count: int, correction: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[ring, count] places, and their importance weights to the power `correction`."""
+        own, nodes = rings[:, None], np.ones((len(rings), count), int)
+        masses = (np.arange(count) + rng.random(nodes.shape)) / count * self._tree[own, 1]
+        for _ in range(self._depth):
+            left = self._tree[own, 2 * nodes]
+            # Rounding must never lead to an empty place.
+            right = (masses >= left) & (self._tree[own, 2 * nodes + 1] > 0)
+            nodes, masses = 2 * nodes + right, masses - left * right
+        priorities = self._tree[own, nodes]
+        weights = (priorities.min(axis=1, keepdims=True) / priorities) ** correction
+        return nodes - self._leaves, weights.astype(np.float32)
+
+    def reprioritise(self, rings: np.ndarray, places: np.ndarray, errors: np.ndarray) -> None:
+        priorities = (errors.astype(float) + _LEAST_ERROR) ** self._exponent
+        self._highest = max(self._highest, float(priorities.max()))
+        self._set(rings[:, None], places, priorities)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The transitions themselves are stored as any replay's are."""
+        priorities = self._tree[:, self._leaves : self._leaves + self.sizes.max()]
+        return {"priorities": priorities.copy(), "highest": self._highest}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        rings, places = map(np.arange, state["priorities"].shape)
+        self._tree[:], self._highest = 0, state["highest"]
+        self._set(rings[:, None], places, state["priorities"])
+
+    def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
+        places = super()._store(ring, rows)
+        self._set(ring, places, self._highest)
+        return places
+
+    def _set(self, rings: Any, places: np.ndarray, priorities: np.ndarray | float) -> None:
+        tree, nodes = self._tree, places + self._leaves
+        tree[rings, nodes] = priorities
+        for _ in range(self._depth):
+            nodes = nodes // 2
+            tree[rings, nodes] = tree[rings, 2 * nodes] + tree[rings, 2 * nodes + 1]

@@ -1,0 +1,1 @@
+"""Run directories: their files, logs and snapshots, and opening them again."""

@@ -1,0 +1,78 @@
+"""How long a run trains, and what it records."""
+
+from dataclasses import dataclass
+
+from metarl.config.settings import Settings, setting
+from metarl.envs.metaworld.suites import MAX_SEED
+from metarl.errors import InputError
+from metarl.learners.config import DEVICES
+from metarl.tasks.protocol import SPLITS
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeedConfig(Settings):
+    seed: int = setting(0, "fixes goals, tasks, weights and actions", low=0, high=MAX_SEED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Settings):
+    steps: int = setting(
+        5_000_000, "environment steps to train for, which schedules span; presets set it", low=1
+    )
+    minutes: float | None = setting(None, "stop at the first epoch's end after this", above=0)
+    target_return: float | None = setting(
+        None, "finish once the average return on training tasks reaches this"
+    )
+    threads: int | None = setting(
+        None, "the learner's threads (default: one a core)", low=1, high=1024
+    )
+    evaluation_goals: int = setting(
+        4, "tasks of each family in evaluations during training; 0 for none", low=0, high=1_000_000
+    )
+    split: str | None = setting(
+        None,
+        "the held-out tasks that those evaluations log; validation also chooses the best policy "
+        "(default: test, or validation with validation_families)",
+        choices=("test", "validation"),
+        no_effect_with=[{"evaluation_goals": 0}],
+    )
+    memory_gb: float | None = setting(
+        None,
+        "refuse settings that need more memory than this (default: the job's or the machine's)",
+        above=0,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Settings):
+    device: str = setting("auto", "where the learner runs; auto takes a GPU", choices=DEVICES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotConfig(Settings):
+    snapshot_mode: str = setting(
+        "last", "which epochs to keep", choices=("last", "all", "gap", "gap_and_last", "none")
+    )
+    snapshot_gap: int = setting(
+        10,
+        "epochs between kept snapshots in the gap modes",
+        low=1,
+        no_effect_with=[{"snapshot_mode": {"last", "all", "none"}}],
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig(Settings):
+    jobs: int | None = setting(
+        None, "runs at a time (default: as many as the cores and the memory hold)", low=1, high=1024
+    )
+    evaluate: tuple[str, ...] = setting(
+        (), "splits on which to score each run under the full protocol", choices=SPLITS
+    )
+
+
+def parse_epoch(epoch: str | int, *other_words: str) -> str | int:
+    text, words = str(epoch).strip().lower(), ("first", "last", *other_words)
+    if text not in words and not text.isdecimal():
+        raise InputError(f"from_epoch must be {', '.join(words)} or an epoch, got {epoch!r}")
+    return text if text in words else int(text)

@@ -1,0 +1,195 @@
+"""The files of a run. Quick to import: no PyTorch."""
+
+import contextlib
+import difflib
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import metarl
+from metarl.errors import InputError, nearest
+from metarl.system.user_code import require_no_link_in_a_run, run_holding
+
+FORMAT_VERSION = 1
+
+CONFIG = "config.json"
+PROGRESS = "progress.csv"
+DEBUG_LOG = "debug.log"
+SNAPSHOTS = "snapshots"
+PLANNED = "planned-"
+POLICY = "policy.pt"
+EVENTS = "events.out.tfevents.*"
+USER_BENCHMARK = "benchmark.pkl"
+USER_ALGORITHM = "algorithm.pkl"
+SUPERSEDED = "superseded"
+_LOCK = ".lock"
+
+_WRITTEN_IN_PLACE = (PROGRESS, DEBUG_LOG, EVENTS, SNAPSHOTS, SUPERSEDED, _LOCK)
+_PACKAGES = ("torch", "numpy", "gymnasium", "metaworld", "mujoco")
+
+
+def shipped_runs() -> dict[str, Path]:
+    """By name. A wheel has them inside the package, and a clone beside it."""
+    package = Path(metarl.__file__).parent
+    configs = [*package.glob(f"baselines/*/{CONFIG}")] or package.parent.glob(
+        f"data/baselines/*/{CONFIG}"
+    )
+    return {path.parent.name: path.parent for path in sorted(configs)}
+
+
+def find_run(run: str | Path) -> Path:
+    """A folder, or else a shipped run of that name."""
+    path = Path(run).expanduser()
+    return path if path.exists() else shipped_runs().get(str(run).strip().lower(), path)
+
+
+def require_unused(directory: Path) -> None:
+    if directory.exists() and not directory.is_dir():
+        raise InputError(f"{directory} is a file, not a folder")
+    # Not only config.json: a garage run has the others.
+    if any(os.path.lexists(directory / name) for name in (CONFIG, PROGRESS, DEBUG_LOG, SNAPSHOTS)):
+        raise InputError(
+            f"{directory} already holds a run; choose another log directory, or use metarl resume"
+        )
+
+
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """The right to write a run. The system takes it back when its process ends, however it does."""
+    import filelock
+
+    require_no_link_in_a_run(directory / _LOCK)
+    try:
+        held = filelock.FileLock(directory / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another trainer is writing {directory}") from None
+    with held:
+        yield
+
+
+def require_unlocked(directory: Path) -> None:
+    """A run that no trainer has ever locked is left as it is."""
+    if os.path.lexists(directory / _LOCK):
+        with locked(directory):
+            pass
+
+
+def require_no_links(directory: Path) -> None:
+    """Before a run is added to. Files that are written by `replacing` need no such check."""
+    for path in directory.iterdir():
+        if any(path.match(pattern) for pattern in _WRITTEN_IN_PLACE):
+            require_no_link_in_a_run(path)
+
+
+def claim(directory: Path, config: dict[str, Any], code: Mapping[str, bytes]) -> None:
+    """Make a locked `directory` a run. config.json comes last, so any run that has one is whole."""
+    require_unused(directory)
+    for name, contents in code.items():
+        with replacing(directory / name) as partial:
+            partial.write_bytes(contents)
+    provenance = {"versions": package_versions(), "git_commit": _git_commit()}
+    write_config(directory, {"format_version": FORMAT_VERSION, **config, **provenance})
+
+
+def write_config(directory: Path, config: dict[str, Any]) -> None:
+    with replacing(directory / CONFIG) as partial:
+        partial.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+def planned_paths(directory: Path) -> list[Path]:
+    """The evaluations that a run keeps of each planner, at each snapshot."""
+    return sorted(directory.glob(f"{PLANNED}*.json"))
+
+
+def evaluation_path(directory: Path, split: str) -> Path:
+    return directory / f"evaluation-{split}.json"
+
+
+def copy_run(source: Path, target: Path) -> Path:
+    """The files that metarl wrote, and no others."""
+    target.mkdir(parents=True, exist_ok=True)
+    for pattern in (SNAPSHOTS, PROGRESS, DEBUG_LOG, EVENTS, USER_BENCHMARK, USER_ALGORITHM, CONFIG):
+        for path in source.glob(pattern):
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, target / path.name)
+    return target
+
+
+def read_config(directory: Path) -> dict[str, Any]:
+    path = directory / CONFIG
+    if not path.is_file():
+        cause = f"it has no {CONFIG}" if directory.exists() else "there is no such folder"
+        raise InputError(f"{directory} is not a run: {cause}{_run_nearby(directory)}")
+    return read_config_file(path)
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    directory = path.parent
+    try:
+        config = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if not isinstance(config, dict) or not isinstance(config.get("format_version"), int):
+        raise InputError(f"{directory} is not a run: its {CONFIG} has no format_version")
+    require_readable_format(directory, config["format_version"])
+    return config
+
+
+@contextlib.contextmanager
+def reading_config(directory: Path) -> Iterator[None]:
+    """Blames config.json for an entry that is missing or of the wrong kind."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{directory / CONFIG} is incomplete or damaged: {error}") from None
+
+
+def require_readable_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, but metarl {metarl.__version__} reads up to format "
+            f"{FORMAT_VERSION}; upgrade metarl"
+        )
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write to. `path` keeps its old contents until the new ones are whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.unlink(missing_ok=True)  # it may be a link
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def package_versions() -> dict[str, str]:
+    return {"metarl": metarl.__version__, **{name: version(name) for name in _PACKAGES}}
+
+
+def _run_nearby(path: Path) -> str:
+    places = [*path.glob(f"*/{CONFIG}"), *path.parent.glob(f"*/{CONFIG}"), path.parent / CONFIG]
+    runs = [str(config.parent) for config in places if config.is_file()]
+    runs += difflib.get_close_matches(str(path), shipped_runs())
+    return f"; did you mean {nearest(str(path), runs)}?" if runs else ""
+
+
+def _git_commit() -> str | None:
+    """The commit of the repository that the run was launched from, if there is one."""
+    if run_holding(Path.cwd()):  # a repository's own settings can make git run any command
+        return None
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

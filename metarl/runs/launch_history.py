@@ -1,0 +1,81 @@
+"""Where a run's launches ended, as config.json records it. Quick to import: no PyTorch.
+
+A run is evaluated wherever it finishes, and a clock never stops it twice at the same step. So it
+takes these, beside its settings, to repeat it in one launch.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from metarl.config.settings import Settings
+from metarl.runs.directory import read_config, reading_config, write_config
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchHistory(Settings):
+    """Each is in steps, and is left out of config.json until it applies."""
+
+    total_steps: int | None = None  # in place of the first launch's, which schedules still follow
+    earlier_totals: tuple[int, ...] = ()  # where it had finished before a resume took it further
+    reached_target_at: int | None = None
+    stopped_at: int | None = None  # where a launch with a time limit ended
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**cls.among(config))
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        config = read_config(directory)
+        with reading_config(directory):
+            return cls.of(config)
+
+    def entries(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value}
+
+    def in_config(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: config[name] for name in config if name not in self.names()} | self.entries()
+
+    def write(self, directory: Path) -> None:
+        write_config(directory, self.in_config(read_config(directory)))
+
+    def finishes_between(self, before: int, after: int) -> bool:
+        return any(before < total <= after for total in self.earlier_totals)
+
+    def goes_past_target(self) -> bool:
+        return (self.reached_target_at or math.inf) < (self.total_steps or 0)
+
+    def ended_by_target(self, steps: int, total: int) -> Self:
+        """Its steps become its total, so that `resume` and `sweep` see it finished."""
+        earlier = self._totals_passed(steps, total)
+        return dataclasses.replace(
+            self, total_steps=steps, earlier_totals=earlier, reached_target_at=steps
+        )
+
+    def resumed(self, steps: int, total: int, new_total: int, *, reached_target: bool) -> Self:
+        """From a snapshot at `steps`."""
+        if new_total == total:
+            return dataclasses.replace(self, stopped_at=None)
+        return type(self)(
+            total_steps=new_total,
+            earlier_totals=self._totals_passed(steps, total),
+            reached_target_at=(self.reached_target_at or steps) if reached_target else None,
+        )
+
+    def to_repeat(self, first_total: int) -> Self:
+        """With another seed or setting, the target may take longer to reach than it did."""
+        if not self.total_steps or self.total_steps != self.reached_target_at:
+            return self
+        total = max(self.total_steps, first_total)
+        return type(self)(
+            total_steps=total if total > first_total else None,
+            earlier_totals=self.earlier_totals,
+            stopped_at=self.stopped_at and total,
+        )
+
+    def _totals_passed(self, steps: int, total: int) -> tuple[int, ...]:
+        return tuple(sorted({each for each in (*self.earlier_totals, total) if each <= steps}))

@@ -1,0 +1,123 @@
+"""A run's progress.csv and TensorBoard file, which a resume cuts back and adds to."""
+
+import csv
+import os
+import struct
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from metarl.errors import InputError
+from metarl.runs.directory import EVENTS, PROGRESS, replacing
+
+_KEEP_BYTES = "surrogateescape"  # a kill can cut a character in half
+
+
+def read_rows(directory: Path) -> tuple[list[str], list[list[str]]]:
+    """The header, and the rows that were written whole."""
+    path = directory / PROGRESS
+    if not path.exists():
+        return [], []
+    with path.open(newline="", encoding="utf-8-sig", errors=_KEEP_BYTES) as file:
+        header, *rows = list(csv.reader(file)) or [[]]
+    rows = [row for row in rows if row and len(row) == len(header)]
+    if header[:1] not in ([], ["Epoch"]) or not all(row[0].isdecimal() for row in rows):
+        raise InputError(f"{path} is damaged: its first column isn't Epoch, in whole numbers")
+    return header, rows
+
+
+def drop_rows_after(directory: Path, epoch: int) -> None:
+    """Columns that only the dropped rows had go too."""
+    header, rows = read_rows(directory)
+    rows = [row for row in rows if int(row[0]) <= epoch]
+    used = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    _rewrite(directory, [[row[index] for index in used] for row in [header, *rows] if used])
+
+
+class ProgressWriter:
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._columns = directory, read_rows(directory)[0]
+
+    def append(self, values: Mapping[str, Any]) -> None:
+        """A value that isn't given is blank."""
+        cells = {as_text(name): as_text(value) for name, value in values.items()}
+        if new := [name for name in cells if name not in self._columns]:
+            rows = [row + [""] * len(new) for row in read_rows(self._directory)[1]]
+            _rewrite(self._directory, [self._columns + new, *rows])
+            self._columns += new
+        with (self._directory / PROGRESS).open("a", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerow(cells.get(name, "") for name in self._columns)
+            file.flush()
+            os.fsync(file.fileno())  # a snapshot must never reach the disk before its row
+
+
+def _rewrite(directory: Path, lines: list[list[str]]) -> None:
+    with (
+        replacing(directory / PROGRESS) as new,
+        new.open("w", newline="", encoding="utf-8", errors=_KEEP_BYTES) as file,
+    ):
+        csv.writer(file).writerows(lines)
+
+
+def as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from reading a user's name for something as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
+
+
+_LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
+
+
+class EventFile:
+    """Stands in for tensorboardX's writer, which starts a new file each time it is opened.
+
+    That one also writes on a thread, so a kill loses its last events and a full disk hangs it.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        new = directory / EVENTS.replace("*", f"{int(time.time())}.metarl")
+        self._path = max(directory.glob(EVENTS), default=new)
+        self._unwritten = bytearray()
+        if not self._path.exists() or not self._path.stat().st_size:
+            self.add_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def add_event(self, event: Any) -> None:
+        from tensorboardX.record_writer import masked_crc32c
+
+        data = event.SerializeToString()
+        for part in (_LENGTH.pack(len(data)), data):
+            self._unwritten += part + _CHECKSUM.pack(masked_crc32c(part))
+
+    def flush(self) -> None:
+        data, self._unwritten = self._unwritten, bytearray()
+        if data:
+            with self._path.open("ab") as file:
+                file.write(data)
+
+    close = flush
+
+
+def read_events(path: Path) -> Iterator[tuple[Any, int]]:
+    """Each whole event, with the offset at which it ends."""
+    from google.protobuf.message import DecodeError
+    from tensorboardX.proto.event_pb2 import Event
+
+    data, end = path.read_bytes(), 0
+    while end + _LENGTH.size <= len(data):
+        start = end + _LENGTH.size + _CHECKSUM.size
+        [length] = _LENGTH.unpack_from(data, end)
+        end = start + length + _CHECKSUM.size
+        if not length or end > len(data):
+            return
+        try:
+            yield Event.FromString(data[start : start + length]), end
+        except DecodeError:
+            return
+
+
+def drop_events_after(directory: Path, steps: int) -> None:
+    for path in directory.glob(EVENTS):
+        ends = (end for event, end in read_events(path) if event.step <= steps)
+        os.truncate(path, max(ends, default=0))

@@ -1,0 +1,188 @@
+"""Snapshots: a run's state at the end of an epoch. Each lists the files that hold its replay."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from metarl.errors import InputError
+from metarl.learners.replay import Replay
+from metarl.runs import storage
+from metarl.runs.config import SnapshotConfig
+from metarl.runs.directory import (
+    FORMAT_VERSION,
+    POLICY,
+    SNAPSHOTS,
+    read_config,
+    require_readable_format,
+)
+from metarl.runs.log_files import read_rows
+from metarl.runs.replay_journal import ReplayJournal
+from metarl.runs.storage import DamagedFile
+
+
+class Snapshots:
+    def __init__(self, run: Path, config: SnapshotConfig | None = None) -> None:
+        self._run, self._config = run, config or SnapshotConfig()
+        self._journal, self._spared = ReplayJournal(), set[int]()
+
+    def epochs(self, kind: str = "epoch") -> list[int]:
+        names = (path.name for path in (self._run / SNAPSHOTS).glob("*.pt"))
+        return sorted(
+            int(m[1]) for name in names if (m := re.fullmatch(kind + r"-(\d+)\.pt", name))
+        )
+
+    def wants(self, epoch: int, *, final: bool) -> bool:
+        mode = self._config.snapshot_mode
+        return mode != "none" and (mode != "gap" or self._is_kept(epoch) or final)
+
+    def save(
+        self, epoch: int, state: dict[str, Any], replays: Mapping[str, Replay], *, final: bool
+    ) -> None:
+        """Write this epoch if the mode wants it, and only then drop what it supersedes."""
+        mode = self._config.snapshot_mode
+        if not self.wants(epoch, final=final):
+            return
+        (self._run / SNAPSHOTS).mkdir(exist_ok=True)
+        needed, kept_until = {*self._journal.epochs, *self._spared}, self._last_kept_before(epoch)
+        self._spared = set()
+        if replays:
+            news = self._journal.advance(
+                epoch, replays, kept_until=kept_until, to_keep=self._is_kept(epoch)
+            )
+            storage.write(self._path("replay", epoch), news)
+        header = {"format_version": FORMAT_VERSION, "epoch": epoch, "replay": self._journal.epochs}
+        storage.write(self._path("epoch", epoch), header | state)
+        if mode == "all":
+            return
+
+        superseded = [old for old in self.epochs() if old < epoch and not self._is_kept(old)]
+        if mode == "last":  # the one before stays, in case this one is damaged
+            superseded, needed = superseded[:-1], needed | set(self._journal.epochs)
+        else:
+            needed = set(self._journal.epochs)
+        for old in superseded:
+            self._path("epoch", old).unlink()
+        for old in self.epochs("replay") if replays else ():
+            if old > kept_until and old not in needed:
+                self._path("replay", old).unlink()
+
+    def load(self, which: str | int, replays: Mapping[str, Replay] | None = None) -> dict[str, Any]:
+        """`which` is "first", "last" or an epoch. `replays`, if given, are filled."""
+        epochs = self.epochs()
+        if not epochs and (self._run / POLICY).exists():
+            raise InputError(
+                f"{self._run} keeps only its final policy, so it can't be resumed; fine-tune it "
+                "with --init-from, or train it afresh from its config.json with --config"
+            )
+        if not epochs:
+            raise InputError(f"{self._run} has no snapshot: {self._why_none()}")
+        epoch = which if isinstance(which, int) else {"first": epochs[0], "last": epochs[-1]}[which]
+        if epoch not in epochs:
+            listed = ", ".join(
+                map(str, epochs if len(epochs) < 8 else [*epochs[:3], "...", *epochs[-3:]])
+            )
+            raise InputError(f"{self._run} has no snapshot of epoch {epoch}; it has {listed}")
+        try:
+            state = self._read(epoch)
+            if replays:
+                self._fill(replays, state.get("replay", []))
+        except DamagedFile as error:
+            raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
+        return state
+
+    def load_policy(self, which: str | int) -> dict[str, Any]:
+        """The "agent", and its "epoch" and "steps". `which` may also be "best"."""
+        if not self.epochs() and (self._run / POLICY).exists():
+            state = self._checked(self._run / POLICY, "agent")
+            if which not in ("last", state["epoch"]):
+                raise InputError(f"{self._run} keeps only its final policy")
+            return state
+        if isinstance(which, int) and self.epochs() and which not in self.epochs():
+            best = self.load("last").get("best")
+            if best and best["epoch"] == which:
+                return best
+        state = self.load("last" if which == "best" else which)
+        if which != "best":
+            return state | {"agent": state["algorithm"]["agent"]}
+        if not state.get("best"):
+            raise InputError(f"{self._run} has no best policy: no epoch has been scored yet")
+        return state["best"]
+
+    def export_policy(self, target: Path) -> None:
+        """The last weights alone, for a run directory that is to be shared."""
+        state = self.load_policy("last")
+        names = ("format_version", "epoch", "steps", "agent")
+        storage.write(target / POLICY, {name: state[name] for name in names})
+
+    def forget_replay(self) -> None:
+        """The next snapshot writes all of it, and leaves the last one its files."""
+        self._spared, self._journal = set(self._journal.epochs), ReplayJournal()
+
+    def follow(self, copy: Path) -> None:
+        """Carry on in a copy of the run."""
+        self._run = copy
+
+    def discard_after(self, epoch: int) -> None:
+        """Newest first, so that whatever a kill leaves is whole."""
+        for kind in ("epoch", "replay"):
+            for later in reversed(self.epochs(kind)):
+                if later > epoch:
+                    self._path(kind, later).unlink()
+
+    def _why_none(self) -> str:
+        if read_config(self._run).get("snapshots", {}).get("snapshot_mode") == "none":
+            return "its snapshot mode was 'none'"
+        if len(read_rows(self._run)[1]) < 2:
+            return "it stopped in its first epoch"
+        return "it comes with its log and without its weights; --config trains it afresh"
+
+    def _is_kept(self, epoch: int) -> bool:
+        return (
+            self._config.snapshot_mode.startswith("gap") and not epoch % self._config.snapshot_gap
+        )
+
+    def _last_kept_before(self, epoch: int) -> int:
+        """Negative if the mode keeps none for good."""
+        mode, gap = self._config.snapshot_mode, self._config.snapshot_gap
+        return {"last": -1, "all": epoch - 1}.get(mode, (epoch - 1) // gap * gap)
+
+    def _fill(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
+        for part in parts:
+            news = storage.read(self._path("replay", part))
+            for name, replay in replays.items():
+                replay.take_in(news[name])
+            self._journal.note(part, news)
+
+    def _read(self, epoch: int) -> dict[str, Any]:
+        return self._checked(self._path("epoch", epoch), "algorithm")
+
+    @staticmethod
+    def _checked(path: Path, contents: str) -> dict[str, Any]:
+        state = storage.read(path)
+        if not {"format_version", "epoch", "steps", contents} <= state.keys():
+            raise DamagedFile(f"{path} is not a metarl snapshot")
+        require_readable_format(path, state["format_version"])
+        return state
+
+    def _offer(self, epochs: list[int], with_replay: bool) -> str:
+        whole_parts: set[int] = set()
+        whole_policies = []
+        for epoch in reversed(epochs):
+            with contextlib.suppress(DamagedFile):
+                parts = self._read(epoch).get("replay", [])
+                whole_policies.append(epoch)
+                for part in set(parts if with_replay else []) - whole_parts:
+                    storage.read(self._path("replay", part))
+                    whole_parts.add(part)
+                return f"the newest whole snapshot is of epoch {epoch}: pass --from-epoch {epoch}"
+        if whole_policies:
+            return (
+                "no snapshot has all of its replay, but the weights are whole: train on from them "
+                f"with --init-from {self._run} --from-epoch {whole_policies[0]}"
+            )
+        return "the run has no whole snapshot"
+
+    def _path(self, kind: str, epoch: int) -> Path:
+        return self._run / SNAPSHOTS / f"{kind}-{epoch:06d}.pt"

@@ -1,0 +1,1 @@
+"""This process and its machine: resources, other ranks, time limits and users' code."""

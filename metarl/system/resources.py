@@ -1,0 +1,137 @@
+"""The cores and memory that this process may use. Quick to import."""
+
+import contextlib
+import gc
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from pathlib import Path, PurePosixPath
+
+from metarl.errors import InputError
+
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEGABYTE = 2**20  # Slurm's
+
+
+def granted_cores() -> float:
+    """Infinite if nothing limits them."""
+    limits = [_variable("SLURM_CPUS_PER_TASK")]
+    for folder in _cgroups("cpu"):
+        quota = _numbers(folder / "cpu.max") or [
+            *_numbers(folder / "cpu.cfs_quota_us"),
+            *_numbers(folder / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2:  # "max" and -1, which mean no limit, leave the period alone
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limits)
+
+
+def granted_bytes() -> float:
+    """Infinite if nothing limits them."""
+    limits = [
+        _MEGABYTE * _variable("SLURM_MEM_PER_NODE"),
+        _MEGABYTE * _variable("SLURM_MEM_PER_CPU") * _variable("SLURM_CPUS_ON_NODE"),
+    ]
+    for folder in _cgroups("memory"):
+        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's group, and those above it, whose limits bind it too.
+
+    Version 2 has one tree, on a line that names no controller. Version 1 has a tree for each.
+    """
+    for line in _text(_MEMBERSHIP).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = PurePosixPath(name.lstrip("/"))
+            tree = _CGROUPS / (controller if controllers else "")
+            yield from (tree / each for each in (group, *group.parents))
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(word) for word in _text(path).split() if word.isdecimal()]
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:  # another system, or a group that a container can't see
+        return ""
+
+
+def _variable(name: str) -> float:
+    """To Slurm, 0 means all that there is."""
+    text = os.environ.get(name, "").strip()
+    return int(text) if text.isdecimal() and int(text) else math.inf
+
+
+def available_cores() -> int:
+    # Affinity is what taskset and cpusets grant; macOS and Windows don't have the call.
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(usable or 1, granted_cores()))
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+BYTES_A_PROCESS = 300_000_000  # Python, PyTorch and MuJoCo
+
+_limit: ContextVar[float | None] = ContextVar("memory limit", default=None)
+
+
+def available_bytes() -> float:
+    import psutil
+
+    return min(psutil.virtual_memory().total, granted_bytes())
+
+
+@contextlib.contextmanager
+def limited_to(gb: float | None) -> Iterator[None]:
+    """With None, the limit stays what it was."""
+    token = _limit.set(gb * 1e9 if gb else _limit.get() or available_bytes())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def require_room(parts: Mapping[str, int], certainty: str = "about") -> None:
+    """`parts` are bytes, by what takes them."""
+    needed, limit = sum(parts.values()) / 1e9, (_limit.get() or available_bytes()) / 1e9
+    if needed > limit:
+        largest = sorted(parts, key=lambda name: -parts[name])[:3]
+        shares = ", ".join(f"{name} {parts[name] / 1e9:,.1f}" for name in largest)
+        raise too_large(
+            f"{certainty} {needed:,.1f} GB of memory ({shares}), and there is {limit:,.1f}"
+        )
+
+
+def too_large(need: str) -> InputError:
+    return InputError(
+        f"these settings need {need}; make them smaller, or give another limit as --memory-gb"
+    )
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Pause the garbage collector, which otherwise takes a fifth of a large import's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,101 @@
+"""What the ranks of a run exchange at the end of an epoch: results, notices and replay."""
+
+import contextlib
+import logging.handlers
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from metarl.algos.base import EpochResult
+from metarl.errors import WorkerError, notices
+from metarl.learners.replay import Replay
+from metarl.runs.snapshots import Snapshots
+from metarl.runs.storage import tensors_in
+from metarl.sampling.outcomes import Outcomes
+from metarl.system import distributed
+
+_unsent = logging.handlers.BufferingHandler(capacity=sys.maxsize)
+
+
+@contextlib.contextmanager
+def forwarding_notices() -> Iterator[None]:
+    """To the log of the rank that writes."""
+    notices.addHandler(_unsent)
+    try:
+        yield
+    finally:
+        notices.removeHandler(_unsent)
+
+
+def of_all_ranks(result: EpochResult, state: dict[str, Any]) -> EpochResult:
+    """Also checks that the ranks still share one algorithm, which a user's part could undo."""
+    if distributed.count == 1:
+        return result
+    shared = {name: state[name] for name in ("agent", "learner")}
+    sums = {name: zlib.crc32(x.cpu().numpy().tobytes()) for name, x in tensors_in(shared)}
+    sums["rng"] = zlib.crc32(repr(state["rng"]).encode())
+    said = [record.getMessage() for record in _unsent.buffer]
+    _unsent.flush()
+    for rank, (theirs, messages) in list(enumerate(distributed.gather((sums, said))))[1:]:
+        for message in messages:
+            notices.warning("%s", message)
+        for name in (name for name in sums if sums[name] != theirs[name]):
+            raise WorkerError(
+                f"learners 0 and {rank} no longer agree on {name}: something changes it by one "
+                "rank's own data, or they run on different kinds of processor"
+            )
+    steps, outcomes = distributed.total(result.steps), Outcomes.of_all_ranks(result.outcomes)
+    return EpochResult(steps, outcomes, result.statistics)
+
+
+class RanksReplay:
+    """The writer keeps a copy of the others', to which each snapshot adds what is new."""
+
+    def __init__(self, own: Mapping[str, Replay]) -> None:
+        self._own = own
+        self._all = self._empty(distributed.count) | self._mine()
+        self._sent: dict[str, np.ndarray] = {}
+
+    def gathered(self) -> tuple[Mapping[str, Replay], dict[str, Any]]:
+        """The replays for a snapshot, and what it must record to be read by another count."""
+        if distributed.count == 1 or not self._own:
+            return self._own, {}
+        news = {}
+        for name, replay in () if distributed.writes() else self._own.items():
+            news[_name(name, distributed.index)] = sent = replay.news(self._sent.get(name))
+            self._sent[name] = sent["added"]
+        for theirs in distributed.gather(news)[1:]:
+            for name, rows in theirs.items():
+                self._all[name].take_in(rows)
+        return self._all, {"replay_ranks": distributed.count}
+
+    def load(self, snapshots: Snapshots, which: str | int) -> dict[str, Any]:
+        """A snapshot's state. If another count of ranks wrote it, its replay is dealt out anew."""
+        header = snapshots.load(which) if self._own else {}
+        if (then := header.get("replay_ranks", 1)) == distributed.count or not self._own:
+            state = snapshots.load(which, self._all if distributed.writes() else self._mine())
+            self._sent = {name: replay.added for name, replay in self._own.items()}
+            return state
+        saved = self._empty(then)
+        state = snapshots.load(which, saved)
+        snapshots.forget_replay()
+        for name, replay in self._own.items():
+            replay.deal_from([saved[_name(name, rank)] for rank in range(then)])
+        return state
+
+    def _mine(self) -> dict[str, Replay]:
+        return {_name(name, distributed.index): replay for name, replay in self._own.items()}
+
+    def _empty(self, count: int) -> dict[str, Replay]:
+        return {
+            _name(name, rank): replay.shared_by(count)
+            for name, replay in self._own.items()
+            for rank in range(count)
+        }
+
+
+def _name(name: str, rank: int) -> str:
+    return f"{name} of rank {rank}" if rank else name

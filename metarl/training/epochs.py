@@ -1,0 +1,180 @@
+"""The epoch loop."""
+
+import copy
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from metarl.algos.base import Algorithm
+from metarl.errors import DivergenceError, notices
+from metarl.learners.optimiser import require_finite, trainable
+from metarl.learners.replay import Replay
+from metarl.registry import is_built_in
+from metarl.runs.config import TrainConfig
+from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.logs import RunLog
+from metarl.runs.snapshots import Snapshots
+from metarl.runs.storage import tensors_in
+from metarl.sampling.sampler import Sampler
+from metarl.system import distributed
+from metarl.system.watchdog import Interrupts, allowing, refusing_exits
+from metarl.training.distributed import RanksReplay, forwarding_notices, of_all_ranks
+from metarl.training.monitor import Monitor
+
+
+@dataclass
+class Position:
+    """The trainer's own part of a snapshot."""
+
+    epoch: int = -1  # the last one finished
+    steps: int = 0
+    seconds: float = 0.0
+    best: dict[str, Any] | None = None  # the "agent" with the highest "score", and when it was
+    reached_target: bool = False  # so a resume to a new total ignores it
+
+    @classmethod
+    def of(cls, snapshot: dict[str, Any]) -> "Position":
+        names = (field.name for field in dataclasses.fields(cls))
+        return cls(**{name: snapshot[name] for name in names if name in snapshot})
+
+
+@dataclass(frozen=True)
+class EpochLoop:
+    algorithm: Algorithm
+    monitor: Monitor
+    snapshots: Snapshots
+    position: Position
+    replays: RanksReplay
+    schedule_steps: int  # the total at the first launch, which schedules go on following
+
+    def follow(self, sampler: Sampler) -> None:
+        """The part of a rank that doesn't write: it does as the one in `run` says."""
+        position, stopping = self.position, False
+        with refusing_exits(), allowing(sampler._timeout), forwarding_notices():
+            while not stopping:
+                orders: Any = distributed.broadcast(None)
+                position.steps = self._train(sampler, *orders)[0]
+                position.epoch, stopping = position.epoch + 1, distributed.broadcast(False)
+                self._state(final=stopping)
+
+    def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
+        position, began, total_steps = self.position, time.perf_counter(), config.steps
+        course, seconds_before, stopping = LaunchHistory.read(directory), position.seconds, False
+        untouched = copy.deepcopy(trainable(self.algorithm.agent)) if position.epoch < 0 else {}
+        with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
+            while not stopping:
+                target = None if position.reached_target else config.target_return
+                steps, row = self._train(
+                    sampler, *distributed.broadcast((course, total_steps, target))
+                )
+                untouched = untouched and _report_idle_weights(untouched, self.algorithm)
+                reached = _reaches(target, self.monitor.training_score(row))
+                if ends_at_target := reached and not course.goes_past_target():
+                    course, total_steps = course.ended_by_target(steps, total_steps), steps
+                elapsed = time.perf_counter() - began
+                out_of_time = (
+                    steps >= course.stopped_at
+                    if course.stopped_at
+                    else elapsed >= 60 * (config.minutes or math.inf)
+                )
+                stopping = distributed.broadcast(steps >= total_steps or out_of_time)
+                with interrupts.held():
+                    position.epoch, position.steps = position.epoch + 1, steps
+                    position.seconds = seconds_before + elapsed
+                    position.reached_target |= reached
+                    if stopping and (config.minutes or course.stopped_at):
+                        dataclasses.replace(course, stopped_at=steps).write(directory)
+                    elif ends_at_target:
+                        course.write(directory)
+                    self._record(row, log, final=stopping)
+        verb = "Finished" if steps >= total_steps else "Reached the time limit after"
+        verb = "Reached the target return after" if ends_at_target else verb
+        log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
+
+    def _train(
+        self, sampler: Sampler, course: LaunchHistory, total_steps: int, target: float | None
+    ) -> tuple[int, dict[str, float]]:
+        """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
+        algorithm, steps_before = self.algorithm, self.position.steps
+        began, sampled_before = time.perf_counter(), sampler.seconds
+        sampler._infos.take()  # an evaluation's
+        try:
+            result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
+            _require_finite(result.statistics, state := algorithm.state_dict())
+        except DivergenceError as error:
+            epoch = self.position.epoch + 1
+            raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
+        result = of_all_ranks(result, state)
+        if result.outcomes and algorithm.benchmark.train.takes_feedback:
+            algorithm.benchmark.train.update(result.outcomes.by_task())
+        trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
+        steps = steps_before + result.steps
+        whole_trial = algorithm.benchmark.protocol.whole_trial
+        played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
+        played |= sampler._infos.take()
+        finishes = steps >= total_steps or course.finishes_between(steps_before, steps)
+        due = finishes or self.monitor.is_due(steps_before, steps)
+        promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
+        evaluated = self.monitor.evaluate(sampler) if due or promising else {}
+        return steps, {
+            **played,
+            **{f"Learner/{name}": value for name, value in result.statistics.items()},
+            "Time/Sampling": sampling,
+            "Time/Learning": trained - began - sampling,
+            "Time/Evaluation": time.perf_counter() - trained,
+            "Time/Total": 0.0,  # holds its place in the order
+            **evaluated,
+        }
+
+    def _record(self, row: dict[str, float], log: RunLog, *, final: bool) -> None:
+        """The row goes first: a resume drops rows past its snapshot, but can't make up any."""
+        position, algorithm = self.position, self.algorithm
+        counts = {"Epoch": position.epoch, "TotalEnvSteps": position.steps}
+        state, replays = self._state(final=final)
+        log.outputs.row(counts | row | {"Time/Total": position.seconds})
+        score = self.monitor.choosing_score(row)
+        if score and (position.best is None or score >= position.best["score"]):
+            agent = copy.deepcopy(algorithm.agent.state_dict())
+            when = {"epoch": position.epoch, "steps": position.steps}
+            position.best = {"score": score, "agent": agent, **when}
+        self.snapshots.save(position.epoch, vars(position) | state, replays, final=final)
+
+    def _state(self, *, final: bool) -> tuple[dict[str, Any], Mapping[str, Replay]]:
+        """What this epoch's snapshot, if it has one, takes from all the ranks."""
+        if not self.snapshots.wants(self.position.epoch, final=final):
+            return {}, {}
+        replays, facts = self.replays.gathered()
+        return facts | {"algorithm": self.algorithm.state_dict()}, replays
+
+
+def _reaches(target: float | None, score: list[float] | None) -> bool:
+    return target is not None and score is not None and score[-1] >= target
+
+
+def _report_idle_weights(first: dict[str, Tensor], algorithm: Algorithm) -> dict[str, Tensor]:
+    """Returns `first` again if learning hasn't begun."""
+    now = trainable(algorithm.agent)
+    idle = [name for name in first if name in now and now[name].equal(first[name])]
+    if len(idle) == len(first):
+        return first
+    if idle and not is_built_in(type(algorithm)):
+        notices.warning(
+            "the first update left the agent's %s unchanged: it is in no optimiser, or no loss "
+            "depends on it",
+            ", ".join(idle),
+        )
+    return {}
+
+
+def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None:
+    """Learners check their losses, but the epoch's last gradient can still have gone wrong."""
+    for name, value in statistics.items():
+        require_finite(f"Learner/{name}", value)
+    for name, tensor in tensors_in(state):
+        require_finite(f"a value of {name}", tensor.sum().item())

@@ -1,0 +1,153 @@
+"""Starting a run from another's weights."""
+
+import operator
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from metarl.algos.base import Algorithm
+from metarl.config import flat_keys
+from metarl.config.settings import settings_of
+from metarl.errors import InputError, notices
+from metarl.evaluation.trained_agent import TrainedAgent
+from metarl.evaluation.transfer import require_same_spaces
+from metarl.runs.directory import find_run, shipped_runs
+from metarl.runs.loading import LoadedAgent, SavedRun, open_run
+from metarl.runs.snapshots import Snapshots
+from metarl.tasks.benchmark import Benchmark
+
+Parent = str | Path | TrainedAgent
+
+
+def open_parent(parent: Parent) -> SavedRun:
+    if isinstance(parent, str | Path):
+        return open_run(find_run(parent))
+    if not isinstance(parent, LoadedAgent):
+        raise InputError("init_from takes a run, or what metarl.load gives")
+    return parent._saved
+
+
+def inherited_settings(kind: type, parent: SavedRun, benchmark: Benchmark) -> dict[str, Any]:
+    """Those of the config class `kind` that give the parent's architecture."""
+    require_same_spaces(parent.algorithm.benchmark, benchmark)
+    own, values = (
+        settings_of(kind),
+        flat_keys.among(kind, flat_keys.to_flat(parent.algorithm.config)),
+    )
+
+    def shapes_it(name: str) -> bool:
+        seam = flat_keys.seam_of(kind, name)
+        return own[seam.name if seam else name].architecture
+
+    settings = {name: value for name, value in values.items() if shapes_it(name)}
+    known, families = _families_told(parent.algorithm), benchmark.train.families
+    if known and "told_families" in settings:
+        # New families go last, so that the parent's keep their places among the weights.
+        settings["told_families"] = (
+            () if known == families else tuple(dict.fromkeys(known + families))
+        )
+    elif len(benchmark.splits) > 1:  # it was told nothing, and nor may this one be
+        settings.pop("task_input", None)
+    return settings
+
+
+def inherit(algorithm: Algorithm, parent: Parent | None) -> tuple[dict[str, Any], list[str]]:
+    """`start_from`, for a new run. Returns what its config.json and its log should say."""
+    if parent is None:
+        return {}, []
+    saved = open_parent(parent)
+    return {"parent": _record(saved)}, [start_from(algorithm, saved)]
+
+
+def start_from(algorithm: Algorithm, parent: SavedRun) -> str:
+    """Give it the parent's agent, and its critics if they fit. Returns what the log should say."""
+    theirs, benchmark = parent.algorithm, algorithm.benchmark
+    require_same_spaces(theirs.benchmark, benchmark)
+    known, told = _families_told(theirs), _families_told(algorithm)
+    if told[: len(known)] != known:
+        raise InputError(
+            f"{parent.directory} is told its family, so this one must be told these first: "
+            f"{', '.join(known)}"
+        )
+    grows = len(told) > len(known) and _input_size(theirs) == _input_size(algorithm)
+    weights, trained = algorithm.agent.state_dict(), theirs.agent.state_dict()
+    for name in weights.keys() & trained.keys() if grows else ():
+        trained[name] = _grown(trained[name], weights[name])
+    # A subclass may add layers, which start afresh.
+    if _shapes(trained) != _shapes({name: weights.get(name) for name in trained}):
+        raise InputError(
+            f"the weights of {parent.directory} don't fit: {_difference(algorithm, theirs)}"
+        )
+    algorithm.agent.load_state_dict(weights | trained)
+    algorithm._follow_agent()
+    for name, split in benchmark.splits.items():
+        held_out = set(split.families) - set(benchmark.train.families)
+        if seen := sorted(held_out & set(theirs.benchmark.train.families)):
+            notices.warning(
+                "%s trained on the %s families %s", parent.directory, name, ", ".join(seen)
+            )
+    critics = "and critics" if _take_learner(algorithm, parent) else "with new critics"
+    return f"from {parent.directory} at epoch {parent.epoch}: its agent, {critics}"
+
+
+def _record(parent: SavedRun) -> dict[str, Any]:
+    shipped = parent.directory in shipped_runs().values()
+    return {
+        "run": parent.directory.name if shipped else str(parent.directory.absolute()),
+        "epoch": parent.epoch,
+        "steps": parent.steps,
+        "algorithm": parent.label,
+        "benchmark": parent.algorithm.benchmark.name,
+    }
+
+
+def _families_told(algorithm: Algorithm) -> tuple[str, ...]:
+    return getattr(algorithm.agent, "known_families", ())
+
+
+def _input_size(algorithm: Algorithm) -> int | None:
+    return getattr(algorithm.agent, "input_size", None)
+
+
+def _grown(trained: Tensor, fresh: Tensor) -> Tensor:
+    if trained.ndim != fresh.ndim or any(map(operator.gt, trained.shape, fresh.shape)):
+        return trained
+    grown = fresh.clone()
+    grown[tuple(map(slice, trained.shape))] = trained
+    return grown
+
+
+def _take_learner(algorithm: Algorithm, parent: SavedRun) -> bool:
+    """Only a built-in one: another's state may hold its old settings."""
+    theirs, snapshots = parent.algorithm, Snapshots(parent.directory)
+    if (
+        not algorithm._has_built_in_learner
+        or theirs.name != algorithm.name
+        or theirs.benchmark.train.families != algorithm.benchmark.train.families
+        or parent.epoch not in snapshots.epochs()
+    ):
+        return False
+    state = snapshots.load(parent.epoch)["algorithm"]["learner"]
+    if fits := _shapes(state) == _shapes(algorithm._built_in_learner.state_dict()):
+        algorithm._built_in_learner.load_state_dict(state)
+    return fits
+
+
+def _shapes(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: shape for key, value in state.items() if (shape := _shapes(value)) != ()}
+    if isinstance(state, list):
+        return list(map(_shapes, state))
+    return [tuple(state.shape)] if isinstance(state, Tensor) else ()
+
+
+def _difference(algorithm: Algorithm, theirs: Algorithm) -> str:
+    then, now = (flat_keys.to_flat(each.config) for each in (theirs, algorithm))
+    own = settings_of(type(algorithm.config))
+    for name in (name for name in now if name not in own or own[name].architecture):
+        if name in then and then[name] != now[name] and name != "told_families":
+            return f"its {name} is {then[name]}, and this run's is {now[name]}"
+    if theirs.benchmark.spec.positions != algorithm.benchmark.spec.positions:
+        return f"its offsets are between other positions than those of {algorithm.benchmark.name}"
+    return f"{theirs.name} has another kind of agent than {algorithm.name}"

@@ -1,0 +1,81 @@
+"""The light evaluations that run during training."""
+
+import dataclasses
+
+from metarl.algos.base import Algorithm
+from metarl.evaluation.evaluator import MetaEvaluator, missing_split
+from metarl.runs.config import TrainConfig
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.sampler import InfoTally, Sampler
+
+_TRAINING_STEPS_PER_EVALUATION_STEP = 10
+_MOST_EVALUATIONS = 50
+
+
+class Monitor:
+    """Evaluates at even intervals of steps, as often as a tenth of the run's steps pays for."""
+
+    def __init__(self, algorithm: Algorithm, config: TrainConfig) -> None:
+        benchmark, self._agent = algorithm.benchmark, algorithm.agent
+        splits = {"Evaluation/" if benchmark.test is None else "MetaTrain/": "train"}
+        set_aside = (benchmark._recipe or {}).get("validation_families")
+        if split := config.split or ("validation" if set_aside else benchmark.test and "test"):
+            if split not in benchmark.splits:
+                raise missing_split(benchmark, split)
+            splits[f"Meta{split.title()}/"] = split
+        by_gradient = self._agent.adapts_by_gradient
+        full = benchmark.protocol_for(by_gradient=by_gradient)
+        # A gradient needs its whole batch, and one goal needs several episodes.
+        adapting = full.adaptation_episodes if by_gradient else min(full.adaptation_episodes, 1)
+        self.protocol = dataclasses.replace(
+            full,
+            goals=min(config.evaluation_goals, full.goals) or 1,
+            adaptation_episodes=adapting,
+            episodes=full.episodes if full.whole_trial or full.goals == 1 else 1,
+        )
+        self._evaluators = {
+            prefix: MetaEvaluator(
+                benchmark, split=split, protocol=self.protocol, seed=algorithm.seed
+            )
+            for prefix, split in splits.items()
+            if config.evaluation_goals
+        }
+        for (
+            evaluator
+        ) in self._evaluators.values():  # refuses a family that the policy can't be told
+            self._agent.initial_state(evaluator.families)
+        episodes = sum(evaluator.n_episodes(self._agent) for evaluator in self._evaluators.values())
+        cost = _TRAINING_STEPS_PER_EVALUATION_STEP * episodes * benchmark.spec.max_episode_length
+        # The last one falls on the run's end, so even the shortest run has it.
+        self._count = min(max(config.steps // max(cost, 1), 1), _MOST_EVALUATIONS)
+        self._steps = config.steps
+
+    def is_due(self, steps_before: int, steps_after: int) -> bool:
+        return steps_after * self._count // self._steps > steps_before * self._count // self._steps
+
+    def evaluate(self, sampler: Sampler) -> dict[str, float]:
+        columns: dict[str, float] = {}
+        infos = InfoTally()
+
+        def tally(batch: EpisodeBatch, phase: str, trials: object) -> None:
+            infos.add(batch, self._agent.spec.info_names if phase == "scored" else ())
+
+        for prefix, evaluator in self._evaluators.items():
+            scored = evaluator.evaluate(self._agent, sampler, listeners=[tally]).scored
+            columns |= scored.columns(prefix, self.protocol.whole_trial) | infos.take(prefix)
+        return columns
+
+    def training_score(self, row: dict[str, float]) -> list[float] | None:
+        """The evaluator's, or else the rollouts'."""
+        return self._score(row, "train")
+
+    def choosing_score(self, row: dict[str, float]) -> list[float] | None:
+        """What the best policy is chosen by, which is never the test split."""
+        return self._score(row, "validation" if "MetaValidation/" in self._evaluators else "train")
+
+    def _score(self, row: dict[str, float], split: str) -> list[float] | None:
+        """Success, then return."""
+        prefix = next((p for p, each in self._evaluators.items() if each.split == split), "")
+        if f"{prefix}Average/AverageReturn" not in row:
+            return None
+        return [row.get(f"{prefix}Average/SuccessRate", 0.0), row[f"{prefix}Average/AverageReturn"]]

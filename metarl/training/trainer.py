@@ -1,0 +1,262 @@
+"""Starting a run, and carrying one on."""
+
+import contextlib
+import dataclasses
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from metarl.algos.base import Algorithm
+from metarl.errors import InputError
+from metarl.runs.config import SnapshotConfig, TrainConfig, parse_epoch
+from metarl.runs.description import create_run, label_of, require_same_algorithm
+from metarl.runs.directory import (
+    POLICY,
+    copy_run,
+    find_run,
+    locked,
+    package_versions,
+    read_config,
+    reading_config,
+    require_no_links,
+    require_unlocked,
+    require_unused,
+    write_config,
+)
+from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.loading import build_algorithm, load_state, open_run
+from metarl.runs.log_files import read_rows
+from metarl.runs.logs import RunLog
+from metarl.runs.recorded_spaces import require_as_trained_on
+from metarl.runs.snapshots import Snapshots
+from metarl.runs.trust import needs_trust
+from metarl.sampling.backends import make_sampler
+from metarl.sampling.config import SamplerConfig
+from metarl.sampling.sampler import Sampler
+from metarl.system import distributed
+from metarl.system.resources import available_cores, torch_threads
+from metarl.system.watchdog import setting_up
+from metarl.training.context import ExperimentContext
+from metarl.training.distributed import RanksReplay
+from metarl.training.epochs import EpochLoop, Position
+from metarl.training.fine_tuning import Parent, inherit, start_from
+from metarl.training.memory import require_memory
+from metarl.training.monitor import Monitor
+from metarl.training.rewind import rewind
+
+
+class Trainer:
+    """Trains an algorithm, and writes its logs and snapshots to a run directory.
+
+    `train` needs a context. With one, `restore` carries on in a copy of the run there.
+    """
+
+    def __init__(self, context: ExperimentContext | None = None) -> None:
+        self._context = context
+        self._restored: tuple[Path, EpochLoop, list[int]] | None = None
+        self._trusted = False
+
+    def train(
+        self,
+        algorithm: Algorithm,
+        sampler: Sampler,
+        config: TrainConfig | None = None,
+        *,
+        init_from: Parent | None = None,
+    ) -> None:
+        """`init_from` is a run, or what `metarl.load` gives, whose weights it starts with."""
+        self._train(algorithm, sampler, config, *inherit(algorithm, init_from))
+
+    def _train(
+        self,
+        algorithm: Algorithm,
+        sampler: Sampler,
+        config: TrainConfig | None,
+        facts: Mapping[str, Any],
+        notes: Sequence[str],
+    ) -> None:
+        """`facts` go in config.json. They hold a `LaunchHistory` if the run repeats another."""
+        if self._context is None:
+            raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
+        directory, snapshots = self._context.log_dir, self._context._snapshots
+        config = config or TrainConfig()
+        cores = available_cores() if distributed.count == 1 else max(sampler.local_workers, 1)
+        config = dataclasses.replace(config, threads=config.threads or cores)
+        with setting_up(sampler._timeout):
+            monitor = Monitor(algorithm, config)
+            require_memory(algorithm, _workers_here(sampler), config.memory_gb)
+            algorithm._prepare()
+        settings = {
+            "train": dataclasses.asdict(config),
+            "sampler": _sampling(sampler),
+            "snapshots": dataclasses.asdict(snapshots),
+            **facts,
+        }
+        kept, replays = Snapshots(directory, snapshots), RanksReplay(algorithm.replays)
+        loop = EpochLoop(algorithm, monitor, kept, Position(), replays, config.steps)
+        if not distributed.writes():
+            return _follow(loop, sampler, config)
+        directory.mkdir(parents=True, exist_ok=True)
+        with locked(directory):
+            create_run(directory, algorithm, settings)
+            require_no_links(directory)
+            config = dataclasses.replace(config, steps=facts.get("total_steps", config.steps))
+            _run(directory, loop, sampler, config, "Training", *notes)
+
+    def restore(
+        self,
+        run: str | Path,
+        *,
+        from_epoch: str | int = "last",
+        trust_code: bool = False,
+        device: str | None = None,
+        algorithm: Algorithm | None = None,
+    ) -> Algorithm:
+        """Load a snapshot for `resume`, into `algorithm` or into one built from config.json."""
+        directory, which = find_run(run), parse_epoch(from_epoch)
+        config = read_config(directory)
+        with reading_config(directory):
+            train = TrainConfig.from_dict(config["train"])
+            keeping = SnapshotConfig.from_dict(config["snapshots"])
+        if algorithm is None:
+            device = device or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
+            algorithm = build_algorithm(directory, trust_code=trust_code, device=device)
+        else:
+            require_same_algorithm(directory, config, algorithm)
+            require_as_trained_on(directory, config, algorithm.benchmark)
+        # Before the state is loaded, as at the first launch: it picks its tasks now.
+        monitor = Monitor(algorithm, train)
+        if self._context is not None:
+            require_unused(self._context.log_dir)
+        elif distributed.writes():
+            require_unlocked(directory)
+
+        snapshots, position = Snapshots(directory, keeping), Position()
+        replays = RanksReplay(algorithm.replays)
+        epochs, rows = snapshots.epochs(), read_rows(directory)[1]
+        # A run that was killed in its first epoch has nothing to load.
+        if epochs or len(rows) > 1 or isinstance(which, int) or (directory / POLICY).exists():
+            state = replays.load(snapshots, which)
+            load_state(directory, algorithm, state["algorithm"])
+            position = Position.of(state)
+        elif "parent" in config:
+            with reading_config(directory):
+                parent, epoch = find_run(config["parent"]["run"]), config["parent"]["epoch"]
+            start_from(algorithm, open_run(parent, from_epoch=epoch, trust_code=trust_code))
+        if self._context is not None:
+            directory = copy_run(directory, self._context.log_dir)
+            snapshots.follow(directory)
+        loop = EpochLoop(algorithm, monitor, snapshots, position, replays, train.steps)
+        self._restored, self._trusted = (directory, loop, epochs), trust_code
+        return algorithm
+
+    def resume(
+        self,
+        sampler: Sampler | None = None,
+        *,
+        steps: int | None = None,
+        minutes: float | None = None,
+        memory_gb: float | None = None,
+    ) -> None:
+        """Train on to the run's total of steps, or to a new total. `minutes` count from now."""
+        if self._restored is None:
+            raise InputError("there is nothing to resume: call restore(run) first")
+        directory, loop, epochs_then = self._restored
+        recorded = read_config(directory)
+        with reading_config(directory):
+            shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
+            learners = recorded["sampler"].get("learners", 1)
+        course = LaunchHistory.read(directory)
+        total = course.total_steps or first.steps
+        config = dataclasses.replace(
+            first, steps=total if steps is None else steps, minutes=minutes, memory_gb=memory_gb
+        )
+        if loop.position.steps >= config.steps:
+            print(
+                f"{directory} has {loop.position.steps:,} steps already; --steps sets a new total"
+            )
+            return
+        if not self._trusted:
+            require_no_links(directory)
+        with contextlib.ExitStack() as stack:
+            sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
+            if sampler.shards != shards and distributed.count == learners:
+                raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
+            with setting_up(sampler._timeout):
+                require_memory(loop.algorithm, _workers_here(sampler), memory_gb)
+                loop.algorithm._prepare()
+            # Nothing is written until all have read, and all must have read the same.
+            if len(set(distributed.all_gather(loop.position.steps))) > 1:
+                raise InputError(f"{directory} isn't the same run on every machine")
+            if not distributed.writes():
+                return _follow(loop, sampler, config)
+            stack.enter_context(locked(directory))
+            if loop.snapshots.epochs() != epochs_then:
+                raise InputError(f"another trainer has written {directory} since; restore it again")
+            self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
+            notes = rewind(directory, loop.snapshots, loop.position)
+            course = course.resumed(
+                loop.position.steps,
+                total,
+                config.steps,
+                reached_target=loop.position.reached_target,
+            )
+            # The run goes on past its first time limit, and so must a repeat of it.
+            untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
+            untimed["sampler"] = _sampling(sampler)
+            write_config(directory, course.in_config(untimed))
+            notes += _changes(recorded, loop.algorithm)
+            _run(directory, loop, sampler, config, "Resuming", *notes)
+
+
+def _run(
+    directory: Path, loop: EpochLoop, sampler: Sampler, config: TrainConfig, verb: str, *notes: str
+) -> None:
+    algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
+    facts = benchmark.describe() | {"device": algorithm.device.type}
+    facts |= {"learners": str(distributed.count)} if distributed.count > 1 else {}
+    lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
+    recorded = read_config(directory)
+    title = f"{verb} {label_of(recorded)} on {benchmark.name} in {directory}"
+    log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *lines, *notes]))
+    with contextlib.closing(log), torch_threads(config.threads or available_cores()):
+        try:
+            loop.run(sampler, log, config, directory)
+        finally:
+            saved = loop.snapshots.epochs()
+            total = min(config.steps, read_config(directory).get("total_steps", config.steps))
+            finished = loop.position.steps >= total and saved[-1:] == [loop.position.epoch]
+            if not finished and (saved or loop.position.epoch < 0):
+                trust = ["--trust-code"] * needs_trust(recorded)
+                command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
+                kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
+                log.last_words(f"{kept}Carry on with: {command}")
+
+
+def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:
+    with torch_threads(config.threads or 1):
+        loop.follow(sampler)
+
+
+def _sampling(sampler: Sampler) -> dict[str, int]:
+    return {"shards": sampler.shards} | (
+        {"learners": distributed.count} if distributed.count > 1 else {}
+    )
+
+
+def _workers_here(sampler: Sampler) -> int | None:
+    return sampler.local_workers if sampler.simulates_here else None
+
+
+def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
+    """What may make the rest of the run differ from an unbroken one."""
+    then = recorded.get("versions", {}) | {"device": recorded.get("device", "cpu")}
+    now = package_versions() | {"device": algorithm.device.type}
+    then["the count of learners"] = str(recorded["sampler"].get("learners", 1))
+    now["the count of learners"] = str(distributed.count)
+    return [
+        f"{name} was {then[name]} at an earlier launch and is {value} now, so results may differ"
+        for name, value in now.items()
+        if then.get(name, value) != value
+    ]

@@ -1,0 +1,34 @@
+"""Running one function as several ranks, on processes that stay up from test to test."""
+
+import multiprocessing
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import cloudpickle
+import torch
+
+from metarl.system import distributed
+
+
+class Ranks:
+    def __init__(self, most):
+        self._pool = ProcessPoolExecutor(most, mp_context=multiprocessing.get_context("spawn"))
+
+    def run(self, count, function):
+        """Each rank's result."""
+        with tempfile.TemporaryDirectory() as folder:
+            work = count, Path(folder, "store").as_uri(), cloudpickle.dumps(function)
+            results = [self._pool.submit(_as_rank, rank, *work) for rank in range(count)]
+            return [cloudpickle.loads(result.result()) for result in results]
+
+    def close(self):
+        self._pool.shutdown()
+
+
+def _as_rank(rank, count, store, function):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    with distributed.joined(rank, count, 120, backend="gloo", init_method=store):
+        return cloudpickle.dumps(cloudpickle.loads(function)())
