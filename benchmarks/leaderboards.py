@@ -11,7 +11,7 @@ from benchmarks.results import CPU_SECONDS
 from benchmarks.rows import ROWS, SCOUT, Row
 from benchmarks.tables import write_table
 from metarl.evaluation.intervals import worst_mean
-from metarl.reporting.reading import read_runs
+from metarl.reporting.readers.runs import read_runs
 from metarl.reporting.run import Run, goals_text
 from metarl.runs.directory import CONFIG, evaluation_path
 

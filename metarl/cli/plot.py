@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metarl.cli.compared_runs import add_runs, compare
 from metarl.cli.flags import Parser, add_settings, flag, output_path
+from metarl.cli.report import add_runs, compare
 from metarl.errors import InputError, notices
 from metarl.reporting.config import PlotConfig
 
@@ -31,13 +31,13 @@ def run(arguments: dict[str, Any]) -> None:
     path = output_path(arguments["output"] or f"{config.kind}.png", ".png", ".svg", ".pdf")
     comparison = compare(arguments["runs"], arguments["metric"], arguments["garage_benchmark"])
 
-    from metarl.reporting import panels, plots
+    from metarl.reporting import plots
 
     rows = {
-        "learning": lambda: panels.learning(comparison, config),
-        "adaptation": lambda: panels.adaptation(comparison),
-        "families": lambda: panels.families(comparison),
-        "profiles": lambda: panels.profiles(comparison),
+        "learning": lambda: plots.learning(comparison, config),
+        "adaptation": lambda: plots.adaptation(comparison),
+        "families": lambda: plots.families(comparison),
+        "profiles": lambda: plots.profiles(comparison),
     }[config.kind]()
     if not rows:
         raise InputError(_WHY_EMPTY[config.kind])

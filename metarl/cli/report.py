@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metarl.cli.compared_runs import add_runs, compare
 from metarl.cli.flags import Parser
-from metarl.errors import InputError
+from metarl.errors import InputError, require_choice
 from metarl.system.user_code import require_no_link_in_a_run
 
 if TYPE_CHECKING:
@@ -32,32 +31,62 @@ def run(arguments: dict[str, Any]) -> None:
 
 
 def write(comparison: "Comparison", output: Path) -> None:
-    from metarl.reporting import markup, records, tables
-    from metarl.reporting.page import to_html
+    from metarl.reporting import markup, tables
 
     named = output.suffix.lower() == ".html"
     page = output if named else output / "report.html"
     stem, warnings = f"{page.stem}-table" if named else "table", comparison.warnings()
-    texts, sheets = {page.name: to_html(comparison)}, {}
+    texts, sheets = {page.name: markup.to_html(comparison)}, {}
     kinds = [
-        (stem, tables.score_tables, records.score_rows),
-        (f"{stem}-families", tables.family_tables, records.family_rows),
-        (f"{stem}-pairs", tables.pair_tables, records.pair_rows),
+        (stem, tables.score_tables, tables.score_rows),
+        (f"{stem}-families", tables.family_tables, tables.family_rows),
+        (f"{stem}-pairs", tables.pair_tables, tables.pair_rows),
     ]
     if any(run.planned for run in comparison.runs):
-        kinds.append((f"{stem}-planners", tables.planner_tables, records.planner_rows))
+        kinds.append((f"{stem}-planners", tables.planner_tables, tables.planner_rows))
     for name, tables_of, rows in kinds:
         found = [table for each in comparison.groups for table in tables_of(comparison, each)]
         texts[f"{name}.md"] = markup.to_markdown(found, warnings)
         texts[f"{name}.tex"] = markup.to_latex(found, warnings)
         sheets[f"{name}.csv"] = rows(comparison)
-    sheets[f"{stem}-episodes.csv"] = records.episode_rows(comparison)
+    sheets[f"{stem}-episodes.csv"] = tables.episode_rows(comparison)
     for name in (*texts, *sheets):
         require_no_link_in_a_run(page.with_name(name))
     page.parent.mkdir(parents=True, exist_ok=True)
     # Episodes first, since they are read as they are written and may turn out damaged.
     for name in reversed(sheets):
-        records.write_csv(page.with_name(name), sheets[name])
+        tables.write_csv(page.with_name(name), sheets[name])
     for name, text in texts.items():
         page.with_name(name).write_bytes(text.encode(errors="replace"))
     print(f"{texts[f'{stem}.md']}\nWrote {page}, with {stem}*.md, .csv and .tex beside it")
+
+
+def add_runs(parser: Parser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        metavar="RUN",
+        help="a run, a folder of runs, or another tool's log; LABEL=RUN names its method",
+    )
+    parser.add_argument(
+        "--metric", metavar="success|return", help="(default: success, where there is one)"
+    )
+    parser.add_argument(
+        "--garage-benchmark",
+        metavar="NAME",
+        help="of garage's and other tools' runs, if their logs don't show it",
+    )
+
+
+def compare(
+    runs: Sequence[str], metric: str | None = None, garage_benchmark: str | None = None
+) -> "Comparison":
+    from metarl.reporting.comparison import Comparison
+    from metarl.reporting.readers.runs import read_runs
+
+    metric = metric and require_choice("metric", metric, ("success", "return"))
+    comparison = Comparison(read_runs(runs, garage_benchmark), metric)
+    if not comparison.cells:
+        notes = "".join(f"; {note}" for note in comparison.runs[0].notes)
+        raise InputError(f"these runs have logged no {metric or 'success or return'}{notes}")
+    return comparison

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from metarl.cli import report
-from metarl.cli.compared_runs import compare
 from metarl.cli.config_file import read_value, setting_name
 from metarl.cli.dowel_output import add_dowel_output, load_outputs
 from metarl.cli.flags import Parser, add_settings, number
 from metarl.cli.rehearsal import rehearse
+from metarl.cli.report import compare
 from metarl.cli.request import Request, checked, with_parent
 from metarl.cli.request_flags import Asked, add_request
 from metarl.config.settings import Setting, settings_of

@@ -41,8 +41,7 @@ def run(arguments: dict[str, Any]) -> None:
     saved = open_policy(arguments)
 
     from metarl.evaluation.trained_agent import TrainedAgent
-    from metarl.reporting.filming import drawn_by_mujoco, film, window
-    from metarl.reporting.video import outcome, write_video
+    from metarl.reporting.video import drawn_by_mujoco, film, outcome, window, write_video
 
     agent = TrainedAgent(saved.agent, saved.benchmark, saved.algorithm.seed)
     task = agent.task(arguments["task"], config.goal)

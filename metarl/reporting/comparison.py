@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from metarl.reporting.pooling import differ_in_length
+from metarl.reporting.readers.other_tools import differ_in_length
 from metarl.reporting.run import METRICS, UNKNOWN, Run
-from metarl.reporting.scores import Cell
+from metarl.reporting.statistics import Cell
 from metarl.tasks.protocol import SPLITS
 
 

@@ -1,10 +1,18 @@
-"""Tables as Markdown and LaTeX. Names stay text in each."""
+"""A report as Markdown, LaTeX and HTML. Names are escaped in each."""
 
+import base64
 import re
 from collections.abc import Sequence
+from importlib import resources
+from typing import Any
 
+import jinja2
 from tabulate import tabulate
 
+import metarl
+from metarl.reporting import plots, tables
+from metarl.reporting.comparison import Comparison, setting_text
+from metarl.reporting.config import PlotConfig
 from metarl.reporting.run import LIGHT
 from metarl.reporting.tables import Table
 
@@ -75,3 +83,46 @@ def _latex(text: str) -> str:
 def _latex_row(row: Sequence[str], names: int) -> str:
     figures = (cell.translate(str.maketrans(_LATEX_FIGURES)) for cell in row[names:])
     return " & ".join([*map(_latex, row[:names]), *figures]) + r" \\"
+
+
+_BANDS = "Lines are means over seeds, and bands one standard deviation."
+_LOGGED = f"From the logs, whose evaluations are light. {_BANDS}"
+_PROFILE = "The share of all seeds' scores on all families above each level, with a 95% band."
+
+
+def to_html(comparison: Comparison) -> str:
+    compared = {c.benchmark for c, cells in comparison.cells.items() if len(cells) > 1}
+    profiles = {name: row for name, row in plots.profiles(comparison).items() if name in compared}
+    figures = [
+        ("Learning, by steps", _LOGGED, plots.learning(comparison, PlotConfig(x="steps"))),
+        ("Learning, by time", _LOGGED, plots.learning(comparison, PlotConfig(x="time"))),
+        ("Adaptation", f"Episodes with sampled actions. {_BANDS}", plots.adaptation(comparison)),
+        ("Performance profiles", _PROFILE, profiles),
+        ("Families", "Bars are means, and dots are seeds.", plots.families(comparison)),
+    ]
+
+    def image(row: list[plots.Panel]) -> dict[str, str]:
+        svg = base64.b64encode(plots.rendered(comparison.methods, [row], "svg")).decode()
+        return {"svg": svg, "description": "; ".join(panel.title for panel in row)}
+
+    def section(benchmark: str) -> dict[str, Any]:
+        return {
+            "scores": tables.score_tables(comparison, benchmark),
+            "pairs": tables.pair_tables(comparison, benchmark),
+            "planners": tables.planner_tables(comparison, benchmark),
+            "families": tables.family_tables(comparison, benchmark),
+            "plots": [
+                (title, caption, image(rows[benchmark]))
+                for title, caption, rows in figures
+                if benchmark in rows
+            ],
+        }
+
+    source = resources.files("metarl.reporting").joinpath("page.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+    return template.render(
+        comparison=comparison,
+        sections={benchmark: section(benchmark) for benchmark in comparison.groups},
+        setting_text=setting_text,
+        version=metarl.__version__,
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.reporting.curves import STEPS, TIME
+from metarl.reporting.readers.logs import STEPS, TIME
 
 LIGHT = "†"  # marks a figure that the full protocol didn't give
 UNKNOWN = "unknown"  # the benchmark of a log that doesn't say

@@ -1,14 +1,19 @@
-"""What a benchmark's tables say, in whichever format."""
+"""The contents of a report's tables: as text for readers, and as plain numbers for CSV files."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from metarl.errors import InputError
 from metarl.evaluation.intervals import worst_count
 from metarl.reporting.comparison import Comparison
-from metarl.reporting.planners import planner_scores
-from metarl.reporting.run import LIGHT, Run
-from metarl.reporting.scores import Cell, Spread, pairs
-from metarl.reporting.statistics import Estimate
+from metarl.reporting.run import JSON_KEYS, LIGHT, Run, protocol_text
+from metarl.reporting.statistics import Cell, Estimate, Spread, pairs
+from metarl.runs.directory import replacing
+from metarl.runs.episode_rows import COLUMNS, episodes_path
+from metarl.runs.log_files import as_text
 
 _MISSING = "-"
 _MEASURES = {"success": "success in %", "return": "return"}
@@ -161,3 +166,106 @@ def _steps(runs: Sequence[Run]) -> str:
 
     steps = [run.steps for run in runs]
     return " to ".join(dict.fromkeys(map(short, (min(steps), max(steps)))))
+
+
+Row = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
+
+
+def planner_scores(comparison: Comparison, benchmark: str) -> dict[Row, dict[int, Spread]]:
+    """Over seeds, by the steps that the model had learned from."""
+    key = JSON_KEYS[comparison.metrics[benchmark]]
+    scores: dict[Row, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for method, runs in comparison.groups[benchmark].items():
+        for saved in (each for run in runs for each in run.planned if each[key] is not None):
+            facts = saved["protocol"]
+            row = facts["split"], method, facts["planner"], protocol_text(facts)
+            scores[row][int(facts["steps"])].append(saved[key])
+    return {
+        row: {steps: Spread.of(scores[row][steps]) for steps in sorted(scores[row])}
+        for row in sorted(scores)
+    }
+
+
+Rows = Iterator[Sequence[Any]]  # the header comes first
+
+
+def write_csv(path: Path, rows: Rows) -> None:
+    with (
+        replacing(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        csv.writer(file).writerows(map(as_text, row) for row in rows)
+
+
+def score_rows(comparison: Comparison) -> Rows:
+    yield (
+        *("method", "benchmark", "split", "metric", "runs", "mean", "std"),
+        *_with_limits("iqm"),
+        *("protocol", "light", "worst_fifth", "worst_fifth_std"),
+    )
+    for method in comparison.methods:
+        for column, cells in comparison.cells.items():
+            if cell := cells.get(method):
+                worst = cell.worst[1:] if cell.worst else (None, None)
+                source = "; ".join(cell.protocols), cell.light
+                yield method, *column, *cell.average, *_figures(cell.iqm), *source, *worst
+
+
+def family_rows(comparison: Comparison) -> Rows:
+    yield "method", "benchmark", "split", "metric", "family", "runs", "mean", "std", "light"
+    for column, cells in comparison.cells.items():
+        for method, cell in cells.items():
+            for family, own in cell.by_family().items():
+                yield method, *column, family, *own.average, own.light
+
+
+def pair_rows(comparison: Comparison) -> Rows:
+    names = "mean_difference", "iqm_difference", "probability_of_improvement"
+    figures = [each for name in names for each in _with_limits(name)]
+    yield "method", "other", "benchmark", "split", "metric", *figures, "families", "light"
+    for column, cells in comparison.cells.items():
+        for pair in pairs(cells):
+            estimates = pair.mean, pair.iqm, pair.improvement
+            values = [each for estimate in estimates for each in _figures(estimate)]
+            yield pair.method, pair.other, *column, *values, pair.families, pair.light
+
+
+def planner_rows(comparison: Comparison) -> Rows:
+    names = "split", "method", "planner", "protocol"
+    yield "benchmark", *names, "metric", "steps", "runs", "mean", "std"
+    for benchmark, metric in comparison.metrics.items():
+        for row, own in planner_scores(comparison, benchmark).items():
+            for steps, spread in own.items():
+                yield benchmark, *row, metric, steps, *spread
+
+
+def episode_rows(comparison: Comparison) -> Rows:
+    """Of the saved evaluations that the tables show."""
+    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light"
+    for benchmark, methods in comparison.groups.items():
+        for method, runs in methods.items():
+            for run, split in ((each, split) for each in runs for split in each.evaluations):
+                whose, light = (method, benchmark, split, str(run.path), run.seed), run.light(split)
+                for row in _episodes(episodes_path(run.path, split)):
+                    yield *whose, *row, light
+
+
+def _with_limits(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
+def _figures(estimate: Estimate) -> tuple[float | None, ...]:
+    return estimate.value, *(estimate.interval or (None, None))
+
+
+def _episodes(path: Path) -> Rows:
+    """An evaluation that an earlier release saved has none."""
+    if not path.is_file():
+        return
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file, restval=""):
+                *cells, reward, success = (row[name] for name in COLUMNS)
+                yield *cells, float(reward), success
+    except (KeyError, ValueError, csv.Error):
+        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None

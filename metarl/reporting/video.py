@@ -1,14 +1,198 @@
-"""Takes, side by side under their captions, as a file."""
+"""Filming episodes, for a file or in a window."""
 
-from collections.abc import Mapping
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import gymnasium
 import imageio.v3 as iio
+import mujoco
 import numpy as np
+from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from PIL import Image, ImageDraw, ImageFont
 
-from metarl.evaluation.trained_agent import Episode
-from metarl.reporting.filming import FRAMES_A_SECOND, Take
+from metarl.envs.metaworld.simulator import MetaWorldSimulator
+from metarl.envs.navigation import NavigationSimulator
+from metarl.envs.old_gym import as_gymnasium
+from metarl.envs.task import Simulator, Task
+from metarl.errors import InputError
+from metarl.evaluation.trained_agent import Episode, TrainedAgent
+
+FRAMES_A_SECOND = 20
+
+
+class Take(NamedTuple):
+    frames: list[np.ndarray]  # as fast as life, at FRAMES_A_SECOND
+    episode: Episode
+
+
+def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
+    """The whole episode is played, and its first `steps` are filmed."""
+    if isinstance(task.make_env, NavigationSimulator):
+        episode = agent.play(task)
+        ends = range(1, min(len(episode.observations), steps + 1) + 1)
+        return Take([_path(episode.observations[:end], task.params, size) for end in ends], episode)
+    frames: list[np.ndarray] = []
+    with _staged(task, "rgb_array") as env, _camera(env, task, size) as shoot:
+        rate = env.metadata.get("render_fps") or FRAMES_A_SECOND
+
+        def on_step(step: int) -> None:
+            due = int(step * FRAMES_A_SECOND / rate) + 1 - len(frames)
+            if step <= steps and due > 0:
+                frames.extend([shoot()] * due)
+
+        episode = agent.play(_Watched(env, on_step))
+    return Take(frames, episode)
+
+
+def drawn_by_mujoco(task: Task) -> bool:
+    if isinstance(task.make_env, Simulator):
+        return isinstance(task.make_env, MetaWorldSimulator)
+    with contextlib.closing(as_gymnasium(task.make_env())) as env:
+        return isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)
+
+
+class _WindowClosed(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def window(task: Task) -> Iterator[gymnasium.Env]:
+    """The task's environment, which shows itself as it is played. Closing it ends the block."""
+    if not isinstance(task.make_env, MetaWorldSimulator):
+        with _staged(task, "human") as env:
+            yield env
+        return
+    from mujoco.viewer import launch_passive
+
+    official: Any = _staged(task, None)
+    before = set(threading.enumerate())
+    try:
+        viewer = launch_passive(
+            official.model, official.data, show_left_ui=False, show_right_ui=False
+        )
+    except RuntimeError as error:
+        if "mjpython" not in str(error):
+            raise
+        raise InputError(
+            "on macOS, MuJoCo opens a window only under its own Python; write `mjpython -m metarl` "
+            "in place of `metarl`"
+        ) from None
+    _aim(viewer.cam)
+
+    def show(step: int) -> None:
+        if not viewer.is_running():
+            raise _WindowClosed
+        viewer.sync()
+        time.sleep(official.dt)
+
+    try:
+        with official, viewer, contextlib.suppress(_WindowClosed):
+            yield _Watched(official, show)
+    finally:
+        # The process crashes if it exits while the window's thread is still drawing.
+        for thread in set(threading.enumerate()) - before:
+            thread.join(timeout=10)
+
+
+def _aim(camera: mujoco.MjvCamera) -> mujoco.MjvCamera:
+    """Meta-World's own cameras are upside down, or far from the table."""
+    camera.lookat[:] = 0, 0.68, 0.12
+    camera.distance, camera.azimuth, camera.elevation = 1.3, 152, -25
+    return camera
+
+
+class _Watched(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, on_step: Callable[[int], None]) -> None:
+        super().__init__(env)
+        self._on_step, self._steps = on_step, 0
+
+    def reset(self, **arguments: Any) -> Any:
+        result, self._steps = self.env.reset(**arguments), 0
+        self._on_step(0)
+        return result
+
+    def step(self, action: Any) -> Any:
+        result, self._steps = self.env.step(action), self._steps + 1
+        self._on_step(self._steps)
+        return result
+
+
+def _staged(task: Task, mode: Any) -> gymnasium.Env:
+    if isinstance(task.make_env, MetaWorldSimulator):
+        official = ALL_V3_ENVIRONMENTS[task.family](
+            render_mode=mode, reward_function_version=task.make_env.reward_version
+        )
+        official.set_task(task.params.to_official())
+        return official
+    if isinstance(task.make_env, Simulator):
+        raise InputError(f"{task.family} has nothing to show" + " in a window" * (mode == "human"))
+    env = as_gymnasium(task.make_env())
+    if mode not in env.metadata.get("render_modes", ()):
+        raise InputError(f"{task.family} can't be shown: its render_modes have no {mode!r}")
+    env = _rendering(env, task.make_env, mode)
+    if task.params is not None:
+        env.get_wrapper_attr("set_task")(task.params)
+    return env
+
+
+def _rendering(env: gymnasium.Env, make_env: Callable[..., Any], mode: str) -> gymnasium.Env:
+    """Made again in that mode if it can be, because many settle how to draw when they are made."""
+    if env.render_mode is None:  # or else its wrappers may depend on the one that it has
+        with contextlib.suppress(TypeError):
+            plain, env = env, as_gymnasium(make_env(render_mode=mode))
+            plain.close()
+    env.unwrapped.render_mode = mode
+    return env
+
+
+@contextlib.contextmanager
+def _camera(env: Any, task: Task, size: int) -> Iterator[Callable[[], np.ndarray]]:
+    if not isinstance(task.make_env, MetaWorldSimulator):
+        yield functools.partial(_resized, env, size)
+        return
+    model, data = env.unwrapped.model, env.unwrapped.data
+    model.vis.global_.offwidth = model.vis.global_.offheight = size
+    view = _aim(mujoco.MjvCamera())
+    with mujoco.Renderer(model, size, size) as renderer:
+        # With no GPU these take most of the time.
+        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+
+        def shoot() -> np.ndarray:
+            renderer.update_scene(data, view)
+            return renderer.render()
+
+        yield shoot
+
+
+def _resized(env: gymnasium.Env, height: int) -> np.ndarray:
+    try:
+        picture = Image.fromarray(np.asarray(env.render())).convert("RGB")
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(str(error)) from None
+    width = 2 * round(picture.width * height / picture.height / 2)  # H.264 needs even sides
+    return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS))
+
+
+def _path(points: np.ndarray, goal: Any, size: int) -> np.ndarray:
+    """Navigation from above: the way so far, and the goal that the agent can't see."""
+    reach = max(0.7, 1.3 * float(np.abs(goal).max()))
+
+    def place(point: Any) -> tuple[float, float]:
+        return size * (0.5 + point[0] / reach / 2), size * (0.5 - point[1] / reach / 2)
+
+    picture = Image.new("RGB", (size, size), "white")
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle((0, 0, size - 1, size - 1), outline="#bbbbbb")
+    pen.circle(place(goal), size / 32, outline="#009e73", width=max(size // 110, 1))
+    pen.line([place(point) for point in points], fill="#56b4e9", width=max(size // 160, 1))
+    pen.circle(place(points[-1]), size / 64, fill="#0072b2")
+    return np.asarray(picture)
 
 
 def outcome(episode: Episode) -> str:

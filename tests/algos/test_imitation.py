@@ -16,7 +16,7 @@ from metarl.algos.imitation.rewards import (
     discriminator_loss,
 )
 from metarl.cli.main import main
-from metarl.evaluation.demonstrations.reading import read_demonstrations
+from metarl.evaluation.demonstrations import read_demonstrations
 from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
 from tests.toys import IMITATORS, demonstrate, score, smoke, train

@@ -11,7 +11,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from metarl import EnvSpec, InputError
-from metarl.evaluation.demonstrations.reading import read_demonstrations
+from metarl.evaluation.demonstrations import read_demonstrations
 
 SEEN = np.arange(14, dtype=np.float32).reshape(7, 2)  # of three steps, and then of two
 ACTIONS = np.float32([[-2], [-1], [0], [1], [2]])

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from metarl import InputError
-from metarl.cli.compared_runs import compare
 from metarl.cli.main import main
-from metarl.reporting import panels, records, tables
+from metarl.cli.report import compare
+from metarl.reporting import plots, tables
 from metarl.reporting.config import PlotConfig
 from metarl.reporting.markup import to_latex, to_markdown
 from metarl.reporting.statistics import bootstrap_interval, interquartile_mean
@@ -29,7 +29,7 @@ def test_the_table_by_hand(two_seeds):
     # The middle two of 0, 0.2, 0.4 and 1. Resampled, they are x's larger and y's smaller draw.
     figures = ["40.0 ± 28.3 (n=2) †", "30.0 [20.0, 60.0] †", "10.0 ± 14.1 †"]
     assert table.rows == [["test", "rl2", "200", *figures]]
-    [row] = dicts(records.score_rows(comparison))
+    [row] = dicts(tables.score_rows(comparison))
     assert row["light"] and "† From the log" in to_markdown([table])
     assert [row[key] for key in ("mean", "std", "iqm", "worst_fifth")] == pytest.approx(
         [0.4, 0.08**0.5, 0.3, 0.1]
@@ -49,13 +49,13 @@ def test_the_family_table_by_hand(two_seeds):
         ["Average", "40.0 ± 28.3 †", "60.0 †"],
         ["Worst 1", "10.0 ± 14.1 †", "50.0 †"],
     ]
-    rows = [(r["method"], r["family"], r["mean"]) for r in dicts(records.family_rows(comparison))]
+    rows = [(r["method"], r["family"], r["mean"]) for r in dicts(tables.family_rows(comparison))]
     assert rows == [("rl2", "x", 0.1), ("rl2", "y", 0.7), ("other", "x", 0.5), ("other", "z", 0.7)]
     assert comparison.warnings() == [
         "ml10 test mixes sets of families: with y (rl2); with z (other)"
     ]
     # With no families in common, only the runs' averages are compared: 0.2 and 0.6 against 0.6.
-    [pair] = dicts(records.pair_rows(comparison))
+    [pair] = dicts(tables.pair_rows(comparison))
     assert (pair["families"], pair["probability_of_improvement"]) == (0, 0.25)
 
 
@@ -78,7 +78,7 @@ def test_two_methods_are_compared_by_hand(two_seeds):
     assert mean == "+30.0 [-224.1, 284.1] †" and iqm.startswith("+20.0 [")
     # Of four pairs of seeds, x wins one and ties one, and y wins all.
     assert better == "0.69 [0.50, 1.00] †"
-    [panel] = panels.profiles(comparison)["ml10"]
+    [panel] = plots.profiles(comparison)["ml10"]
     levels, shares, *_ = panel.series[first]
     assert (list(levels), list(shares)) == ([0, 0.1, 0.2, 0.4, 1], [0.75, 0.75, 0.5, 0.25, 0])
     assert panel.light == [first, second]
@@ -87,7 +87,7 @@ def test_two_methods_are_compared_by_hand(two_seeds):
 @pytest.mark.parametrize(("methods", "count"), [(1, 0), (5, 10), (6, 5)])
 def test_many_methods_are_compared_with_the_first_alone(tmp_path, methods, count):
     runs = [f"m{n}={write_run(tmp_path / str(n), 0, {'x': n / 10})}" for n in range(methods)]
-    rows = dicts(records.pair_rows(compare(runs)))
+    rows = dicts(tables.pair_rows(compare(runs)))
     assert len(rows) == count and all(row["method"] == "m0" for row in rows[: methods - 1])
 
 
@@ -119,11 +119,11 @@ def test_the_bootstrap_ignores_order_narrows_with_seeds_and_brackets_the_estimat
 
 
 def test_bands_by_hand(two_seeds):
-    [panel] = panels.learning(compare([str(two_seeds)]), PlotConfig(x="time", smooth=2))["ml10"]
-    xs, mean, std = panels.band(panel.series["rl2"])
+    [panel] = plots.learning(compare([str(two_seeds)]), PlotConfig(x="time", smooth=2))["ml10"]
+    xs, mean, std = plots.band(panel.series["rl2"])
     assert [*xs, *mean, *std] == pytest.approx([0.5, 1, 0, 0.2, 0, 0.02**0.5])
     uneven = [(np.array([0.0, 4]), np.array([0.0, 4])), (np.array([1.0, 2]), np.array([3.0, 4]))]
-    assert [list(part) for part in panels.band(uneven)[:2]] == [[1, 2], [2, 3]]
+    assert [list(part) for part in plots.band(uneven)[:2]] == [[1, 2], [2, 3]]
 
 
 def test_settings_tell_methods_apart_and_mismatches_are_warned_of(tmp_path):
@@ -156,7 +156,7 @@ def test_a_saved_evaluation_counts_only_if_it_is_of_the_last_step(tmp_path, step
     )
     comparison = compare([run])
     assert means(comparison) == {("test", "rl2"): shown}
-    assert bool(comparison.warnings()) != bool(panels.adaptation(comparison))
+    assert bool(comparison.warnings()) != bool(plots.adaptation(comparison))
     (tmp_path / "evaluation-test.json").write_text("{}")
     with pytest.raises(InputError, match="is damaged"):
         compare([run])
@@ -174,7 +174,7 @@ def test_garage_runs_stand_beside_ours(tmp_path):
     write_run(tmp_path / "ours", 0, {"door-close-v3": 0.5})
     comparison = compare([str(tmp_path)])
     assert means(comparison)["test", "garage maml_trpo_metaworld_ml10"] == "30.0 ± 14.1 (n=2) †"
-    [panel] = panels.families(comparison)["ml10"]
+    [panel] = plots.families(comparison)["ml10"]
     assert [list(seeds[0]) for seeds in panel.series.values()] == [["door-close-v3"]] * 2
     protocols, rewards, guess = comparison.warnings()
     assert "mixes protocols" in protocols and "reward versions: v1" in rewards

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from metarl import InputError
-from metarl.cli.compared_runs import compare
-from metarl.reporting import panels
+from metarl.cli.report import compare
+from metarl.reporting import plots
 from metarl.reporting.config import PlotConfig
 from tests.reporting.runs import means, write_log
 
@@ -94,7 +94,7 @@ def test_an_evaluation_with_no_time_lies_between_the_rows_around_it(tmp_path):
         "eval/mean_reward": ["", 7, ""],
     }
     write_log(tmp_path / "progress.csv", columns)
-    [panel] = panels.learning(compare([str(tmp_path)]), PlotConfig(x="time"))["unknown"]
+    [panel] = plots.learning(compare([str(tmp_path)]), PlotConfig(x="time"))["unknown"]
     [[(minutes, returns)]] = panel.series.values()
     assert (list(minutes), list(returns)) == ([2], [7])
 

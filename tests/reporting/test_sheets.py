@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from metarl import InputError
-from metarl.reporting.curves import read_log
+from metarl.reporting.readers.logs import read_log
 
 
 def read(folder, contents):

@@ -12,7 +12,7 @@ import pytest
 
 from metarl import InputError, make_benchmark
 from metarl.cli.main import main
-from metarl.reporting.filming import window
+from metarl.reporting.video import window
 from tests.cli.test_own_algorithm import OURS
 from tests.commands import METARL, require, run_metarl, run_python
 
@@ -55,7 +55,7 @@ def test_filming_a_then_b_then_a_gives_the_same_a(tmp_path):
 import os
 os.environ["MUJOCO_GL"] = "osmesa"
 import numpy as np, metarl
-from metarl.reporting.filming import film
+from metarl.reporting.video import film
 agent, takes = metarl.load("run"), []
 for family in ("reach-v3", "door-open-v3", "reach-v3"):
     agent.reset(family)

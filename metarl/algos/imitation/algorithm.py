@@ -14,7 +14,7 @@ from metarl.algos.ppo.algorithm import OnPolicy
 from metarl.algos.sac.algorithm import SAC
 from metarl.algos.streaming.algorithm import Streaming
 from metarl.errors import InputError
-from metarl.evaluation.demonstrations.reading import read_demonstrations
+from metarl.evaluation.demonstrations import read_demonstrations
 
 
 class _Imitation(Streaming[Any]):

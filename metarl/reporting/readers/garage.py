@@ -1,4 +1,4 @@
-"""garage's columns, whose names and meanings changed from release to release, under ours."""
+"""garage's columns, whose names and meanings changed between its releases, under metarl's names."""
 
 import re
 from collections import defaultdict

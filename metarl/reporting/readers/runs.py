@@ -1,8 +1,9 @@
-"""Reading the runs that a command's arguments name."""
+"""Finding the runs that a command's arguments name, and reading metarl's own."""
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,23 @@ import numpy as np
 
 from metarl.config import flat_keys
 from metarl.errors import InputError, notices
-from metarl.reporting.benchmark_names import name_and_details, told_apart
-from metarl.reporting.curves import STEPS, TIME, Log, read_log
-from metarl.reporting.finding import find_logs
-from metarl.reporting.foreign import logged_run, monitored_run
-from metarl.reporting.monitors import MONITOR
-from metarl.reporting.pooling import with_methods
+from metarl.reporting.readers.logs import MONITOR, STEPS, TIME, Log, files_of_run, read_log
+from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
 from metarl.reporting.run import JSON_KEYS, Run, goals_text, protocol_text
 from metarl.runs.description import label_of
 from metarl.runs.directory import (
     CONFIG,
+    EVENTS,
     PLANNED,
     PROGRESS,
+    SUPERSEDED,
     evaluation_path,
+    find_run,
     planned_paths,
     read_config,
     reading_config,
 )
+from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
 
@@ -115,3 +116,103 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None
     return result
+
+
+_MOST_RUNS = 2000
+_DEPTH = 4
+_UNREAD = (EVENTS, "progress.json", "evaluations.npz")
+
+
+def find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None]]:
+    """A log for each run, with the label that its argument gave."""
+    logs: dict[Path, tuple[Path, str | None]] = {}
+    for argument in arguments:
+        label, path = _labelled(argument)
+        for found in _logs(path):
+            log = files_of_run(found)[0]
+            logs[log.resolve()] = log, label
+    if len(logs) > _MOST_RUNS:
+        raise InputError(f"there are {len(logs):,} runs, and the limit is {_MOST_RUNS:,}")
+    return list(logs.values())
+
+
+def _labelled(argument: str) -> tuple[str | None, Path]:
+    splits = [(argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "="]
+    for label, text in [("", argument), *splits]:
+        if text and find_run(text).exists():
+            return label or None, find_run(text)
+    return None, Path(argument).expanduser()
+
+
+def _logs(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path.with_name(PROGRESS) if path.name == CONFIG else path]
+    if found := list(_logs_under(path, _DEPTH)):
+        return found
+    if not (path / CONFIG).exists():
+        if loose := sorted(path.glob("*.[cC][sS][vV]")):
+            return loose
+        for unread in (file for pattern in _UNREAD for file in path.glob(pattern)):
+            raise InputError(
+                f"{path} has {unread.name}, but only {PROGRESS} and {MONITOR} are read. "
+                'Stable-Baselines3 writes the first after set_logger(configure(FOLDER, ["csv"]))'
+            )
+    read_config(path)  # to say why there is none, and what is near
+    return [path / PROGRESS]
+
+
+def _logs_under(folder: Path, depth: int) -> Iterator[Path]:
+    if (folder / PROGRESS).is_file():
+        yield folder / PROGRESS
+        # A baseline keeps its other seeds inside it.
+        yield from sorted(folder.glob(f"seed-*/{PROGRESS}"))
+    elif monitors := sorted(folder.glob(f"*{MONITOR}")):
+        yield from monitors
+    elif depth and folder.is_dir():
+        for inner in sorted(folder.iterdir()):
+            if inner.name != SUPERSEDED and not inner.name.startswith("."):
+                yield from _logs_under(inner, depth - 1)
+
+
+_LONGEST = 50
+_SAME_TASKS = ("engine", "reward_version", "info_keys", "team")
+
+
+def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:
+    """The name has the sizes that aren't the usual ones, and the details what it leaves out."""
+    name = str(recipe["name"])
+    usual = json.loads(json.dumps(vars(BENCHMARKS.get(name, EXTERNAL).options())))
+    usual["validation_families"] = []
+    changed = {
+        key: value
+        for key, value in recipe.items()
+        if key in usual and value != usual[key] and key not in _SAME_TASKS
+    }
+    splits = {
+        split: sorted(changed.pop(key))
+        for split in ("train", "validation", "test")
+        if (key := f"{split}_families") in changed
+    }
+    details = [f"{split} families: {', '.join(own)}" for split, own in splits.items()]
+    sizes = [f"{key}={_text(value)}" for key, value in sorted(changed.items())]
+    counts = [f"{len(own)} {split}" for split, own in splits.items()]
+    if sizes and len(" ".join([name, *sizes])) > _LONGEST:
+        details, sizes, counts = [*details, *sizes], [], [*counts, "changed"]
+    return " ".join([name, *sizes, *[f"({', '.join(counts)})"] * bool(counts)]), "; ".join(details)
+
+
+def told_apart(runs: Sequence[Run]) -> list[Run]:
+    """Benchmarks that would share a name are numbered."""
+    meanings = defaultdict(set)
+    for run in runs:
+        meanings[run.benchmark].add(run.benchmark_details)
+
+    def numbered(run: Run) -> Run:
+        number = sorted(meanings[run.benchmark]).index(run.benchmark_details) + 1
+        return dataclasses.replace(run, benchmark=f"{run.benchmark} #{number}")
+
+    return [numbered(run) if len(meanings[run.benchmark]) > 1 else run for run in runs]
+
+
+def _text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

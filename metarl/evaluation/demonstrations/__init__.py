@@ -1,1 +1,0 @@
-"""An expert's episodes, from a file of metarl's or another library's. Nothing is unpickled."""

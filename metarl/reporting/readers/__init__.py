@@ -1,0 +1,1 @@
+"""Reading runs and logs, of metarl and of other tools."""
