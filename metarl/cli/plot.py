@@ -26,8 +26,8 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 def run(arguments: dict[str, Any]) -> None:
     given = PlotConfig.among(arguments)
     config = PlotConfig(**given)
-    for name in sorted(given.keys() - {"kind"}) if config.kind != "learning" else ():
-        raise InputError(f"{flag(name)} applies only to learning curves")
+    if config.kind != "learning" and (others := given.keys() - {"kind"}):
+        raise InputError(f"{flag(min(others))} applies only to learning curves")
     path = output_path(arguments["output"] or f"{config.kind}.png", ".png", ".svg", ".pdf")
     comparison = compare(arguments["runs"], arguments["metric"], arguments["garage_benchmark"])
 
@@ -41,7 +41,7 @@ def run(arguments: dict[str, Any]) -> None:
     }[config.kind]()
     if not rows:
         raise InputError(_WHY_EMPTY[config.kind])
-    path.write_bytes(plots.rendered(comparison.methods, [*rows.values()], path.suffix[1:].lower()))
+    path.write_bytes(plots.render(comparison.methods, [*rows.values()], path.suffix[1:].lower()))
     drawn = {method for row in rows.values() for panel in row for method in panel.series}
     missing = [f"{m} has nothing for this plot" for m in comparison.methods if m not in drawn]
     for warning in [*comparison.warnings(), *missing]:

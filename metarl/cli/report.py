@@ -31,12 +31,15 @@ def run(arguments: dict[str, Any]) -> None:
 
 
 def write(comparison: "Comparison", output: Path) -> None:
+    """Write the page and its tables into a folder, or under the page's own name."""
     from metarl.reporting import markup, tables
 
     named = output.suffix.lower() == ".html"
     page = output if named else output / "report.html"
-    stem, warnings = f"{page.stem}-table" if named else "table", comparison.warnings()
-    texts, sheets = {page.name: markup.to_html(comparison)}, {}
+    stem = f"{page.stem}-table" if named else "table"
+    warnings = comparison.warnings()
+    texts = {page.name: markup.to_html(comparison)}
+    sheets = {}
     kinds = [
         (stem, tables.score_tables, tables.score_rows),
         (f"{stem}-families", tables.family_tables, tables.family_rows),
@@ -62,6 +65,7 @@ def write(comparison: "Comparison", output: Path) -> None:
 
 
 def add_runs(parser: Parser) -> None:
+    """Add the arguments with which `plot` and `report` pick their runs."""
     parser.add_argument(
         "runs",
         nargs="+",
@@ -81,6 +85,7 @@ def add_runs(parser: Parser) -> None:
 def compare(
     runs: Sequence[str], metric: str | None = None, garage_benchmark: str | None = None
 ) -> "Comparison":
+    """Read the runs and group them into methods, or refuse them if they have no scores."""
     from metarl.reporting.comparison import Comparison
     from metarl.reporting.readers.runs import read_runs
 

@@ -15,11 +15,29 @@ from metarl.learners.relabeller import Trajectories, as_played
 from metarl.learners.replay import Transitions
 from metarl.tasks.benchmark import Benchmark
 
-_MOST_BYTES = 100_000_000  # every snapshot holds them
+_MOST_BYTES = 100_000_000  # every snapshot holds the demonstrations
+# How far past its bounds an action lies, in widths of its range.
+_ROUNDING = 0.01
+_FAR = 1
+_FAR_UNCLIPPED = 10
+
+_METARL_ARRAYS = ("observations", "actions", "terminated", "lengths", "final_observations")
+_IMITATION_ARRAYS = ("obs", "acts", "indices", "terminal")
+_PHASES = ("before", "adaptation", "scored")
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError)
+
+_METADATA = "metadata.json"
+_HDF5 = "main_data.hdf5"
+_MINARI_ID = re.compile(r"[\w-]+(/[\w-]+)*-v\d+")
+# Minari checks a file with assertions.
+_MINARI_ERRORS = (AssertionError, AttributeError, LookupError, OSError, TypeError, ValueError)
 
 
-class Shown(NamedTuple):
-    """Steps lie end to end. Values of a Dict or a Tuple space are in arrays of objects."""
+class RawEpisodes(NamedTuple):
+    """Episodes as a file has them, before they are checked against an environment.
+
+    Steps lie end to end. Values of a Dict or a Tuple space are in arrays of objects.
+    """
 
     observations: np.ndarray
     actions: np.ndarray
@@ -32,13 +50,14 @@ class Shown(NamedTuple):
     @classmethod
     def with_ends(
         cls, seen: np.ndarray, actions: np.ndarray, terminated: np.ndarray, lengths: np.ndarray
-    ) -> "Shown":
-        """`seen` has each episode's final observation after its others."""
-        ends, scored = (lengths + 1).cumsum() - 1, np.ones(len(lengths), bool)
+    ) -> "RawEpisodes":
+        """Build episodes from `seen`, which has each one's final observation after its others."""
+        ends = (lengths + 1).cumsum() - 1
+        scored = np.ones(len(lengths), bool)
         return cls(np.delete(seen, ends, axis=0), actions, terminated, lengths, seen[ends], scored)
 
 
-def require_room(path: Path, size: int) -> None:
+def _require_room(path: Path, size: int) -> None:
     if size > _MOST_BYTES:
         raise InputError(
             f"{path} unpacks to {size / 1e6:,.0f} MB, and the limit for demonstrations is "
@@ -46,24 +65,18 @@ def require_room(path: Path, size: int) -> None:
         )
 
 
-# How far past its bounds an action lies, in widths of its range.
-_ROUNDING, _FAR, _FAR_UNCLIPPED = 0.01, 1, 10
-
-
 def read_demonstrations(path: Path, benchmark: Benchmark) -> Trajectories:
-    """The scored episodes, with no rewards."""
+    """Read a file's scored episodes as an agent would have seen and played them, less rewards."""
     spec = benchmark.spec
-    shown = _shown(path, spec)
-    if not shown.scored.any():
+    raw = _read(path, spec)
+    if not raw.scored.any():
         raise InputError(f"{path} has no scored episode")
-    _require_shapes(path, shown, benchmark)
-    require_room(path, 4 * len(shown.actions) * spec.observation_size)
-    kept = shown.scored.repeat(shown.lengths)
+    _require_shapes(path, raw, benchmark)
+    _require_room(path, 4 * len(raw.actions) * spec.observation_size)
+    kept = raw.scored.repeat(raw.lengths)
     try:
-        observations, finals = (
-            _flat(spec, o) for o in (shown.observations, shown.final_observations)
-        )
-        actions = _agents_actions(spec, shown)
+        observations, finals = (_flat(spec, o) for o in (raw.observations, raw.final_observations))
+        actions = _agents_actions(spec, raw)
     except (AssertionError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} doesn't fit {benchmark.name}'s spaces: {error}") from None
     for name, array in (
@@ -74,17 +87,17 @@ def read_demonstrations(path: Path, benchmark: Benchmark) -> Trajectories:
         if not np.isfinite(array).all():
             raise InputError(f"the {name} in {path} aren't all finite numbers, in float32")
     if not spec.discrete:
-        _require_bounds(path, benchmark, actions[kept], shown.ours)
-        actions = actions if shown.ours else as_played(spec, actions)
+        _require_bounds(path, benchmark, actions[kept], raw.ours)
+        actions = actions if raw.ours else as_played(spec, actions)
     following = np.roll(observations, -1, axis=0)
-    following[shown.lengths.cumsum() - 1] = finals
-    steps = Transitions(observations, actions, np.zeros(len(actions)), following, shown.terminated)
-    return Trajectories(steps.at(kept), shown.lengths[shown.scored])
+    following[raw.lengths.cumsum() - 1] = finals
+    steps = Transitions(observations, actions, np.zeros(len(actions)), following, raw.terminated)
+    return Trajectories(steps.at(kept), raw.lengths[raw.scored])
 
 
-def _shown(path: Path, spec: EnvSpec) -> Shown:
-    if folder := find_data(path):
-        return read_data_set(folder, spec)
+def _read(path: Path, spec: EnvSpec) -> RawEpisodes:
+    if folder := _find_minari_data(path):
+        return _read_minari(folder, spec)
     if (path / "dataset_info.json").is_file():
         raise InputError(
             f"{path} is a Hugging Face data set, as newer releases of the imitation library save "
@@ -93,13 +106,14 @@ def _shown(path: Path, spec: EnvSpec) -> Shown:
     if not path.is_file():
         what = "Minari data set in" if path.is_dir() else "file of demonstrations at"
         raise InputError(f"there is no {what} {path}")
-    return read_archive(path)
+    return _read_archive(path)
 
 
-def _require_shapes(path: Path, shown: Shown, benchmark: Benchmark) -> None:
-    """Each is flat or as its space has it, give or take axes of one value."""
+def _require_shapes(path: Path, raw: RawEpisodes, benchmark: Benchmark) -> None:
+    """Check that observations and actions are flat or in their space's shape, bar unit axes."""
     spec = benchmark.spec
-    wanted = (spec.observation_size,), () if spec.discrete else (spec.action_size,)
+    observation_shape = (spec.observation_size,)
+    action_shape = () if spec.discrete else (spec.action_size,)
 
     def fits(array: np.ndarray, flat: tuple[int, ...], space: spaces.Space) -> bool:
         if array.dtype == object:
@@ -108,14 +122,15 @@ def _require_shapes(path: Path, shown: Shown, benchmark: Benchmark) -> None:
         found, *allowed = ([side for side in shape if side != 1] for shape in shapes)
         return found in allowed
 
-    for seen in (shown.observations, shown.final_observations):
+    for seen in (raw.observations, raw.final_observations):
         if not (
-            fits(seen, wanted[0], spec.observation_space)
-            and fits(shown.actions, wanted[1], spec.action_space)
+            fits(seen, observation_shape, spec.observation_space)
+            and fits(raw.actions, action_shape, spec.action_space)
         ):
             raise InputError(
                 f"{path} has observations of shape {seen.shape[1:]} and actions of shape "
-                f"{shown.actions.shape[1:]}, but {benchmark.name} has {wanted[0]} and {wanted[1]}"
+                f"{raw.actions.shape[1:]}, but {benchmark.name} has {observation_shape} and "
+                f"{action_shape}"
             )
 
 
@@ -129,14 +144,20 @@ def _flat(spec: EnvSpec, seen: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(over="ignore")
-def _agents_actions(spec: EnvSpec, shown: Shown) -> np.ndarray:
-    """metarl's own files have them so already. Others have the environment's, or flat vectors."""
-    layout, actions = spec.action_layout, shown.actions
+def _agents_actions(spec: EnvSpec, raw: RawEpisodes) -> np.ndarray:
+    """Encode the actions as an agent gives them.
+
+    metarl's own files have them so already. Others have the environment's, or flat vectors.
+    """
+    layout = spec.action_layout
+    actions = raw.actions
     if layout.discrete:
-        return layout.encode(actions + layout.choices[0].first[0] * shown.ours)
+        return layout.encode(actions + layout.choices[0].first[0] if raw.ours else actions)
     if actions.dtype == object or actions[0].size != layout.size:
         return layout.encode(actions)
-    actions = actions.reshape(len(actions), -1) - layout.origin * (not shown.ours)
+    actions = actions.reshape(len(actions), -1)
+    if not raw.ours:
+        actions = actions - layout.origin
     choices = actions[:, layout.numbers :]
     if layout.choices and (layout.groups.one_hots(layout.groups.best(choices)) != choices).any():
         raise ValueError(f"its flat actions lack a one-hot for each choice in {layout.space}")
@@ -144,7 +165,7 @@ def _agents_actions(spec: EnvSpec, shown: Shown) -> np.ndarray:
 
 
 def _require_bounds(path: Path, benchmark: Benchmark, actions: np.ndarray, ours: bool) -> None:
-    """Actions in other units would all be clipped to a bound, and teach nothing."""
+    """Refuse actions in other units, which would all be clipped to a bound and teach nothing."""
     layout = benchmark.spec.action_layout
     space, low, high = layout.space, layout.low, layout.high
     widths = np.where(np.isfinite(high - low) & (high > low), high - low, 1)
@@ -165,57 +186,53 @@ def _require_bounds(path: Path, benchmark: Benchmark, actions: np.ndarray, ours:
     notices.warning("%s; they count as clipped", problem)
 
 
-_OURS = ("observations", "actions", "terminated", "lengths", "final_observations")
-_IMITATIONS = ("obs", "acts", "indices", "terminal")
-_PHASES = ("before", "adaptation", "scored")
-_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError)
-
-
-def read_archive(path: Path) -> Shown:
+def _read_archive(path: Path) -> RawEpisodes:
+    """Read an .npz in metarl's layout, or in that of the imitation library."""
     try:
         with zipfile.ZipFile(path) as archive:
             sizes = {m.filename.removesuffix(".npy"): m.file_size for m in archive.infolist()}
     except _ARCHIVE_ERRORS:
-        raise _not_one(path, "it is no .npz archive, and a pickle is never loaded") from None
+        raise _not_an_archive(path, "it is no .npz archive, and a pickle is never loaded") from None
     theirs = "acts" in sizes and "actions" not in sizes
-    needed = _IMITATIONS if theirs else _OURS
+    needed = _IMITATION_ARRAYS if theirs else _METARL_ARRAYS
     if missing := [name for name in needed if name not in sizes]:
-        raise _not_one(path, f"it lacks {', '.join(missing)}")
-    require_room(path, sum(sizes.values()) - sizes.get("infos", 0))  # pickles, which stay shut
+        raise _not_an_archive(path, f"it lacks {', '.join(missing)}")
+    _require_room(path, sum(sizes.values()) - sizes.get("infos", 0))  # pickles, which stay shut
     with np.load(path, allow_pickle=False) as file:
         arrays = [_numbers(path, name, _member(path, file, name)) for name in needed]
         if theirs:
-            return _imitations(path, *arrays)
+            return _from_imitation_library(path, *arrays)
         phases = _member(path, file, "phases") if "phases" in sizes else None
     observations, actions, terminated, lengths, finals = arrays
     lengths = _lengths(path, lengths, len(actions))
     scored = np.ones(len(lengths), bool) if phases is None else _scored(path, phases)
-    if (len(observations), len(finals), scored.shape) != (
-        len(actions),
-        len(lengths),
-        lengths.shape,
-    ):
+    agree = len(observations) == len(actions) and len(finals) == len(lengths)
+    if not agree or scored.shape != lengths.shape:
         raise _disagreement(path)
     terminated = _terminated(path, terminated, lengths)
-    return Shown(observations, actions, terminated, lengths, finals, scored, "task_ids" in sizes)
+    return RawEpisodes(
+        observations, actions, terminated, lengths, finals, scored, "task_ids" in sizes
+    )
 
 
-def _imitations(
+def _from_imitation_library(
     path: Path, seen: np.ndarray, actions: np.ndarray, starts: np.ndarray, terminal: np.ndarray
-) -> Shown:
-    """`starts` are those of every episode but the first, among the actions."""
+) -> RawEpisodes:
+    """Convert the imitation library's arrays. `starts` indexes every episode but the first."""
     edges = np.concatenate([[0], starts.ravel().astype(float), [len(actions)]])
     lengths = _lengths(path, np.diff(edges), len(actions))
     if len(seen) != len(actions) + len(lengths):
         raise _disagreement(path)
-    return Shown.with_ends(seen, actions, _terminated(path, terminal, lengths), lengths)
+    return RawEpisodes.with_ends(seen, actions, _terminated(path, terminal, lengths), lengths)
 
 
 def _member(path: Path, file: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
     try:
         return np.atleast_1d(file[name])
     except _ARCHIVE_ERRORS as error:
-        raise _not_one(path, f"its {name} can't be read as a plain array ({error})") from None
+        raise _not_an_archive(
+            path, f"its {name} can't be read as a plain array ({error})"
+        ) from None
 
 
 def _numbers(path: Path, name: str, array: np.ndarray) -> np.ndarray:
@@ -225,7 +242,7 @@ def _numbers(path: Path, name: str, array: np.ndarray) -> np.ndarray:
 
 
 def _lengths(path: Path, lengths: np.ndarray, steps: int) -> np.ndarray:
-    """Whole numbers of any type."""
+    """Check that the episodes' lengths are whole and add up to `steps`, and make them integers."""
     lengths = lengths.ravel().astype(float)
     if (lengths < 1).any() or (lengths % 1).any() or lengths.sum() != steps:
         raise _disagreement(path)
@@ -233,8 +250,9 @@ def _lengths(path: Path, lengths: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _terminated(path: Path, flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """By step, from a flag for each step or for each episode."""
-    flags, ends = flags.ravel(), lengths.cumsum() - 1
+    """A termination flag for each step, from one for each step or for each episode."""
+    flags = flags.ravel()
+    ends = lengths.cumsum() - 1
     if len(flags) not in (len(lengths), lengths.sum()):
         raise _disagreement(path)
     if not np.isin(flags, (0, 1)).all():
@@ -248,15 +266,15 @@ def _terminated(path: Path, flags: np.ndarray, lengths: np.ndarray) -> np.ndarra
 
 def _scored(path: Path, phases: np.ndarray) -> np.ndarray:
     words = np.strings.lower(np.strings.strip(phases.astype(str)))
-    for word in words[~np.isin(words, _PHASES)]:
+    if (unknown := words[~np.isin(words, _PHASES)]).size:
         raise InputError(
-            f"{path} has the phase {str(word)!r}, and not one of {', '.join(_PHASES)}; with no "
-            "phases, every episode counts"
+            f"{path} has the phase {str(unknown[0])!r}, and not one of {', '.join(_PHASES)}; "
+            "with no phases, every episode counts"
         )
     return words == "scored"
 
 
-def _not_one(path: Path, cause: str) -> InputError:
+def _not_an_archive(path: Path, cause: str) -> InputError:
     return InputError(
         f"{path} isn't a file from `metarl evaluate --save-episodes` or the imitation library: "
         f"{cause}"
@@ -267,15 +285,9 @@ def _disagreement(path: Path) -> InputError:
     return InputError(f"the arrays in {path} don't agree with its lengths")
 
 
-_METADATA, _HDF5 = "metadata.json", "main_data.hdf5"
-_ID = re.compile(r"[\w-]+(/[\w-]+)*-v\d+")
-# Minari checks a file with assertions.
-_MINARI_ERRORS = (AssertionError, AttributeError, LookupError, OSError, TypeError, ValueError)
-
-
-def find_data(path: Path) -> Path | None:
+def _find_minari_data(path: Path) -> Path | None:
     """The folder with the metadata, if `path` is a data set's folder, file or id."""
-    if not path.exists() and _ID.fullmatch(name := path.as_posix()):
+    if not path.exists() and _MINARI_ID.fullmatch(name := path.as_posix()):
         path = _minari(path).storage.get_dataset_path(name)
         if not path.is_dir():
             raise InputError(f"there is no {name}, here or in {path}; try: minari download {name}")
@@ -283,7 +295,8 @@ def find_data(path: Path) -> Path | None:
     return next((f for f in folders if (f / _METADATA).is_file() or (f / _HDF5).is_file()), None)
 
 
-def read_data_set(folder: Path, spec: EnvSpec) -> Shown:
+def _read_minari(folder: Path, spec: EnvSpec) -> RawEpisodes:
+    """Read a data set with Minari's own reader. Nothing is downloaded, and no environment made."""
     minari = _minari(folder)
     try:
         metadata = minari.dataset.minari_storage.MinariStorage.read_raw_metadata(folder)
@@ -292,7 +305,7 @@ def read_data_set(folder: Path, spec: EnvSpec) -> Shown:
             raise InputError(f"{folder} doesn't record its spaces; save it again with Minari")
         data = minari.MinariDataset(folder)
         _require_same_actions(folder, data.action_space, spec.action_space)
-        require_room(folder, 4 * data.total_steps * (spec.observation_size + spec.action_size))
+        _require_room(folder, 4 * data.total_steps * (spec.observation_size + spec.action_size))
         episodes = [
             (_rows(each.observations), _rows(each.actions), each.terminations)
             for each in data.iterate_episodes()
@@ -308,7 +321,7 @@ def read_data_set(folder: Path, spec: EnvSpec) -> Shown:
     except (ImportError, *_MINARI_ERRORS) as error:
         raise InputError(f"Minari can't read {folder}: {error!r}") from None
     lengths = np.array([len(done) for *_, done in episodes])
-    return Shown.with_ends(seen, actions, terminated.astype(bool), lengths)
+    return RawEpisodes.with_ends(seen, actions, terminated.astype(bool), lengths)
 
 
 def _minari(path: Path) -> Any:
@@ -322,7 +335,7 @@ def _minari(path: Path) -> Any:
 
 
 def _require_same_actions(folder: Path, theirs: spaces.Space, ours: spaces.Space) -> None:
-    """Rescaled actions would pass every other check."""
+    """Refuse a data set with other action bounds: rescaled actions pass every other check."""
     flat: list[Any] = [spaces.flatten_space(space) for space in (theirs, ours)]
     then, now = (np.array([space.low, space.high], float) for space in flat)
     if then.shape != now.shape or not np.allclose(then, now):
@@ -330,7 +343,7 @@ def _require_same_actions(folder: Path, theirs: spaces.Space, ours: spaces.Space
 
 
 def _rows(batch: Any) -> np.ndarray:
-    """A value a step, from a Dict's or a Tuple's arrays."""
+    """Turn a Dict's or a Tuple's arrays into one array, with an object for each step."""
     if not isinstance(batch, dict | tuple):
         return np.asarray(batch)
     parts = map(_rows, batch.values() if isinstance(batch, dict) else batch)

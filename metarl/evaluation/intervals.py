@@ -19,13 +19,15 @@ def wilson(rates: np.ndarray) -> Interval:
 
     Rates between 0 and 1 vary less than coin flips do, so for them it errs on the wide side.
     """
-    rate, pull = rates.mean(), _Z**2 / len(rates)
+    rate = rates.mean()
+    pull = _Z**2 / len(rates)
     centre = (rate + pull / 2) / (1 + pull)
     half = np.sqrt(rate * (1 - rate) * pull + pull**2 / 4) / (1 + pull)
     return max(min(centre - half, rate), 0.0), min(max(centre + half, rate), 1.0)
 
 
 def student(values: np.ndarray) -> Interval:
+    """Student's t interval for a mean."""
     from scipy.special import stdtrit
 
     half = stdtrit(len(values) - 1, _UPPER_QUANTILE) * values.std(ddof=1) / np.sqrt(len(values))
@@ -35,9 +37,10 @@ def student(values: np.ndarray) -> Interval:
 def of_average(
     families: Sequence[np.ndarray], interval: Callable[[np.ndarray], Interval]
 ) -> list[float] | None:
-    """For the mean over families of their means over goals. None if a family has only one goal.
+    """The interval of the mean over families of their means over goals.
 
-    The families' distances to their own limits add in squares (Zou and Donner 2008).
+    The families' distances to their own limits add in squares (Zou and Donner 2008). There is no
+    interval if a family has only one goal.
     """
     if not families or min(map(len, families)) < 2:
         return None
@@ -48,7 +51,7 @@ def of_average(
 
 
 def of_gain(families: Sequence[np.ndarray], *, in_success: bool) -> list[float] | None:
-    """For the mean over families of the goals' own gains: Student's, with Welch's freedom.
+    """Student's interval for the mean gain over families, with Welch's degrees of freedom.
 
     Success gets the variance of Agresti and Min's (2005) added goals, so that the interval has a
     width even if no goal changed.
@@ -57,9 +60,13 @@ def of_gain(families: Sequence[np.ndarray], *, in_success: bool) -> list[float] 
 
     if not families or min(map(len, families)) < 2:
         return None
-    counts, mean = np.array([*map(len, families)]), np.mean([each.mean() for each in families])
+    counts = np.array([len(each) for each in families])
+    mean = np.mean([each.mean() for each in families])
     shares = np.array([each.var(ddof=1) for each in families]) / counts / len(families) ** 2
-    if not (variance := shares.sum() + in_success / (counts.sum() + 2) ** 2):
+    variance = shares.sum()
+    if in_success:
+        variance += 1 / (counts.sum() + 2) ** 2
+    if not variance:
         return [float(mean)] * 2
     freedom = (counts - 1).sum()
     if shares.any():
@@ -70,12 +77,12 @@ def of_gain(families: Sequence[np.ndarray], *, in_success: bool) -> list[float] 
 
 
 def worst_count(families: int) -> int:
-    """A fifth of them, rounded up: ten of fifty."""
+    """The number of families in the worst fifth, rounded up: ten of fifty."""
     return math.ceil(families / 5)
 
 
 def worst_mean(scores: Iterable[float | None]) -> float | None:
-    """From each family's score. Those that have none are left out, and one family has no worst."""
+    """The mean of the lowest fifth of the families' scores, or None if fewer than two have one."""
     known = sorted(score for score in scores if score is not None)
     worst = known[: worst_count(len(known))]
     return sum(worst) / len(worst) if len(known) > 1 else None

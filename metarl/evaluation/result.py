@@ -1,4 +1,4 @@
-"""What an evaluation found."""
+"""The result of an evaluation, and its summary with confidence intervals."""
 
 import dataclasses
 import zlib
@@ -16,10 +16,12 @@ from metarl.tasks.protocol import EvaluationProtocol
 
 
 class Circumstances(NamedTuple):
+    """What was evaluated, so that a result can be checked against the run that saves it."""
+
     benchmark: Benchmark
     split: str
     seed: int
-    weights: int  # a checksum of the agent's
+    weights: int  # the agent's `weights_checksum`
 
 
 def weights_checksum(state: Mapping[str, Any]) -> int:
@@ -29,6 +31,8 @@ def weights_checksum(state: Mapping[str, Any]) -> int:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The outcome of every episode of an evaluation."""
+
     protocol: EvaluationProtocol
     outcomes: Outcomes  # each trial's adaptation episodes, then its scored ones
     before: Outcomes | None  # played like a scored episode, but with nothing in memory
@@ -41,7 +45,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The result as `metarl evaluate --json` prints it."""
         protocol = self.protocol
-        adapting = protocol.unscored_episodes + protocol.episodes * protocol.whole_trial
+        adapting = protocol.unscored_episodes + (protocol.episodes if protocol.whole_trial else 0)
         return {
             **_summary(self.scored, protocol.whole_trial),
             "before_adaptation": self.before and _summary(self.before, whole_trial=False),
@@ -59,7 +63,7 @@ def _figures(score: Score) -> dict[str, Any]:
 
 
 def _gain(before: Outcomes, after: Outcomes) -> dict[str, Any]:
-    """Each goal is set against itself, which takes the goals' difficulty out of the interval."""
+    """The gain from adapting, paired by goal so that the goals' difficulty cancels out."""
     scores = after.by_family(whole_trial=False)
     rates = (after.successes > 0).mean(axis=1) - (before.successes > 0).mean(axis=1)
     returns = after.returns.mean(axis=1) - before.returns.mean(axis=1)

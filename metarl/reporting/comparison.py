@@ -1,24 +1,29 @@
-"""Runs, grouped as methods by benchmarks, and what makes them hard to compare."""
+"""Runs grouped by benchmark and method, with warnings about what makes them hard to compare."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from metarl.reporting.readers.other_tools import differ_in_length
-from metarl.reporting.run import METRICS, UNKNOWN, Run
+from metarl.reporting.run import METRICS, UNKNOWN, Run, differ_in_length
 from metarl.reporting.statistics import Cell
 from metarl.tasks.protocol import SPLITS
 
 
 class Column(NamedTuple):
+    """A score on which methods are compared."""
+
     benchmark: str
     split: str
     metric: str
 
 
 class Comparison:
+    """Runs grouped by benchmark and method, with each method's scores on each split.
+
+    With no `metric`, a benchmark shows success if all its runs have it, or else return.
+    """
+
     def __init__(self, runs: Sequence[Run], metric: str | None = None) -> None:
-        """With no `metric`, a benchmark shows success if all its runs have it, or else return."""
         self.runs = runs
         self.groups: dict[str, dict[str, list[Run]]] = {}  # by benchmark, then by method
         for benchmark, own in _grouped(runs, lambda run: run.benchmark).items():
@@ -38,6 +43,7 @@ class Comparison:
         return {c.split: cells for c, cells in self.cells.items() if c.benchmark == benchmark}
 
     def warnings(self) -> list[str]:
+        """Sentences on whatever could make the comparison unfair."""
         found = []
         for (benchmark, split, _), cells in self.cells.items():
             pairs = [(p, method) for method, cell in cells.items() for p in cell.protocols]
@@ -51,7 +57,7 @@ class Comparison:
             for method, group in methods.items():
                 found += _group_warnings(f"{method} on {benchmark}", group, self.metrics[benchmark])
         if unknown := [run.path for run in self.runs if run.benchmark == UNKNOWN]:
-            others = f" (and {len(unknown) - 1} more)" * (len(unknown) > 1)
+            others = f" (and {len(unknown) - 1} more)" if len(unknown) > 1 else ""
             found.append(
                 f"{unknown[0]}{others} doesn't say which benchmark it is of; give "
                 "--garage-benchmark"
@@ -78,7 +84,7 @@ def _method(run: Run, runs: Sequence[Run]) -> str:
     if run.label:
         return run.label
     peers = [r.settings for r in runs if r.algorithm == run.algorithm and not r.label]
-    # A setting that only some record came with a later release, and its absence is a value too.
+    # A part's settings are recorded only where it is chosen, so absence is a value too.
     names = list(dict.fromkeys(name for settings in peers for name in settings))
     varied = [name for name in names if len({repr(each.get(name)) for each in peers}) > 1]
 
@@ -90,8 +96,9 @@ def _method(run: Run, runs: Sequence[Run]) -> str:
         if len(varied) <= 3 or variants([*shown, name]) > variants(shown):
             shown.append(name)
     words = [f"{name}={setting_text(run.settings.get(name))}" for name in shown]
-    others = [f"and {len(varied) - len(shown)} more"] * (len(varied) > len(shown))
-    return " ".join([run.algorithm, *words, *others])
+    if len(varied) > len(shown):
+        words.append(f"and {len(varied) - len(shown)} more")
+    return " ".join([run.algorithm, *words])
 
 
 def setting_text(value: Any) -> str:
@@ -101,6 +108,7 @@ def setting_text(value: Any) -> str:
 
 
 def _mixed(problem: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
+    """A warning, if the (value, method) pairs have more than one value."""
     users: dict[str, dict[str, None]] = defaultdict(dict)
     for value, method in pairs:
         users[value][method] = None
@@ -109,14 +117,16 @@ def _mixed(problem: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _own_families(cells: dict[str, Cell]) -> list[tuple[str, str]]:
-    """What each run has beyond the families that all have, if it logs any."""
+    """For each run that logs families, those that not all the others have, and its method."""
     sets = [(set(r.by_family), m) for m, cell in cells.items() for r in cell.results if r.by_family]
     shared = set.intersection(*(own for own, _ in sets)) if sets else set()
-    extras = [(sorted(own - shared), method) for own, method in sets]
-    return [
-        (f"with {', '.join(own[:3])}{' and more' * (len(own) > 3)}" if own else "without", method)
-        for own, method in extras
-    ]
+
+    def text(extras: list[str]) -> str:
+        if len(extras) > 3:
+            return f"with {', '.join(extras[:3])} and more"
+        return f"with {', '.join(extras)}" if extras else "without"
+
+    return [(text(sorted(own - shared)), method) for own, method in sets]
 
 
 def _group_warnings(name: str, runs: Sequence[Run], metric: str) -> Iterator[str]:

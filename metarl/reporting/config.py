@@ -1,4 +1,4 @@
-"""What can be set on plots and videos. Quick to import."""
+"""The settings of plots and videos. Quick to import."""
 
 from dataclasses import dataclass
 

@@ -10,6 +10,7 @@ Figures = dict[str, Any]
 
 
 def evaluation_text(algorithm: str, result: Figures) -> str:
+    """Lay out what `evaluate --json` prints as a heading and tables."""
     parts = [_heading(algorithm, result["protocol"]), _families(result)]
     if gain := result.get("gain"):
         parts.append(_gain(gain))
@@ -22,12 +23,12 @@ def evaluation_text(algorithm: str, result: Figures) -> str:
 
 
 def _heading(algorithm: str, protocol: Figures) -> str:
-    scoring = (
-        f"the sum over {protocol['episodes']} sampled episodes"
-        if protocol["whole_trial"]
-        else f"{protocol['episodes']} scored episodes"
-        + " with sampled actions" * protocol["sampled_actions"]
-    )
+    if protocol["whole_trial"]:
+        scoring = f"the sum over {protocol['episodes']} sampled episodes"
+    elif protocol["sampled_actions"]:
+        scoring = f"{protocol['episodes']} scored episodes with sampled actions"
+    else:
+        scoring = f"{protocol['episodes']} scored episodes"
     steps = protocol["adaptation_steps"]
     rounds = "" if steps == 1 else f"{steps} rounds of "
     without = f" without {protocol['without']}" if "without" in protocol else ""
@@ -47,7 +48,8 @@ def _heading(algorithm: str, protocol: Figures) -> str:
 
 
 def _families(result: Figures) -> str:
-    before, per_task = result["before_adaptation"], result["per_task"]
+    before = result["before_adaptation"]
+    per_task = result["per_task"]
     has_success = result["success_rate"] is not None
 
     def row(name: str, first: Figures | None, last: Figures, episodes: int) -> list[Any]:
@@ -68,7 +70,7 @@ def _families(result: Figures) -> str:
 
 
 def _worst_rows(result: Figures) -> list[list[str]]:
-    """One, if there are several families. Each column has worst families of its own."""
+    """The row for each column's own worst fifth of the families, if there are several."""
     if (families := len(result["per_task"])) < 2:
         return []
     phases = [phase for phase in (result["before_adaptation"], result) if phase]
@@ -85,7 +87,7 @@ def _worst_rows(result: Figures) -> list[list[str]]:
 def _gain(gain: Figures) -> str:
     def signed(value: float, interval: list[float] | None, scale: int, digits: int) -> str:
         figure, *limits = (f"{scale * each:+.{digits}f}" for each in (value, *(interval or ())))
-        return figure + f" [{', '.join(limits)}]" * bool(limits)
+        return f"{figure} [{', '.join(limits)}]" if limits else figure
 
     value = gain["average_return"]
     parts = [
@@ -105,7 +107,8 @@ def _success(figures: Figures) -> str:
 
 
 def _return(figures: Figures) -> str:
-    value, interval = figures["average_return"], figures.get("return_interval")
+    value = figures["average_return"]
+    interval = figures.get("return_interval")
     digits = 0 if abs(value) >= 100 else 2
     limits = f" [{interval[0]:.{digits}f}, {interval[1]:.{digits}f}]" if interval else ""
     return f"{value:.{digits}f}{limits}"

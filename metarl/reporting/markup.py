@@ -31,9 +31,15 @@ _LATEX = {
 _LATEX_FIGURES = {"±": _LATEX["±"], LIGHT: _LATEX[LIGHT], "-": "$-$"}
 _MOST_ROWS_AT_SMALL = 40  # what a page holds
 
+_BANDS = "Lines are means over seeds, and bands one standard deviation."
+_LOGGED = f"From the logs, whose evaluations use a reduced protocol. {_BANDS}"
+_PROFILE = "The share of all seeds' scores on all families above each level, with a 95% band."
+
 
 def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
-    parts, said = [], set()
+    """A section for each table. A note that several tables have is printed once."""
+    parts: list[str] = []
+    said: set[str] = set()
     for table in tables:
         rows = [[*map(_markdown, row[: table.names]), *row[table.names :]] for row in table.rows]
         header = [*map(_markdown, table.header)]
@@ -47,7 +53,7 @@ def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
 
 
 def to_latex(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
-    """A float for each, which needs no package."""
+    """A LaTeX float for each table, which needs no package."""
     lines = [f"% Warning: {_one_line(warning)}" for warning in warnings]
     for table in tables:
         size = r"\small" if len(table.rows) <= _MOST_ROWS_AT_SMALL else r"\footnotesize"
@@ -85,12 +91,8 @@ def _latex_row(row: Sequence[str], names: int) -> str:
     return " & ".join([*map(_latex, row[:names]), *figures]) + r" \\"
 
 
-_BANDS = "Lines are means over seeds, and bands one standard deviation."
-_LOGGED = f"From the logs, whose evaluations are light. {_BANDS}"
-_PROFILE = "The share of all seeds' scores on all families above each level, with a 95% band."
-
-
 def to_html(comparison: Comparison) -> str:
+    """The whole report as one page, which loads nothing and runs nothing."""
     compared = {c.benchmark for c, cells in comparison.cells.items() if len(cells) > 1}
     profiles = {name: row for name, row in plots.profiles(comparison).items() if name in compared}
     figures = [
@@ -102,7 +104,7 @@ def to_html(comparison: Comparison) -> str:
     ]
 
     def image(row: list[plots.Panel]) -> dict[str, str]:
-        svg = base64.b64encode(plots.rendered(comparison.methods, [row], "svg")).decode()
+        svg = base64.b64encode(plots.render(comparison.methods, [row], "svg")).decode()
         return {"svg": svg, "description": "; ".join(panel.title for panel in row)}
 
     def section(benchmark: str) -> dict[str, Any]:

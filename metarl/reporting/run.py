@@ -1,13 +1,14 @@
 """What plots and tables know of a run, whichever tool made it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.reporting.readers.logs import STEPS, TIME
-
+STEPS = "TotalEnvSteps"
+TIME = "Time/Total"
 LIGHT = "†"  # marks a figure that the full protocol didn't give
 UNKNOWN = "unknown"  # the benchmark of a log that doesn't say
 METRICS = {"success": "SuccessRate", "return": "AverageReturn"}
@@ -20,39 +21,42 @@ _PREFIXES = {
 }
 _NOT_FAMILIES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
 _SIZES = ("goals", "adaptation_episodes", "adaptation_steps", "episodes")
+_LEAST_SHARE = 0.9  # of the longest run's steps; seeds differ a little, as their episodes do
 
 
 class Result(NamedTuple):
-    """A run's last word on one split."""
+    """A run's final score on one split."""
 
     average: float
     by_family: dict[str, float]
     protocol: str
-    light: bool  # from the log, or under less than the run's own protocol
+    light: bool  # whether it is from the log or a reduced protocol
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
+    """One seed of a method: its log, its settings and its saved evaluations."""
+
     path: Path
     algorithm: str
     benchmark: str
     curves: dict[str, np.ndarray]
-    log_protocol: str  # of the evaluations in its log
+    log_protocol: str  # describes the evaluations in the log
     rollout_protocol: str = "the last epoch's own rollouts"
-    benchmark_details: str = ""  # what its short name leaves out
+    benchmark_details: str = ""  # what the benchmark's short name leaves out
     label: str | None = None  # the user's name for its method
     seed: int | None = None
     reward_version: str | None = None
     total_steps: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
-    planned: tuple[dict[str, Any], ...] = ()  # likewise, of each planner at each snapshot
+    planned: tuple[dict[str, Any], ...] = ()  # evaluations of each planner at each snapshot
     full_protocol: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     @property
     def is_ours(self) -> bool:
-        """Whether it has a config.json of metarl's."""
+        """Whether the run has a config.json of metarl's."""
         return bool(self.full_protocol)
 
     @property
@@ -70,23 +74,26 @@ class Run:
         return any(self.result(split, metric) for split in _PREFIXES)
 
     def light(self, split: str) -> bool:
-        """Whether its saved evaluation falls short of the run's own protocol."""
+        """Whether the split's saved evaluation used a reduced protocol."""
         used = self.evaluations[split]["protocol"]
         return any(used.get(name, 1) < self.full_protocol.get(name, 0) for name in _SIZES)
 
     def prefix(self, split: str, metric: str) -> str | None:
-        """Of the columns that say most about the split."""
+        """The prefix of the log's best columns for the split: an evaluation's, if there is one."""
         logged = (p for p in _PREFIXES[split] if self.has(f"{p}Average/{METRICS[metric]}"))
         return next(logged, None)
 
     def result(self, split: str, metric: str) -> Result | None:
-        """The saved evaluation, or else the last that the log has."""
+        """The split's score in the saved evaluation, or else its last score in the log."""
         if (saved := self.evaluations.get(split)) is not None:
             key = JSON_KEYS[metric]
             scores = {name: own[key] for name, own in saved["per_task"].items()}
             by_family = {name: score for name, score in scores.items() if score is not None}
-            protocol, light = protocol_text(saved["protocol"]), self.light(split)
-            return None if saved[key] is None else Result(saved[key], by_family, protocol, light)
+            if saved[key] is None:
+                return None
+            return Result(
+                saved[key], by_family, protocol_text(saved["protocol"]), self.light(split)
+            )
         if (prefix := self.prefix(split, metric)) is None:
             return None
         suffix = f"/{METRICS[metric]}"
@@ -102,15 +109,24 @@ class Run:
         return Result(last["Average"], by_family, protocol, light=True)
 
 
+def differ_in_length(runs: Sequence[Run]) -> bool:
+    """Whether the runs' steps differ by more than seeds of one method would."""
+    return min(run.steps for run in runs) < _LEAST_SHARE * max(run.steps for run in runs)
+
+
 def goals_text(goals: int) -> str:
-    return f"{goals} goal{'s' * (goals != 1)} a family"
+    return "1 goal a family" if goals == 1 else f"{goals} goals a family"
 
 
 def protocol_text(protocol: dict[str, Any]) -> str:
-    goals, episodes = goals_text(protocol["goals"]), protocol["episodes"]
+    """A saved evaluation's protocol, in words."""
+    goals = goals_text(protocol["goals"])
+    episodes = protocol["episodes"]
     if protocol["whole_trial"]:
         return f"{goals}, whole trials of {episodes} episodes"
     rounds = protocol.get("adaptation_steps", 1)
-    adapting = f"{rounds} rounds of " * (rounds != 1) + str(protocol["adaptation_episodes"])
-    sampled = " with sampled actions" * protocol.get("sampled_actions", False)
+    adapting = str(protocol["adaptation_episodes"])
+    if rounds != 1:
+        adapting = f"{rounds} rounds of {adapting}"
+    sampled = " with sampled actions" if protocol.get("sampled_actions") else ""
     return f"{goals}, {adapting} adaptation and {episodes} scored episodes{sampled}"

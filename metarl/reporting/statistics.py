@@ -16,27 +16,34 @@ Interval = tuple[float, float]
 
 _RESAMPLES = 2000
 _PERCENTILES = (2.5, 97.5)
+_MOST_FOR_ALL_PAIRS = 5  # methods
 
 
 class Estimate(NamedTuple):
+    """A figure and its 95% confidence interval."""
+
     value: float
-    interval: Interval | None  # 95%. It takes two runs of every method
+    interval: Interval | None  # None unless every method has two runs
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """Of the middle half of [..., run, family] scores, pooled."""
+    """The mean of the middle half of [..., run, family] scores, over all runs and families."""
     return trim_mean(np.sort(scores.reshape(*scores.shape[:-2], -1)), 0.25, axis=-1)
 
 
 def bootstrap_interval(scores: np.ndarray) -> Interval | None:
-    """95% percentile limits for it, with runs drawn again within each family. One run has none."""
+    """The interquartile mean's 95% interval, by a bootstrap over runs within each family."""
     return _limits(interquartile_mean(_resampled(scores)), scores)
 
 
 def mean_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
-    """Welch's interval on whole runs, whose families share a policy and rise and fall together."""
+    """The difference of two means, with Welch's interval.
+
+    A sample is a whole run, because its families share a policy and so aren't independent.
+    """
     samples = first.mean(axis=1), second.mean(axis=1)
-    difference, runs = float(samples[0].mean() - samples[1].mean()), np.array([*map(len, samples)])
+    difference = float(samples[0].mean() - samples[1].mean())
+    runs = np.array([len(sample) for sample in samples])
     if runs.min() < 2:
         return Estimate(difference, None)
     variances = np.array([sample.var(ddof=1) for sample in samples]) / runs
@@ -48,23 +55,33 @@ def mean_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
 
 
 def iqm_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
+    """The difference of two interquartile means, with a stratified bootstrap interval."""
     drawn = interquartile_mean(_resampled(first)) - interquartile_mean(_resampled(second, seed=1))
     difference = interquartile_mean(first) - interquartile_mean(second)
     return Estimate(float(difference), _limits(drawn, first, second))
 
 
 def probability_of_improvement(first: np.ndarray, second: np.ndarray) -> Estimate:
-    """That a run of the first beats one of the second on a random family. A tie is half a win."""
+    """The probability that a run of `first` beats one of `second` on a random family.
+
+    A tie is half a win.
+    """
     runs, others = np.sort(first, axis=0).T, np.sort(second, axis=0).T
     wins = (np.sign(runs[:, :, None] - others[:, None]) + 1) / 2  # [family, run, other run]
-    drawn = ((_shares(first) @ wins) * _shares(second, seed=1)).sum(axis=2).mean(axis=0)
+    drawn = (
+        ((_resample_weights(first) @ wins) * _resample_weights(second, seed=1))
+        .sum(axis=2)
+        .mean(axis=0)
+    )
     return Estimate(float(wins.mean()), _limits(drawn, first, second))
 
 
 def profile(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """The share of scores above each threshold, then its 95% limits: [3, threshold]."""
+    """A performance profile: the share of scores above each threshold, then its 95% limits."""
     above = np.sort(scores, axis=0).T[..., None] > thresholds  # [family, run, threshold]
-    drawn = np.tensordot(_shares(scores), above.astype(float), ((0, 2), (0, 1))) / len(above)
+    drawn = np.tensordot(_resample_weights(scores), above.astype(float), ((0, 2), (0, 1))) / len(
+        above
+    )
     return np.vstack([above.mean(axis=(0, 1)), np.percentile(drawn, _PERCENTILES, axis=0)])
 
 
@@ -75,9 +92,10 @@ def _resampled(scores: np.ndarray, seed: int = 0) -> np.ndarray:
     return np.sort(scores, axis=0)[drawn, np.arange(families)]
 
 
-def _shares(scores: np.ndarray, seed: int = 0) -> np.ndarray:
-    """How much of each resample a run makes up: [family, resample, run]."""
-    (runs, families), rng = scores.shape, np.random.default_rng(seed)
+def _resample_weights(scores: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Each run's share of each bootstrap resample: [family, resample, run]."""
+    runs, families = scores.shape
+    rng = np.random.default_rng(seed)
     return rng.multinomial(runs, np.full(runs, 1 / runs), (families, _RESAMPLES)) / runs
 
 
@@ -86,26 +104,25 @@ def _limits(drawn: np.ndarray, *sources: np.ndarray) -> Interval | None:
     return (float(low), float(high)) if min(map(len, sources)) > 1 else None
 
 
-_MOST_FOR_ALL_PAIRS = 5
-
-
-class Spread(NamedTuple):
-    """Over seeds."""
+class MeanStd(NamedTuple):
+    """The mean and standard deviation of a score over seeds."""
 
     runs: int
     mean: float
     std: float | None
 
     @classmethod
-    def of(cls, scores: Sequence[float]) -> "Spread":
+    def of(cls, scores: Sequence[float]) -> "MeanStd":
         std = float(np.std(scores, ddof=1)) if len(scores) > 1 else None
         return cls(len(scores), float(np.mean(scores)), std)
 
 
 class Cell:
+    """One method's results on one split, with a result for each seed."""
+
     def __init__(self, results: Sequence[Result]) -> None:
         self.results = results
-        self.average = Spread.of([result.average for result in results])
+        self.average = MeanStd.of([result.average for result in results])
         self.protocols = tuple(dict.fromkeys(result.protocol for result in results))
         self.light = any(result.light for result in results)
         families = {tuple(sorted(result.by_family)) for result in results}
@@ -113,11 +130,12 @@ class Cell:
 
     @property
     def averages(self) -> np.ndarray:
+        """Each run's mean over its families, as [run, 1]."""
         return np.array([[result.average] for result in self.results])
 
     @property
     def scores(self) -> np.ndarray:
-        """[run, family]. With no families, each run's average is its one score."""
+        """The [run, family] scores, or `averages` if the runs have no common set of families."""
         rows = [[result.by_family[name] for name in self.families] for result in self.results]
         return np.array(rows) if self.families else self.averages
 
@@ -127,14 +145,14 @@ class Cell:
         return Estimate(value, bootstrap_interval(self.scores))
 
     @property
-    def worst(self) -> Spread | None:
-        """Each run has worst families of its own."""
+    def worst(self) -> MeanStd | None:
+        """The mean score on each run's own worst fifth of the families."""
         means = [worst_mean(result.by_family.values()) for result in self.results]
         known = [mean for mean in means if mean is not None]
-        return Spread.of(known) if len(known) == len(means) else None
+        return MeanStd.of(known) if len(known) == len(means) else None
 
     def by_family(self) -> dict[str, "Cell"]:
-        """Each as if it were the whole split."""
+        """A cell for each family, as if that family were the whole split."""
         results: dict[str, list[Result]] = {}
         for result in self.results:
             for family, score in result.by_family.items():
@@ -143,19 +161,19 @@ class Cell:
 
 
 class Pair(NamedTuple):
-    """`method` less `other`."""
+    """A comparison of two methods. Differences are `method` less `other`."""
 
     method: str
     other: str
     mean: Estimate
     iqm: Estimate
     improvement: Estimate
-    families: int  # 0 where the two share no set of them, and runs' averages stand in
+    families: int  # 0 if the methods' families differ, and the runs' averages are compared
     light: bool
 
 
 def pairs(cells: Mapping[str, Cell]) -> Iterator[Pair]:
-    """All of them, or with many methods those of the first."""
+    """Compare every two methods, or if there are many, the first with each of the others."""
     names = list(cells)
     count = None if len(names) <= _MOST_FOR_ALL_PAIRS else len(names) - 1
     for method, other in itertools.islice(itertools.combinations(names, 2), count):
@@ -168,6 +186,6 @@ def pairs(cells: Mapping[str, Cell]) -> Iterator[Pair]:
             mean=mean_difference(first.averages, second.averages),
             iqm=iqm_difference(*scores),
             improvement=probability_of_improvement(*scores),
-            families=len(first.families) * alike,
+            families=len(first.families) if alike else 0,
             light=first.light or second.light,
         )

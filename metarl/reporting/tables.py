@@ -10,18 +10,23 @@ from metarl.errors import InputError
 from metarl.evaluation.intervals import worst_count
 from metarl.reporting.comparison import Comparison
 from metarl.reporting.run import JSON_KEYS, LIGHT, Run, protocol_text
-from metarl.reporting.statistics import Cell, Estimate, Spread, pairs
+from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
 from metarl.runs.directory import replacing
 from metarl.runs.episode_rows import COLUMNS, episodes_path
 from metarl.runs.log_files import as_text
 
+PlannerRow = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
+Rows = Iterator[Sequence[Any]]  # of a CSV file, header first; success runs from 0 to 1
+
 _MISSING = "-"
 _MEASURES = {"success": "success in %", "return": "return"}
-_LIGHT_NOTE = f"{LIGHT} From the log or a light evaluation, not the full protocol."
-_SPREAD_NOTE = "Mean ± standard deviation over n seeds."
+_LIGHT_NOTE = f"{LIGHT} From the log or a reduced protocol, not the full one."
+_MEAN_STD_NOTE = "Mean ± standard deviation over n seeds."
 
 
 class Table(NamedTuple):
+    """A table's text, before it is laid out in any format."""
+
     title: str
     header: list[str]
     sections: list[list[list[str]]]  # of rows, with a rule between two sections
@@ -34,37 +39,47 @@ class Table(NamedTuple):
 
 
 def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
-    """One, unless the benchmark has no scores."""
-    splits, metric = comparison.splits(benchmark), comparison.metrics[benchmark]
+    """The table of each method's score on each split, unless the benchmark has no scores."""
+    splits = comparison.splits(benchmark)
     cells = [cell for own in splits.values() for cell in own.values()]
-    has_worst, groups = any(cell.worst for cell in cells), comparison.groups[benchmark]
+    if not cells:
+        return []
+    metric = comparison.metrics[benchmark]
+    groups = comparison.groups[benchmark]
+    has_worst = any(cell.worst for cell in cells)
 
     def row(split: str, method: str, cell: Cell) -> list[str]:
         figures = [
-            f"{_spread(cell.average, metric)} (n={cell.average.runs})",
+            f"{_mean_std(cell.average, metric)} (n={cell.average.runs})",
             _estimate(cell.iqm, metric),
-            *[_spread(cell.worst, metric)] * has_worst,
         ]
+        if has_worst:
+            figures.append(_mean_std(cell.worst, metric))
         return [split, method, _steps(groups[method]), *(_marked(f, cell.light) for f in figures)]
 
-    details = next(iter(groups.values()))[0].benchmark_details
+    header = ["Split", "Method", "Steps", "Mean", "IQM"]
     notes = [
-        _SPREAD_NOTE,
+        _MEAN_STD_NOTE,
         "IQM: the interquartile mean over seeds and families, with its 95% bootstrap interval.",
-        *["Worst fifth: the mean of each seed's lowest fifth of the families."] * has_worst,
-        *[_LIGHT_NOTE] * any(cell.light for cell in cells),
-        *[f"With {details}."] * bool(details),
     ]
-    header = ["Split", "Method", "Steps", "Mean", "IQM", *["Worst fifth"] * has_worst]
+    if has_worst:
+        header.append("Worst fifth")
+        notes.append("Worst fifth: the mean of each seed's lowest fifth of the families.")
+    if any(cell.light for cell in cells):
+        notes.append(_LIGHT_NOTE)
+    if details := next(iter(groups.values()))[0].benchmark_details:
+        notes.append(f"With {details}.")
     sections = [[row(split, *each) for each in own.items()] for split, own in splits.items()]
-    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes)] * bool(cells)
+    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes)]
 
 
 def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
-    """One, if two methods share a split."""
+    """The table of differences between methods, if two methods share a split."""
     metric = comparison.metrics[benchmark]
     found = {split: list(pairs(cells)) for split, cells in comparison.splits(benchmark).items()}
     every = [pair for own in found.values() for pair in own]
+    if not every:
+        return []
     sections = [
         [
             [
@@ -85,21 +100,23 @@ def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         "P(A better): the chance that a seed of A beats one of B on a random family.",
         "Intervals are 95%, and need two seeds of each: Welch's for the mean, and a stratified "
         "bootstrap for the others.",
-        *["Where A and B lack the same families, each seed's average is its one score."]
-        * any(not pair.families for pair in every),
-        *[_LIGHT_NOTE] * any(pair.light for pair in every),
     ]
+    if not all(pair.families for pair in every):
+        notes.append("Where A and B lack the same families, each seed's average is its one score.")
+    if any(pair.light for pair in every):
+        notes.append(_LIGHT_NOTE)
     title = f"{benchmark}: differences of {_MEASURES[metric]}"
     header = ["Split", "A", "B", "Mean", "IQM", "P(A better)"]
-    return [Table(title, header, sections, 3, notes)] * bool(every)
+    return [Table(title, header, sections, 3, notes)]
 
 
 def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
-    """One for each split that has several families."""
-    metric, tables = comparison.metrics[benchmark], []
+    """A table of families by methods, for each split that has several families."""
+    metric = comparison.metrics[benchmark]
+    tables = []
 
     def text(cell: Cell | None) -> str:
-        return _marked(_spread(cell.average, metric), cell.light) if cell else _MISSING
+        return _marked(_mean_std(cell.average, metric), cell.light) if cell else _MISSING
 
     for split, cells in comparison.splits(benchmark).items():
         own = [cell.by_family() for cell in cells.values()]
@@ -110,31 +127,36 @@ def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         worst = f"Worst {counts.pop() if len(counts) == 1 else 'fifth'}"
         summary = [
             ["Average", *map(text, cells.values())],
-            [worst, *(_marked(_spread(c.worst, metric), c.light) for c in cells.values())],
+            [worst, *(_marked(_mean_std(c.worst, metric), c.light) for c in cells.values())],
         ]
         header = ["Family", *(f"{name} (n={cell.average.runs})" for name, cell in cells.items())]
-        notes = [_SPREAD_NOTE, *[_LIGHT_NOTE] * any(cell.light for cell in cells.values())]
+        notes = [_MEAN_STD_NOTE]
+        if any(cell.light for cell in cells.values()):
+            notes.append(_LIGHT_NOTE)
         title = f"{benchmark}, {split} families: {_MEASURES[metric]}"
         tables.append(Table(title, header, [rows, summary], 1, notes))
     return tables
 
 
 def planner_tables(comparison: Comparison, benchmark: str) -> list[Table]:
-    """One, if a run keeps evaluations of its planners."""
-    metric, found = comparison.metrics[benchmark], planner_scores(comparison, benchmark)
+    """The table of planners by snapshots, if a run has saved evaluations of its planners."""
+    found = _planner_scores(comparison, benchmark)
+    if not found:
+        return []
+    metric = comparison.metrics[benchmark]
     columns = sorted({steps for own in found.values() for steps in own})
 
-    def text(spread: Spread | None) -> str:
-        return f"{_spread(spread, metric)} (n={spread.runs})" if spread else _MISSING
+    def text(score: MeanStd | None) -> str:
+        return f"{_mean_std(score, metric)} (n={score.runs})" if score else _MISSING
 
     rows = [[*names, *(text(own.get(steps)) for steps in columns)] for names, own in found.items()]
     header = ["Split", "Method", "Planner", "Protocol", *(f"{n:,} steps" for n in columns)]
     title = f"{benchmark}, planners: {_MEASURES[metric]}"
-    return [Table(title, header, [rows], 4, [_SPREAD_NOTE])] * bool(rows)
+    return [Table(title, header, [rows], 4, [_MEAN_STD_NOTE])]
 
 
 def _figure(value: float, metric: str, sign: str = "", like: float | None = None) -> str:
-    """With as many decimals as suit `like`."""
+    """Format a score, with as many decimals as suit the size of `like` or else its own."""
     if metric == "success":
         return f"{100 * value:{sign}z.1f}"
     size = abs(value if like is None else like)
@@ -142,16 +164,17 @@ def _figure(value: float, metric: str, sign: str = "", like: float | None = None
     return f"{value:{sign}z.{digits}f}"
 
 
-def _spread(spread: Spread | None, metric: str) -> str:
-    if spread is None:
+def _mean_std(score: MeanStd | None, metric: str) -> str:
+    if score is None:
         return _MISSING
-    figures = (spread.mean, spread.std)
-    return " ± ".join(_figure(f, metric, like=spread.mean) for f in figures if f is not None)
+    figures = (score.mean, score.std)
+    return " ± ".join(_figure(f, metric, like=score.mean) for f in figures if f is not None)
 
 
 def _estimate(estimate: Estimate, metric: str, sign: str = "") -> str:
     limits = [_figure(limit, metric, like=estimate.value) for limit in estimate.interval or ()]
-    return _figure(estimate.value, metric, sign) + f" [{', '.join(limits)}]" * bool(limits)
+    value = _figure(estimate.value, metric, sign)
+    return f"{value} [{', '.join(limits)}]" if limits else value
 
 
 def _marked(text: str, light: bool) -> str:
@@ -168,25 +191,19 @@ def _steps(runs: Sequence[Run]) -> str:
     return " to ".join(dict.fromkeys(map(short, (min(steps), max(steps)))))
 
 
-Row = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
-
-
-def planner_scores(comparison: Comparison, benchmark: str) -> dict[Row, dict[int, Spread]]:
-    """Over seeds, by the steps that the model had learned from."""
+def _planner_scores(comparison: Comparison, benchmark: str) -> dict[PlannerRow, dict[int, MeanStd]]:
+    """Each planner's scores over seeds, by the steps that the model had learned from."""
     key = JSON_KEYS[comparison.metrics[benchmark]]
-    scores: dict[Row, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    scores: dict[PlannerRow, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for method, runs in comparison.groups[benchmark].items():
         for saved in (each for run in runs for each in run.planned if each[key] is not None):
             facts = saved["protocol"]
             row = facts["split"], method, facts["planner"], protocol_text(facts)
             scores[row][int(facts["steps"])].append(saved[key])
     return {
-        row: {steps: Spread.of(scores[row][steps]) for steps in sorted(scores[row])}
+        row: {steps: MeanStd.of(scores[row][steps]) for steps in sorted(scores[row])}
         for row in sorted(scores)
     }
-
-
-Rows = Iterator[Sequence[Any]]  # the header comes first
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -207,8 +224,8 @@ def score_rows(comparison: Comparison) -> Rows:
         for column, cells in comparison.cells.items():
             if cell := cells.get(method):
                 worst = cell.worst[1:] if cell.worst else (None, None)
-                source = "; ".join(cell.protocols), cell.light
-                yield method, *column, *cell.average, *_figures(cell.iqm), *source, *worst
+                figures = *cell.average, *_figures(cell.iqm)
+                yield method, *column, *figures, "; ".join(cell.protocols), cell.light, *worst
 
 
 def family_rows(comparison: Comparison) -> Rows:
@@ -234,18 +251,19 @@ def planner_rows(comparison: Comparison) -> Rows:
     names = "split", "method", "planner", "protocol"
     yield "benchmark", *names, "metric", "steps", "runs", "mean", "std"
     for benchmark, metric in comparison.metrics.items():
-        for row, own in planner_scores(comparison, benchmark).items():
-            for steps, spread in own.items():
-                yield benchmark, *row, metric, steps, *spread
+        for row, own in _planner_scores(comparison, benchmark).items():
+            for steps, score in own.items():
+                yield benchmark, *row, metric, steps, *score
 
 
 def episode_rows(comparison: Comparison) -> Rows:
-    """Of the saved evaluations that the tables show."""
+    """A row for each episode of the saved evaluations that the tables show."""
     yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light"
     for benchmark, methods in comparison.groups.items():
         for method, runs in methods.items():
             for run, split in ((each, split) for each in runs for split in each.evaluations):
-                whose, light = (method, benchmark, split, str(run.path), run.seed), run.light(split)
+                whose = method, benchmark, split, str(run.path), run.seed
+                light = run.light(split)
                 for row in _episodes(episodes_path(run.path, split)):
                     yield *whose, *row, light
 
@@ -259,7 +277,7 @@ def _figures(estimate: Estimate) -> tuple[float | None, ...]:
 
 
 def _episodes(path: Path) -> Rows:
-    """An evaluation that an earlier release saved has none."""
+    """The rows of an evaluation's file of episodes. The shipped runs keep no such file."""
     if not path.is_file():
         return
     try:

@@ -22,34 +22,40 @@ from metarl.envs.task import Simulator, Task
 from metarl.errors import InputError
 from metarl.evaluation.trained_agent import Episode, TrainedAgent
 
-FRAMES_A_SECOND = 20
+FRAME_RATE = 20
 
 
-class Take(NamedTuple):
-    frames: list[np.ndarray]  # as fast as life, at FRAMES_A_SECOND
+class Clip(NamedTuple):
+    """A filmed episode."""
+
+    frames: list[np.ndarray]  # in real time, at FRAME_RATE frames a second
     episode: Episode
 
 
-def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Take:
-    """The whole episode is played, and its first `steps` are filmed."""
+def film(agent: TrainedAgent, task: Task, size: int, steps: int) -> Clip:
+    """Play a whole episode, and film its first `steps` steps at a height of `size` pixels."""
     if isinstance(task.make_env, NavigationSimulator):
         episode = agent.play(task)
         ends = range(1, min(len(episode.observations), steps + 1) + 1)
-        return Take([_path(episode.observations[:end], task.params, size) for end in ends], episode)
+        return Clip(
+            [_draw_navigation(episode.observations[:end], task.params, size) for end in ends],
+            episode,
+        )
     frames: list[np.ndarray] = []
-    with _staged(task, "rgb_array") as env, _camera(env, task, size) as shoot:
-        rate = env.metadata.get("render_fps") or FRAMES_A_SECOND
+    with _renderable_env(task, "rgb_array") as env, _camera(env, task, size) as shoot:
+        rate = env.metadata.get("render_fps") or FRAME_RATE
 
         def on_step(step: int) -> None:
-            due = int(step * FRAMES_A_SECOND / rate) + 1 - len(frames)
+            due = int(step * FRAME_RATE / rate) + 1 - len(frames)
             if step <= steps and due > 0:
                 frames.extend([shoot()] * due)
 
-        episode = agent.play(_Watched(env, on_step))
-    return Take(frames, episode)
+        episode = agent.play(_StepCallback(env, on_step))
+    return Clip(frames, episode)
 
 
 def drawn_by_mujoco(task: Task) -> bool:
+    """Whether filming the task needs MuJoCo's renderer, and so OpenGL."""
     if isinstance(task.make_env, Simulator):
         return isinstance(task.make_env, MetaWorldSimulator)
     with contextlib.closing(as_gymnasium(task.make_env())) as env:
@@ -62,14 +68,14 @@ class _WindowClosed(Exception):
 
 @contextlib.contextmanager
 def window(task: Task) -> Iterator[gymnasium.Env]:
-    """The task's environment, which shows itself as it is played. Closing it ends the block."""
+    """Open the task's environment in a live window. Closing the window ends the block."""
     if not isinstance(task.make_env, MetaWorldSimulator):
-        with _staged(task, "human") as env:
+        with _renderable_env(task, "human") as env:
             yield env
         return
     from mujoco.viewer import launch_passive
 
-    official: Any = _staged(task, None)
+    official: Any = _renderable_env(task, None)
     before = set(threading.enumerate())
     try:
         viewer = launch_passive(
@@ -92,7 +98,7 @@ def window(task: Task) -> Iterator[gymnasium.Env]:
 
     try:
         with official, viewer, contextlib.suppress(_WindowClosed):
-            yield _Watched(official, show)
+            yield _StepCallback(official, show)
     finally:
         # The process crashes if it exits while the window's thread is still drawing.
         for thread in set(threading.enumerate()) - before:
@@ -100,29 +106,34 @@ def window(task: Task) -> Iterator[gymnasium.Env]:
 
 
 def _aim(camera: mujoco.MjvCamera) -> mujoco.MjvCamera:
-    """Meta-World's own cameras are upside down, or far from the table."""
+    """Point a camera at the table, since Meta-World's own are upside down or far away."""
     camera.lookat[:] = 0, 0.68, 0.12
     camera.distance, camera.azimuth, camera.elevation = 1.3, 152, -25
     return camera
 
 
-class _Watched(gymnasium.Wrapper):
+class _StepCallback(gymnasium.Wrapper):
+    """Calls `on_step` with the episode's step count, after a reset and after each step."""
+
     def __init__(self, env: gymnasium.Env, on_step: Callable[[int], None]) -> None:
         super().__init__(env)
-        self._on_step, self._steps = on_step, 0
+        self._on_step = on_step
+        self._steps = 0
 
     def reset(self, **arguments: Any) -> Any:
-        result, self._steps = self.env.reset(**arguments), 0
+        result = self.env.reset(**arguments)
+        self._steps = 0
         self._on_step(0)
         return result
 
     def step(self, action: Any) -> Any:
-        result, self._steps = self.env.step(action), self._steps + 1
+        result = self.env.step(action)
+        self._steps += 1
         self._on_step(self._steps)
         return result
 
 
-def _staged(task: Task, mode: Any) -> gymnasium.Env:
+def _renderable_env(task: Task, mode: Any) -> gymnasium.Env:
     if isinstance(task.make_env, MetaWorldSimulator):
         official = ALL_V3_ENVIRONMENTS[task.family](
             render_mode=mode, reward_function_version=task.make_env.reward_version
@@ -130,22 +141,24 @@ def _staged(task: Task, mode: Any) -> gymnasium.Env:
         official.set_task(task.params.to_official())
         return official
     if isinstance(task.make_env, Simulator):
-        raise InputError(f"{task.family} has nothing to show" + " in a window" * (mode == "human"))
+        where = " in a window" if mode == "human" else ""
+        raise InputError(f"{task.family} has nothing to show{where}")
     env = as_gymnasium(task.make_env())
     if mode not in env.metadata.get("render_modes", ()):
         raise InputError(f"{task.family} can't be shown: its render_modes have no {mode!r}")
-    env = _rendering(env, task.make_env, mode)
+    env = _with_render_mode(env, task.make_env, mode)
     if task.params is not None:
         env.get_wrapper_attr("set_task")(task.params)
     return env
 
 
-def _rendering(env: gymnasium.Env, make_env: Callable[..., Any], mode: str) -> gymnasium.Env:
-    """Made again in that mode if it can be, because many settle how to draw when they are made."""
+def _with_render_mode(env: gymnasium.Env, make_env: Callable[..., Any], mode: str) -> gymnasium.Env:
+    """Set the render mode, by making the environment again: many read it only when made."""
     if env.render_mode is None:  # or else its wrappers may depend on the one that it has
         with contextlib.suppress(TypeError):
-            plain, env = env, as_gymnasium(make_env(render_mode=mode))
-            plain.close()
+            remade = as_gymnasium(make_env(render_mode=mode))
+            env.close()
+            env = remade
     env.unwrapped.render_mode = mode
     return env
 
@@ -179,8 +192,8 @@ def _resized(env: gymnasium.Env, height: int) -> np.ndarray:
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS))
 
 
-def _path(points: np.ndarray, goal: Any, size: int) -> np.ndarray:
-    """Navigation from above: the way so far, and the goal that the agent can't see."""
+def _draw_navigation(points: np.ndarray, goal: Any, size: int) -> np.ndarray:
+    """Draw a navigation task from above: the path so far, and the hidden goal."""
     reach = max(0.7, 1.3 * float(np.abs(goal).max()))
 
     def place(point: Any) -> tuple[float, float]:
@@ -196,30 +209,31 @@ def _path(points: np.ndarray, goal: Any, size: int) -> np.ndarray:
 
 
 def outcome(episode: Episode) -> str:
+    """An episode's success and return, as a caption."""
     verdict = {None: "", True: "success, ", False: "no success, "}[episode.success]
     return f"{verdict}return {episode.total_return:.4g}"
 
 
-def write_video(path: Path, takes: Mapping[str, Take]) -> None:
-    """A take that ends early holds its last frame."""
-    height = len(next(iter(takes.values())).frames[0])
+def write_video(path: Path, clips: Mapping[str, Clip]) -> None:
+    """Write the clips side by side under their titles. A short clip holds its last frame."""
+    height = len(next(iter(clips.values())).frames[0])
     captions = [
-        _caption([title, outcome(take.episode)], take.frames[0].shape[1], 2 * (height // 16))
-        for title, take in takes.items()
+        _caption([title, outcome(clip.episode)], clip.frames[0].shape[1], 2 * (height // 16))
+        for title, clip in clips.items()
     ]
     frames = [
         np.hstack(
             [
-                np.vstack([caption, take.frames[min(index, len(take.frames) - 1)]])
-                for caption, take in zip(captions, takes.values(), strict=True)
+                np.vstack([caption, clip.frames[min(index, len(clip.frames) - 1)]])
+                for caption, clip in zip(captions, clips.values(), strict=True)
             ]
         )
-        for index in range(max(len(take.frames) for take in takes.values()))
+        for index in range(max(len(clip.frames) for clip in clips.values()))
     ]
     if path.suffix.lower() == ".gif":
         _write_gif(path, frames)
     else:
-        iio.imwrite(path, frames, plugin="pyav", codec="libx264", fps=FRAMES_A_SECOND)
+        iio.imwrite(path, frames, plugin="pyav", codec="libx264", fps=FRAME_RATE)
 
 
 def _caption(lines: list[str], width: int, height: int) -> np.ndarray:
@@ -239,4 +253,4 @@ def _write_gif(path: Path, frames: list[np.ndarray]) -> None:
         Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
         for frame in frames
     )
-    first.save(path, save_all=True, append_images=rest, duration=1000 / FRAMES_A_SECOND, loop=0)
+    first.save(path, save_all=True, append_images=rest, duration=1000 / FRAME_RATE, loop=0)

@@ -12,7 +12,7 @@ Curves = dict[str, np.ndarray]
 _COLUMN = re.compile(r"(?P<split>Meta(?:Test|Train)/)?(?:(?P<of>[^/]+)/)?(?P<figure>[^/]+)")
 _FAMILY = re.compile(r"(?P<name>[a-z-]+)-(?P<version>v[12])(?![a-z0-9])")
 _RENAMED = {"door": "door-open", "ped-insert-side": "peg-insert-side"}  # by Meta-World, after v1
-_WHOLE = ("Average", "Evaluation", "", "__unnamed_task__")  # these aren't families
+_AGGREGATES = ("Average", "Evaluation", "", "__unnamed_task__")  # these aren't families
 _TASK = re.compile(r".+-v\d+|task[ _#]*\d+|\d+", re.IGNORECASE)
 _INNER_STEP = re.compile(r"Update_(\d+)")  # of the first MAML
 _SUITE = re.compile(r"(?<![a-z0-9])(m[lt](?:10|25|45|50|1))(?![0-9])")
@@ -24,9 +24,11 @@ _ON_POLICY = (r".*lossbefore$", r"(?<![a-z])(mt|rl2|maml)?(ppo|trpo|vpg|npo|tnpg
 
 
 def our_columns(logged: Curves, experiment: str) -> Curves:
-    """Each split gets an Average/, and evaluations are told from training rollouts."""
-    curves, scores = {}, defaultdict[tuple[str, str], Curves](dict)
-    prefixes, meanings = _prefixes(logged, experiment), _meanings(logged)
+    """Rename garage's columns: each split gets an Average/, and evaluations get a prefix."""
+    curves: Curves = {}
+    scores: dict[tuple[str, str], Curves] = defaultdict(dict)
+    prefixes = _prefixes(logged, experiment)
+    meanings = _meanings(logged)
     for name, values in logged.items():
         split, of, figure = _parts(name)
         if figure in METRICS.values() and (split, of) in meanings:
@@ -39,14 +41,15 @@ def our_columns(logged: Curves, experiment: str) -> Curves:
         else:
             curves[f"{split}{_family(of)}/{figure}" if of else name] = values
     for (prefix, figure), own in scores.items():
-        found = {_family(of): values for of, values in own.items() if of not in _WHOLE}
-        wholes = [own[of] for of in _WHOLE if of in own and np.isfinite(own[of]).any()]
-        found["Average"] = wholes[0] if wholes else _average([*(found or own).values()])
+        found = {_family(of): values for of, values in own.items() if of not in _AGGREGATES}
+        aggregates = [own[of] for of in _AGGREGATES if of in own and np.isfinite(own[of]).any()]
+        found["Average"] = aggregates[0] if aggregates else _average([*(found or own).values()])
         curves |= {f"{prefix}{family}/{figure}": values for family, values in found.items()}
     return curves
 
 
 def benchmark_of(logged: Curves, experiment: str) -> str | None:
+    """The Meta-World benchmark that the experiment's name or its logged families point to."""
     train, test = (_logged_families(logged, split) for split in ("", "MetaTest/"))
     suite = match[1] if (match := _SUITE.search(experiment.lower())) else None
     if suite in ("ml1", "mt1") or (len(train) == 1 and test <= train):
@@ -58,7 +61,7 @@ def benchmark_of(logged: Curves, experiment: str) -> str | None:
 
 
 def reward_version_of(logged: Curves, experiment: str) -> str | None:
-    """There, a Meta-World family's suffix names its rewards."""
+    """The version of Meta-World's rewards, which garage's family names end with."""
     found = [match for name in logged if (match := _FAMILY.fullmatch(_parts(name)[1]))]
     if not found and _SUITE.search(experiment.lower()) and "env_name=" in experiment:
         found = list(_FAMILY.finditer(experiment))
@@ -67,27 +70,27 @@ def reward_version_of(logged: Curves, experiment: str) -> str | None:
 
 
 def _parts(column: str) -> tuple[str, str, str]:
-    """Its split, whose figure it is, and the figure."""
+    """Split a column's name into its split, its family or aggregate, and its figure."""
     match = _COLUMN.fullmatch(column)
     return (match["split"] or "", match["of"] or "", match["figure"]) if match else ("", "", column)
 
 
 def _meanings(logged: Curves) -> dict[tuple[str, str], str]:
-    """The family or the whole that a prefix stands for. One of the user's own may be neither."""
+    """Map each prefix of a score to its family or aggregate. Unknown prefixes are left out."""
     scored = {(s, of) for s, of, figure in map(_parts, logged) if figure in METRICS.values()}
     steps = {int(m[1]): (s, of) for s, of in scored if (m := _INNER_STEP.fullmatch(of))}
     meanings = {
         (split, of): of
         for split, of in scored - set(steps.values())
-        if of in _WHOLE or _TASK.fullmatch(of) or (split, "Average") in scored
+        if of in _AGGREGATES or _TASK.fullmatch(of) or (split, "Average") in scored
     }
     return meanings | {steps[last]: "" for last in sorted(steps)[-1:]}
 
 
 def _prefixes(logged: Curves, experiment: str) -> dict[str, str]:
-    """Ours, for what garage logs with no split.
+    """metarl's prefix for each aggregate, and for families, where garage logs no split.
 
-    Its on-policy algorithms log their training rollouts, under Evaluation/ or Average/. Its
+    garage's on-policy algorithms log their training rollouts, under Evaluation/ or Average/. Its
     off-policy ones log an evaluation under the same names.
     """
     kinds = (_OFF_POLICY, _ON_POLICY)
@@ -95,7 +98,7 @@ def _prefixes(logged: Curves, experiment: str) -> dict[str, str]:
     named = [bool(re.search(name, experiment.lower())) for _, name in kinds]
     off_policy, on_policy = signs if any(signs) else named
     average, evaluation = (
-        any(f"{of}/{figure}" in logged for figure in METRICS.values()) for of in _WHOLE[:2]
+        any(f"{of}/{figure}" in logged for figure in METRICS.values()) for of in _AGGREGATES[:2]
     )
     rollouts = average or any(figure in logged for figure in METRICS.values())
     of_average = "Evaluation/" if off_policy and not evaluation else ""
@@ -105,7 +108,7 @@ def _prefixes(logged: Curves, experiment: str) -> dict[str, str]:
 
 
 def _played(logged: Curves, prefix: str, rows: int) -> np.ndarray:
-    """A family that an iteration didn't draw is logged with -1 or NaN for every figure."""
+    """Mask the rows in which a family was drawn. garage fills the others with -1 or NaN."""
     played = np.ones(rows, bool)
     for figure, least in (("NumTrajs", 1), ("NumEpisodes", 1), (METRICS["success"], 0)):
         played &= ~(logged.get(prefix + figure, np.ones(rows)) < least)
@@ -113,11 +116,12 @@ def _played(logged: Curves, prefix: str, rows: int) -> np.ndarray:
 
 
 def _average(families: list[np.ndarray]) -> np.ndarray:
-    """Of each family's latest score, in the rows that have a new one."""
+    """The mean of the families' latest scores, in each row that has a new score."""
     known = np.isfinite(scores := np.array(families))
     if not known.any():
         return scores[0]
-    scores, known = scores[known.any(axis=1)], known[known.any(axis=1)]
+    scores = scores[known.any(axis=1)]
+    known = np.isfinite(scores)
     latest = np.maximum.accumulate(np.where(known, np.arange(known.shape[1]), 0), axis=1)
     return np.where(known.any(axis=0), np.take_along_axis(scores, latest, 1).mean(axis=0), np.nan)
 

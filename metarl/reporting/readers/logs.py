@@ -10,14 +10,15 @@ import numpy as np
 
 from metarl.errors import InputError
 from metarl.reporting.readers.sheets import Sheet, read_sheet
+from metarl.reporting.run import STEPS, TIME
 
-STEPS, TIME = "TotalEnvSteps", "Time/Total"
-BASELINES, SB3 = "baselines", "sb3"
+BASELINES = "baselines"
+SB3 = "sb3"
 
 _FIGURES = (STEPS, TIME, "SuccessRate", "AverageReturn", "NumEpisodes", "NumTrajs")
 _PREFIXES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
 # The other tools' names for each column of ours, in lower case and in order of preference.
-_THEIRS = {
+_OTHER_TOOLS_NAMES = {
     STEPS: (
         "time/total_timesteps, time/total timesteps, misc/total_timesteps, total_timesteps, "
         "total timesteps, timestepssofar, total/steps, steps"
@@ -38,34 +39,47 @@ _THEIRS = {
     ),
     "Evaluation/Average/SuccessRate": "eval/success_rate",
 }
-_STEP_NAMES = {STEPS.lower(), *_THEIRS[STEPS].split(", ")}
+_STEP_NAMES = {STEPS.lower(), *_OTHER_TOOLS_NAMES[STEPS].split(", ")}
+
+MONITOR = "monitor.csv"
+WINDOW = 100  # episodes, as in those tools' own logs
+
+# Environments that are stepped side by side number their files.
+_NUMBERED = re.compile(rf"(\d+\.)*{re.escape(MONITOR)}")
+_MONITOR_COLUMNS = ("r", "l", "t")
 
 
 class Log(NamedTuple):
+    """The columns of a progress.csv, and the tool whose names they had."""
+
     curves: dict[str, np.ndarray]  # NaN stands for a blank
     tool: str | None = None  # None for garage and metarl, which share their names
 
 
 def read_log(path: Path) -> Log:
-    """Columns that hold no figure of ours, and aren't numbers, are left out."""
+    """Read a progress.csv. Columns of text are left out, unless they should hold scores."""
     sheet = read_sheet(path, lambda names: any(name.lower() in _STEP_NAMES for name in names))
     if sheet is None:
         return Log({})
-    tool, names = None, {_recased(name): name for name in sheet.cells}
-    for name in (name for name in sheet.cells if names[_recased(name)] != name):
-        raise InputError(f"{path} has two columns called {_recased(name)}, in any letter case")
+    names = {_recased(name): name for name in sheet.cells}
+    if repeated := [_recased(name) for name in sheet.cells if names[_recased(name)] != name]:
+        raise InputError(f"{path} has two columns called {repeated[0]}, in any letter case")
+    tool = None
     if STEPS not in names:
         tool, names = _translated(sheet)
     scores = {theirs for ours, theirs in names.items() if ours.endswith(_FIGURES[:4])}
     columns = sheet.numbers(scores.__contains__, names[STEPS])
-    counted = np.isfinite(steps := columns[names[STEPS]])
-    for row in (np.diff(steps[counted]) < 0).nonzero()[0]:
+    steps = columns[names[STEPS]]
+    counted = np.isfinite(steps)
+    if (falls := np.diff(steps[counted]) < 0).any():
+        line = np.array(sheet.lines)[counted][falls.argmax() + 1]
         raise InputError(
-            f"{path}, line {np.array(sheet.lines)[counted][row + 1]}: {names[STEPS]} goes down, so "
-            "its rows are out of order or of two runs; sort them, or keep one run's"
+            f"{path}, line {line}: {names[STEPS]} goes down, so its rows are out of order or of "
+            "two runs; sort them, or keep one run's"
         )
-    for name in (name for ours, name in names.items() if ours.split("/")[-1] == "SuccessRate"):
-        for row in (columns[name] > 1).nonzero()[0]:
+    for ours, name in names.items():
+        if ours.split("/")[-1] == "SuccessRate" and (columns[name] > 1).any():
+            row = (columns[name] > 1).argmax()
             raise InputError(
                 f"{path}, line {sheet.lines[row]}: {name} is {sheet.cells[name][row]}, but a rate "
                 "runs from 0 to 1; if it is a percentage, write it with %"
@@ -86,11 +100,11 @@ def _recased(name: str) -> str:
 
 
 def _translated(sheet: Sheet) -> tuple[str, dict[str, str]]:
-    """The tool, and the sheet's columns by our names and by their own."""
+    """Recognise another tool's log, and map metarl's column names to the log's own."""
     spelled = {name.lower(): name for name in sheet.cells}
     names = {
         ours: spelled[found[0]]
-        for ours, theirs in _THEIRS.items()
+        for ours, theirs in _OTHER_TOOLS_NAMES.items()
         if (found := [name for name in theirs.split(", ") if name in spelled])
     }
     if STEPS not in names:
@@ -112,24 +126,18 @@ def _translated(sheet: Sheet) -> tuple[str, dict[str, str]]:
     return SB3 if of_sb3 else BASELINES, {name: name for name in sheet.cells} | names
 
 
-MONITOR = "monitor.csv"
-WINDOW = 100  # episodes, as in those tools' own logs
-
-# Environments that are stepped side by side number their files.
-_NUMBERED = re.compile(rf"(\d+\.)*{re.escape(MONITOR)}")
-_COLUMNS = ("r", "l", "t")
-
-
 def is_numbered(path: Path) -> bool:
+    """Whether a monitor file may be one of several, as 0.monitor.csv and 1.monitor.csv are."""
     return bool(_NUMBERED.fullmatch(path.name))
 
 
 def files_of_run(path: Path) -> list[Path]:
+    """All the logs of the run that wrote this one."""
     return sorted(filter(is_numbered, path.parent.iterdir())) if is_numbered(path) else [path]
 
 
 def read_monitors(paths: Sequence[Path]) -> tuple[dict[str, np.ndarray], str | None]:
-    """One run's curves, with its episodes in the order in which they ended, and its environment."""
+    """Join a run's monitor files in order of time. Returns its curves and its environment's id."""
     found = [each for path in paths if (each := _episodes(path))]
     if not found:
         return {}, None
@@ -139,7 +147,8 @@ def read_monitors(paths: Sequence[Path]) -> tuple[dict[str, np.ndarray], str | N
             f"the monitor files in {paths[0].parent} are of different environments; give each run "
             "a folder of its own"
         )
-    returns, lengths, ends = (episodes := np.hstack(parts))[:, episodes[2].argsort(kind="stable")]
+    episodes = np.hstack(parts)
+    returns, lengths, ends = episodes[:, episodes[2].argsort(kind="stable")]
     sums = np.convolve(returns, np.ones(WINDOW))[: len(returns)]
     curves = {
         STEPS: lengths.cumsum(),
@@ -150,13 +159,17 @@ def read_monitors(paths: Sequence[Path]) -> tuple[dict[str, np.ndarray], str | N
 
 
 def _episodes(path: Path) -> tuple[np.ndarray, float, str | None] | None:
-    sheet = read_sheet(path, lambda names: set(_COLUMNS) <= {name.lower() for name in names})
+    """A monitor file's [return/length/end time, episode] array, start time and environment."""
+    sheet = read_sheet(
+        path, lambda names: set(_MONITOR_COLUMNS) <= {name.lower() for name in names}
+    )
     if sheet is None or not sheet.lines:
         return None
     try:
-        names = [{name.lower(): name for name in sheet.cells}[name] for name in _COLUMNS]
+        names = [{name.lower(): name for name in sheet.cells}[name] for name in _MONITOR_COLUMNS]
         header = json.loads(sheet.above[-1].removeprefix("#"))
-        start, environment = float(header["t_start"]), str(header.get("env_id"))
+        start = float(header["t_start"])
+        environment = str(header.get("env_id"))
     except (LookupError, ValueError, TypeError):
         raise InputError(
             f'{path} is not a monitor file: it must start with a line like #{{"t_start": 0}}, and '
@@ -164,6 +177,7 @@ def _episodes(path: Path) -> tuple[np.ndarray, float, str | None] | None:
         ) from None
     columns = sheet.numbers(names.__contains__, names[1])
     episodes = np.array([columns[name] for name in names]) + np.array([[0], [0], [start]])
-    for row in (~np.isfinite(episodes).all(axis=0)).nonzero()[0]:
-        raise InputError(f"{path}, line {sheet.lines[row]}: r, l and t must all be finite numbers")
+    if not (finite := np.isfinite(episodes).all(axis=0)).all():
+        line = sheet.lines[finite.argmin()]
+        raise InputError(f"{path}, line {line}: r, l and t must all be finite numbers")
     return episodes, start, None if environment == "None" else environment

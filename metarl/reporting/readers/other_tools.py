@@ -15,23 +15,24 @@ from metarl.reporting.readers.logs import (
     BASELINES,
     MONITOR,
     SB3,
-    TIME,
     WINDOW,
     Log,
     files_of_run,
     is_numbered,
     read_monitors,
 )
-from metarl.reporting.run import METRICS, UNKNOWN, Run
+from metarl.reporting.run import METRICS, TIME, UNKNOWN, Run, differ_in_length
 from metarl.runs.directory import PROGRESS
 
 _TOOLS = {SB3: "Stable-Baselines3", BASELINES: "baselines"}
-SEED = re.compile(r"(?:^|[_\s,./-])seed[=_ -]?(\d+)(?![^\W_]|\.\d)", re.IGNORECASE)
+_SEED = re.compile(r"(?:^|[_\s,./-])seed[=_ -]?(\d+)(?![^\W_]|\.\d)", re.IGNORECASE)
 # What a tool calls the folder of any run, so that its parent's name says more.
 _NAMELESS = re.compile(r"((run|logs?)[_-]?)?\d*", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?P<stem>.+?)[_-](?P<number>\d+)(?P<version>[_-]v\d)?")
 
 
 def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
+    """The run behind a progress.csv that has no config.json of metarl's."""
     name, seed = _name_and_seed(path, path.stem if path.name != PROGRESS else None)
     common: dict[str, Any] = {"path": path, "seed": seed}
     if log.tool:
@@ -48,19 +49,19 @@ def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
             algorithm=f"metarl {name}",
             benchmark=benchmark or UNKNOWN,
             curves=log.curves,
-            log_protocol="the light evaluation in training",
+            log_protocol="the evaluation during training",
             **common,
         )
     settings = _variant(path.with_name("variant.json")) if path.name == PROGRESS else {}
-    recorded, curves = settings.pop("seed", None), garage.our_columns(log.curves, name)
+    recorded_seed = settings.pop("seed", None)
     run = Run(
         path=path,
         algorithm=f"garage {name}",
         benchmark=benchmark or garage.benchmark_of(log.curves, name) or UNKNOWN,
-        curves=curves,
+        curves=garage.our_columns(log.curves, name),
         log_protocol="garage's own evaluation",
         rollout_protocol="garage's last training rollouts",
-        seed=recorded if isinstance(recorded, int) else seed,
+        seed=recorded_seed if isinstance(recorded_seed, int) else seed,
         reward_version=garage.reward_version_of(log.curves, name),
         settings=settings,
     )
@@ -75,6 +76,7 @@ def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
 
 
 def monitored_run(path: Path, benchmark: str | None) -> Run:
+    """The run behind a monitor.csv, and any others that are numbered with it."""
     curves, environment = read_monitors(files_of_run(path))
     own_name = None if is_numbered(path) else path.name[: -len(MONITOR) - 1]
     name, seed = _name_and_seed(path, own_name)
@@ -91,11 +93,12 @@ def monitored_run(path: Path, benchmark: str | None) -> Run:
 
 
 def _name_and_seed(path: Path, own_name: str | None) -> tuple[str, int | None]:
-    """The nearest of the file's and its folders' names that says more than a seed or a number."""
+    """A run's name and seed, from its file's name or the nearest folder with a telling one."""
     seed = None
     for name in (*filter(None, [own_name]), *reversed(path.absolute().parent.parts[1:])):
-        if seed is None and (match := SEED.search(name)):
-            seed, name = int(match[1]), name[: match.start()] + name[match.end() :]
+        if seed is None and (match := _SEED.search(name)):
+            seed = int(match[1])
+            name = name[: match.start()] + name[match.end() :]
         if not _NAMELESS.fullmatch(name := name.strip("_-,. ")):
             return name, seed
     return path.stem, seed
@@ -112,24 +115,16 @@ def _variant(path: Path) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name != "exp_name"}
 
 
-_COUNTED = re.compile(r"(?P<stem>.+?)[_-](?P<number>\d+)(?P<version>[_-]v\d)?")
-_LEAST_SHARE = 0.9  # of the longest run's steps, since episodes end where they will
-
-
-def differ_in_length(runs: Sequence[Run]) -> bool:
-    return min(run.steps for run in runs) < _LEAST_SHARE * max(run.steps for run in runs)
-
-
 def with_methods(runs: Sequence[Run]) -> list[Run]:
-    """Runs that are pooled on a guess get one name and a note. Those with a label are left."""
+    """Give unlabelled runs that look like seeds of one method one name, and note any guess."""
     alike = defaultdict(list)
     for run in (run for run in runs if not run.label):
-        match = _COUNTED.fullmatch(run.algorithm)
+        match = _NUMBERED.fullmatch(run.algorithm)
         stem = match["stem"] + (match["version"] or "") if match else run.algorithm
         alike[run.benchmark, stem].append(run)
     named: list[Run] = []
     for (_, stem), own in alike.items():
-        if _are_counted(stem, own):
+        if _are_numbered_repeats(stem, own):
             named += _pooled(stem, own)
             continue
         for name in dict.fromkeys(run.algorithm for run in own):
@@ -138,9 +133,12 @@ def with_methods(runs: Sequence[Run]) -> list[Run]:
     return [by_path.get(run.path, run) for run in runs]
 
 
-def _are_counted(stem: str, runs: Sequence[Run]) -> bool:
-    """As NAME, NAME_1, NAME_2, or from 0 or 1. Other numbers are taken for settings."""
-    matches = [_COUNTED.fullmatch(run.algorithm) for run in runs if run.algorithm != stem]
+def _are_numbered_repeats(stem: str, runs: Sequence[Run]) -> bool:
+    """Whether the runs are named NAME, NAME_1, NAME_2 and so on, or count up from 0 or 1.
+
+    Other numbers are taken for settings, as in ppo_hidden_64.
+    """
+    matches = [_NUMBERED.fullmatch(run.algorithm) for run in runs if run.algorithm != stem]
     numbers = sorted({int(match["number"]) for match in matches if match})
     if len(matches) < len(runs):
         return True
@@ -148,9 +146,10 @@ def _are_counted(stem: str, runs: Sequence[Run]) -> bool:
 
 
 def _pooled(name: str, runs: Sequence[Run]) -> list[Run]:
+    """Split runs with like names into methods, and name each method."""
     if len(runs) == 1:
         return list(runs)
-    if _say_so(runs):
+    if _are_known_seeds(runs):
         return [dataclasses.replace(run, algorithm=name) for run in runs]
     groups: list[list[Run]] = []
     for run in runs:
@@ -162,7 +161,8 @@ def _pooled(name: str, runs: Sequence[Run]) -> list[Run]:
     root = os.path.commonpath([run.path.absolute() for run in runs])
     named = []
     for first, *others in groups:
-        own, notes = name if len(groups) == 1 else first.algorithm, []
+        own = name if len(groups) == 1 else first.algorithm
+        notes = []
         if len(groups) > 1 and firsts.count(own) > 1:
             place = first.path.parent if first.path.name == PROGRESS else first.path
             own = f"{own} ({place.absolute().relative_to(root)})"
@@ -181,9 +181,9 @@ def _pooled(name: str, runs: Sequence[Run]) -> list[Run]:
     return named
 
 
-def _say_so(runs: Sequence[Run]) -> bool:
-    """They record their seeds, and either their settings or paths that differ in nothing else."""
-    places = {SEED.sub("", str(run.path.absolute())) for run in runs}
+def _are_known_seeds(runs: Sequence[Run]) -> bool:
+    """Whether the runs all record a seed, and either their settings or otherwise equal paths."""
+    places = {_SEED.sub("", str(run.path.absolute())) for run in runs}
     seeded = all(run.seed is not None for run in runs)
     return seeded and (len(places) == 1 or all(run.settings for run in runs))
 
@@ -196,4 +196,4 @@ def _could_be_seeds(runs: Sequence[Run]) -> bool:
 
 def _listed(runs: Sequence[Run]) -> str:
     shown = ", ".join(str(run.path) for run in runs[:3])
-    return shown + f" and {len(runs) - 3} more" * (len(runs) > 3)
+    return f"{shown} and {len(runs) - 3} more" if len(runs) > 3 else shown

@@ -11,9 +11,9 @@ import numpy as np
 
 from metarl.config import flat_keys
 from metarl.errors import InputError, notices
-from metarl.reporting.readers.logs import MONITOR, STEPS, TIME, Log, files_of_run, read_log
+from metarl.reporting.readers.logs import MONITOR, Log, files_of_run, read_log
 from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
-from metarl.reporting.run import JSON_KEYS, Run, goals_text, protocol_text
+from metarl.reporting.run import JSON_KEYS, STEPS, TIME, Run, goals_text, protocol_text
 from metarl.runs.description import label_of
 from metarl.runs.directory import (
     CONFIG,
@@ -31,19 +31,33 @@ from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
 
+_MOST_RUNS = 2000
+_DEPTH = 4  # of the folders that are searched for runs
+_UNREAD = (EVENTS, "progress.json", "evaluations.npz")
+_LONGEST_NAME = 50  # of a benchmark, in characters
+_SAME_TASKS = (
+    "engine",
+    "reward_version",
+    "info_keys",
+    "team",
+)  # options that make no new benchmark
+
 
 def read_runs(arguments: Sequence[str], garage_benchmark: str | None = None) -> list[Run]:
-    """Each is a run, a log, or a folder of runs, perhaps after LABEL=. No run's code runs."""
+    """Read the runs that the arguments name, without running any of their code.
+
+    An argument is a run, a log or a folder of runs, perhaps after LABEL=.
+    """
     runs = []
-    for path, label in find_logs(arguments):
+    for path, label in _find_logs(arguments):
         if (run := _run(path, garage_benchmark)) and run.has(STEPS):
             runs.append(dataclasses.replace(run, label=label))
         else:
             notices.warning("%s has no finished epoch, and is left out", path.parent)
     if not runs:
         raise InputError("none of these runs has finished an epoch")
-    foreign = {run.path: run for run in with_methods([r for r in runs if not r.is_ours])}
-    return told_apart([foreign.get(run.path, run) for run in runs])
+    others = {run.path: run for run in with_methods([r for r in runs if not r.is_ours])}
+    return _with_distinct_benchmarks([others.get(run.path, run) for run in runs])
 
 
 def _run(path: Path, benchmark: str | None) -> Run | None:
@@ -52,46 +66,44 @@ def _run(path: Path, benchmark: str | None) -> Run | None:
     log = read_log(path) if path.exists() else Log({})
     if not len(log.curves.get(STEPS, ())):
         return None
-    # Users of other tools keep a config.json too.
-    ours = not log.tool and {"Epoch", TIME} <= log.curves.keys()
-    beside = path.name == PROGRESS and (config := path.with_name(CONFIG)).is_file()
-    if beside and (ours or b'"format_version"' in config.read_bytes()):
-        return _metarl_run(path.parent, log.curves)
+    if path.name == PROGRESS and (config := _metarl_config(path.parent, log)):
+        return _metarl_run(path.parent, config, log.curves)
     return logged_run(path, log, benchmark)
 
 
-def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
-    config, steps = read_config(directory), int(curves[STEPS][-1])
+def _metarl_config(directory: Path, log: Log) -> dict[str, Any] | None:
+    """The config beside a log, unless there is none or it is another tool's."""
+    if not (directory / CONFIG).is_file():
+        return None
+    try:
+        return read_config(directory)
+    except InputError:
+        if not log.tool and {"Epoch", TIME} <= log.curves.keys():
+            raise  # the log is metarl's, so its config is damaged
+        return None
+
+
+def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.ndarray]) -> Run:
+    steps = int(curves[STEPS][-1])
     saved = {split: _evaluation(evaluation_path(directory, split)) for split in SPLITS}
     found = {split: result for split, result in saved.items() if result}
     current = {split: each for split, each in found.items() if each["protocol"]["steps"] == steps}
     with reading_config(directory):
-        algorithm, recipe, train = dict(config["algorithm"]), config["benchmark"], config["train"]
-        del algorithm["name"]
-        reward_version = config["environment"].get("reward_version")
-        total = config.get("total_steps", train["steps"])
-        goals = min(train["evaluation_goals"], config["protocol"]["goals"])
-        benchmark, details = name_and_details(recipe)
+        # Only a run whose length was changed after its start has a total_steps.
+        total_steps = config.get("total_steps", config["train"]["steps"])
+        goals = min(config["train"]["evaluation_goals"], config["protocol"]["goals"])
+        benchmark, details = _benchmark_name(config["benchmark"])
         return Run(
             path=directory,
             algorithm=label_of(config),
             benchmark=benchmark,
             benchmark_details=details,
             curves=curves,
-            log_protocol=f"the light evaluation in training, {goals_text(goals)}",
+            log_protocol=f"the evaluation during training, {goals_text(goals)}",
             seed=config["seed"],
-            reward_version=reward_version,
-            total_steps=total,
-            settings={
-                "reward_version": reward_version,
-                **dict.fromkeys(flat_keys.own_settings(TaskSamplerOptions)),
-                **flat_keys.among(TaskSamplerOptions, recipe),
-                **({"team": recipe["team"]} if recipe.get("team") else {}),
-                "class": config.get("algorithm_subclass"),
-                "init_from": config.get("parent", {}).get("run"),
-                "steps": total,
-                **algorithm,
-            },
+            reward_version=config["environment"].get("reward_version"),
+            total_steps=total_steps,
+            settings=_settings(config, total_steps),
             evaluations=current,
             planned=tuple(filter(None, map(_evaluation, planned_paths(directory)))),
             full_protocol=dict(config["protocol"]),
@@ -102,7 +114,23 @@ def _metarl_run(directory: Path, curves: dict[str, np.ndarray]) -> Run:
         )
 
 
+def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
+    """The settings in which two seeds of one method must agree."""
+    recipe = config["benchmark"]
+    return {
+        "reward_version": config["environment"].get("reward_version"),
+        **dict.fromkeys(flat_keys.own_settings(TaskSamplerOptions)),
+        **flat_keys.among(TaskSamplerOptions, recipe),
+        "team": recipe.get("team"),
+        "class": config.get("algorithm_subclass"),
+        "init_from": config.get("parent", {}).get("run"),
+        "steps": total_steps,
+        **{name: value for name, value in config["algorithm"].items() if name != "name"},
+    }
+
+
 def _evaluation(path: Path) -> dict[str, Any] | None:
+    """Read a saved evaluation, and check that it has all that tables and plots use."""
     if not path.exists():
         return None
     try:
@@ -118,12 +146,7 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
     return result
 
 
-_MOST_RUNS = 2000
-_DEPTH = 4
-_UNREAD = (EVENTS, "progress.json", "evaluations.npz")
-
-
-def find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None]]:
+def _find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None]]:
     """A log for each run, with the label that its argument gave."""
     logs: dict[Path, tuple[Path, str | None]] = {}
     for argument in arguments:
@@ -137,6 +160,7 @@ def find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None]]:
 
 
 def _labelled(argument: str) -> tuple[str | None, Path]:
+    """Split LABEL=RUN at the first = that leaves an existing path, since paths may have one too."""
     splits = [(argument[:at], argument[at + 1 :]) for at, c in enumerate(argument) if c == "="]
     for label, text in [("", argument), *splits]:
         if text and find_run(text).exists():
@@ -152,9 +176,9 @@ def _logs(path: Path) -> list[Path]:
     if not (path / CONFIG).exists():
         if loose := sorted(path.glob("*.[cC][sS][vV]")):
             return loose
-        for unread in (file for pattern in _UNREAD for file in path.glob(pattern)):
+        if unread := [file for pattern in _UNREAD for file in path.glob(pattern)]:
             raise InputError(
-                f"{path} has {unread.name}, but only {PROGRESS} and {MONITOR} are read. "
+                f"{path} has {unread[0].name}, but only {PROGRESS} and {MONITOR} are read. "
                 'Stable-Baselines3 writes the first after set_logger(configure(FOLDER, ["csv"]))'
             )
     read_config(path)  # to say why there is none, and what is near
@@ -174,12 +198,8 @@ def _logs_under(folder: Path, depth: int) -> Iterator[Path]:
                 yield from _logs_under(inner, depth - 1)
 
 
-_LONGEST = 50
-_SAME_TASKS = ("engine", "reward_version", "info_keys", "team")
-
-
-def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:
-    """The name has the sizes that aren't the usual ones, and the details what it leaves out."""
+def _benchmark_name(recipe: dict[str, Any]) -> tuple[str, str]:
+    """A benchmark's name with any changed options, and the details too long for the name."""
     name = str(recipe["name"])
     usual = json.loads(json.dumps(vars(BENCHMARKS.get(name, EXTERNAL).options())))
     usual["validation_families"] = []
@@ -196,13 +216,18 @@ def name_and_details(recipe: dict[str, Any]) -> tuple[str, str]:
     details = [f"{split} families: {', '.join(own)}" for split, own in splits.items()]
     sizes = [f"{key}={_text(value)}" for key, value in sorted(changed.items())]
     counts = [f"{len(own)} {split}" for split, own in splits.items()]
-    if sizes and len(" ".join([name, *sizes])) > _LONGEST:
-        details, sizes, counts = [*details, *sizes], [], [*counts, "changed"]
-    return " ".join([name, *sizes, *[f"({', '.join(counts)})"] * bool(counts)]), "; ".join(details)
+    if sizes and len(" ".join([name, *sizes])) > _LONGEST_NAME:
+        details += sizes
+        counts.append("changed")
+    else:
+        name = " ".join([name, *sizes])
+    if counts:
+        name += f" ({', '.join(counts)})"
+    return name, "; ".join(details)
 
 
-def told_apart(runs: Sequence[Run]) -> list[Run]:
-    """Benchmarks that would share a name are numbered."""
+def _with_distinct_benchmarks(runs: Sequence[Run]) -> list[Run]:
+    """Number the benchmarks that have the same name but different details."""
     meanings = defaultdict(set)
     for run in runs:
         meanings[run.benchmark].add(run.benchmark_details)

@@ -16,11 +16,20 @@ from metarl.errors import InputError
 
 _MAX_BYTES = 500_000_000
 _MOST_LINES_ABOVE = 20
-_WAY_ROUND = "use the log as it was written, or save it with no marks between thousands"
+_ADVICE = "use the log as it was written, or save it with no marks between thousands"
+_BLANKS = ("", "na", "n/a", "#n/a", "none", "null", "-")
+# Thousands may also be set apart by a space or an apostrophe, and a minus may be typeset.
+_PLAIN = str.maketrans(dict.fromkeys("\u00a0\u202f\u2019'", " ") | {"\u2212": "-"})
+_THOUSANDS = {
+    point: re.compile(rf"[+-]?[1-9]\d{{0,2}}([ {mark}]\d{{3}})+(?!\d)")
+    for point, mark in (".,", ",.")
+}
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """The cells of a CSV file, as text."""
+
     path: Path
     above: list[str]  # the lines before the header
     separator: str
@@ -28,8 +37,8 @@ class Sheet:
     lines: list[int]  # of the file, for each row
 
     def numbers(self, needed: Callable[[str], bool], steps: str) -> dict[str, np.ndarray]:
-        """A column that isn't `needed` is left out if it can't be read."""
-        found = {name: readings(own, self.separator != ",") for name, own in self.cells.items()}
+        """Parse the columns as numbers. One that can't be parsed is left out, unless `needed`."""
+        found = {name: _readings(own, self.separator != ",") for name, own in self.cells.items()}
         # Some columns can be read with only one decimal mark, and speak for the others.
         marks = {mark for own in found.values() if len(own) == 1 for mark in own} - {""}
         columns = {}
@@ -47,43 +56,48 @@ class Sheet:
                 if doubtful:
                     raise InputError(
                         f"{self.path}: {name} has points between thousands, and other columns have "
-                        f"decimal points; {_WAY_ROUND}"
+                        f"decimal points; {_ADVICE}"
                     )
-                raise self._two_ways(name, own) if own else self._no_numbers(name)
+                raise self._ambiguous(name, own) if own else self._not_numeric(name)
         return columns
 
     def _may_group(self, name: str, mark: str) -> bool:
         return any(re.search(rf"[{mark}]\d{{3}}(?!\d)", cell) for cell in self.cells[name])
 
-    def _two_ways(self, name: str, both: dict[str, np.ndarray]) -> InputError:
+    def _ambiguous(self, name: str, both: dict[str, np.ndarray]) -> InputError:
         low, high = np.sort(np.nan_to_num(list(both.values())), axis=0)
         row = int((low != high).argmax())
         return InputError(
             f"{self.path}, line {self.lines[row]}: {name} is {self.cells[name][row]}, which may "
-            f"mean {low[row]:g} or {high[row]:g}; {_WAY_ROUND}"
+            f"mean {low[row]:g} or {high[row]:g}; {_ADVICE}"
         )
 
-    def _no_numbers(self, name: str) -> InputError:
-        misfits = [set(self._misfits(name, mark)) for mark in ".,"]
-        if neither := set.intersection(*misfits):
-            row, problem = min(neither), "must hold plain numbers"
+    def _not_numeric(self, name: str) -> InputError:
+        unparsable = [set(self._unparsable_rows(name, mark)) for mark in ".,"]
+        if neither := set.intersection(*unparsable):
+            row = min(neither)
+            problem = "must hold plain numbers"
         else:
-            row, problem = max(map(min, misfits)), "mixes decimal points and commas"
+            row = max(map(min, unparsable))
+            problem = "mixes decimal points and commas"
         return InputError(
             f"{self.path}, line {self.lines[row]}: {name} {problem}, and has "
             f"{self.cells[name][row]!r}"
         )
 
-    def _misfits(self, name: str, mark: str) -> Iterator[int]:
+    def _unparsable_rows(self, name: str, mark: str) -> Iterator[int]:
         for row, cell in enumerate(self.cells[name]):
             try:
-                number(cell, mark)
+                _parse_number(cell, mark)
             except ValueError:
                 yield row
 
 
 def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
-    """None for an empty file. If no line near the top `is_header`, the first is taken for it."""
+    """Read a CSV file, or return None if it is empty.
+
+    The header is the first line near the top for which `is_header` holds, or else the first line.
+    """
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is larger than {_MAX_BYTES:,} bytes, the limit for a log")
     try:
@@ -104,11 +118,12 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
     if lines and not text.endswith("\n") and len(lines[max(lines)]) < len(header):
         del lines[max(lines)]  # it is being written, or a kill cut it short
     rows = {at: row for at, row in lines.items() if row != first}  # logs joined end to end
-    for at, row in rows.items() if is_header(header) else ():
-        if "".join(row[len(header) :]).strip():
-            raise InputError(
-                f"{path}, line {at}: a row of {len(row)} values under {len(header)} columns"
-            )
+    too_long = [at for at, row in rows.items() if "".join(row[len(header) :]).strip()]
+    if too_long and is_header(header):
+        at = too_long[0]
+        raise InputError(
+            f"{path}, line {at}: a row of {len(rows[at])} values under {len(header)} columns"
+        )
     cells = {
         name: [row[index].strip() if index < len(row) else "" for row in rows.values()]
         for index, name in enumerate(header)
@@ -118,7 +133,7 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
 
 
 def _separator(header: str) -> str:
-    """A spreadsheet may have saved the file again, with its own language's."""
+    """Guess the column separator, which a spreadsheet changes to its locale's on saving."""
     return max(",;\t|", key=header.count)
 
 
@@ -127,23 +142,15 @@ def _names(line: str) -> list[str]:
 
 
 def _name(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from reading it as a formula."""
+    """A column's name, without the apostrophe that stops a spreadsheet reading it as a formula."""
     return re.sub(r"^'(?=[=+@-])", "", cell.strip().lstrip("\ufeff"))
 
 
-_BLANKS = ("", "na", "n/a", "#n/a", "none", "null", "-")
-# Thousands may also be set apart by a space or an apostrophe, and a minus may be typeset.
-_PLAIN = str.maketrans(dict.fromkeys("\u00a0\u202f\u2019'", " ") | {"\u2212": "-"})
-_THOUSANDS = {
-    point: re.compile(rf"[+-]?[1-9]\d{{0,2}}([ {mark}]\d{{3}})+(?!\d)")
-    for point, mark in (".,", ",.")
-}
+def _readings(cells: Sequence[str], may_group: bool) -> dict[str, np.ndarray]:
+    """Parse a column under each decimal mark that makes all its cells numbers. Blanks are NaN.
 
-
-def readings(cells: Sequence[str], may_group: bool) -> dict[str, np.ndarray]:
-    """By each decimal mark under which all cells are numbers. NaN stands for a blank.
-
-    Unless a file `may_group` thousands with points, 1.350 is just what a program means by it.
+    The key is the mark, or "" if the mark makes no difference. Unless the file `may_group`
+    thousands with points, 1.350 is read as a program would read it.
     """
     if not may_group:
         with contextlib.suppress(ValueError):
@@ -152,18 +159,18 @@ def readings(cells: Sequence[str], may_group: bool) -> dict[str, np.ndarray]:
     found = {}
     for point in _THOUSANDS:
         with contextlib.suppress(ValueError):
-            found[point] = np.array([number(cell, point) for cell in cells])
+            found[point] = np.array([_parse_number(cell, point) for cell in cells])
     if len(found) == 2 and np.array_equal(found["."], found[","], equal_nan=True):
         return {"": found["."]}
     return found
 
 
-def number(cell: str, point: str) -> float:
+def _parse_number(cell: str, point: str) -> float:
     text = cell.translate(_PLAIN).strip().lower()
     if text in _BLANKS:
         return math.nan
     if text.endswith("%"):
-        return number(text[:-1], point) / 100
+        return _parse_number(text[:-1], point) / 100
     if grouped := _THOUSANDS[point].match(text):
         text = re.sub("[ .,]", "", grouped[0]) + text[grouped.end() :]
     if point == "," and "." in text:
