@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from metarl.envs.spec import USUAL_HORIZON, EnvSpec
+from metarl.envs.spec import DEFAULT_HORIZON, EnvSpec
 from metarl.errors import InputError, notices
 
 # Looking at the global generators costs about as much as a cheap step.
@@ -43,8 +43,9 @@ class Watch:
     """Gives each notice once."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        guessed = spec._horizon_source == "fallback" and spec.max_episode_length == USUAL_HORIZON
-        self._cuts_matter, self._unseen, self._calls = guessed, set(spec.info_keys), 0
+        self._cuts_matter = spec.has_default_horizon
+        self._unseen = set(spec.info_keys)
+        self._calls = 0
         self._watching = True
 
     @contextlib.contextmanager
@@ -70,7 +71,7 @@ class Watch:
                 "%s declares no time limit, so an episode was cut after %d steps; --horizon sets "
                 "another limit",
                 family,
-                USUAL_HORIZON,
+                DEFAULT_HORIZON,
             )
 
     def infos(self, family: str, info: Mapping[str, Any], ended: bool) -> None:

@@ -1,9 +1,10 @@
 """What an agent needs to know of an environment."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -11,15 +12,30 @@ from gymnasium import spaces
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.observations import ObservationLayout
 from metarl.envs.boundary.pictures import Image, Picture
-from metarl.envs.boundary.record import actions_record, observations_record
+from metarl.envs.boundary.record import (
+    Record,
+    actions_record,
+    difference,
+    observations_record,
+    reading_record,
+    recorded_actions,
+    recorded_observations,
+)
 from metarl.envs.features import Features
 from metarl.errors import InputError
 
 ACTION_MASK = "action_mask"
 _OWN_INFOS = ("success", "goal", "steps")  # in a batch's `env_infos`
-USUAL_HORIZON = 1000
-# How spaces are read. Runs of version 1, which recorded none, keep theirs.
-SPACES_VERSION = 2
+DEFAULT_HORIZON = 1000
+
+
+class _Derived(NamedTuple):
+    """What metarl adds to a spec after it was declared."""
+
+    member: "EnvSpec | None" = None
+    default_horizon: bool = False
+    # A run's record, if that reads these spaces otherwise than they suggest.
+    record: Record | None = None
 
 
 @dataclass(frozen=True)
@@ -43,11 +59,8 @@ class EnvSpec:
     orientations: tuple[int, ...] = ()
     leave_out: Sequence[str] = ()
     info_keys: Sequence[str] = ()
-    _version: int = field(default=SPACES_VERSION, repr=False)
-    # "fallback" if the environment declares none, and "found" if version 1 missed the declaration.
-    _horizon_source: str = field(default="declared", repr=False, compare=False)
-    # Of each member, if these are the spaces of a team that shares a policy.
-    _member: "EnvSpec | None" = field(default=None, repr=False)
+    # An argument only so that `dataclasses.replace` keeps it. The signature leaves it out.
+    _derived: _Derived = field(default=_Derived(), repr=False)
 
     def __post_init__(self) -> None:
         for name in ("leave_out", "info_keys"):
@@ -58,12 +71,17 @@ class EnvSpec:
             raise InputError(
                 f"max_episode_length must be at least 1, got {self.max_episode_length}"
             )
+        if self._derived.record:
+            declared = replace(self, _derived=self._derived._replace(record=None))
+            if difference(self._derived.record, declared.record()):  # the spaces were replaced
+                object.__setattr__(self, "_derived", declared._derived)
         actions, observations = self.action_size, self.observation_size
         if 2 * self.frame_size > observations:
             raise InputError(f"observations are too short for two frames of {self.frame_size}")
         for starts, size in ((self.positions, 3), (self.orientations, 4)):
-            for start in (s for s in starts if not 0 <= s <= observations - size):
-                raise InputError(f"an observation has no {size} values from index {start}")
+            for start in starts:
+                if not 0 <= start <= observations - size:
+                    raise InputError(f"an observation has no {size} values from index {start}")
         if (mask := self.action_mask) and mask.stop - mask.start != actions:
             raise InputError(
                 f"{ACTION_MASK} has {mask.stop - mask.start} values, but there are {actions} "
@@ -73,7 +91,19 @@ class EnvSpec:
     @property
     def member(self) -> "EnvSpec | None":
         """The spec of each member, if this is that of a team that shares a policy."""
-        return self._member
+        return self._derived.member
+
+    def with_member(self, member: "EnvSpec") -> "EnvSpec":
+        return replace(self, _derived=self._derived._replace(member=member))
+
+    @property
+    def has_default_horizon(self) -> bool:
+        """Whether the horizon is metarl's guess, for an environment that declares none."""
+        return self._derived.default_horizon and self.max_episode_length == DEFAULT_HORIZON
+
+    def with_default_horizon(self) -> "EnvSpec":
+        derived = self._derived._replace(default_horizon=True)
+        return replace(self, max_episode_length=DEFAULT_HORIZON, _derived=derived)
 
     @property
     def environment(self) -> "EnvSpec":
@@ -91,16 +121,20 @@ class EnvSpec:
 
     @functools.cached_property
     def observation_layout(self) -> ObservationLayout:
-        return ObservationLayout(self.observation_space, self.leave_out, first=self._version == 1)
+        if record := self._derived.record:
+            return recorded_observations(record["reading"], self.observation_space, self.leave_out)
+        return ObservationLayout(self.observation_space, self.leave_out)
 
     @functools.cached_property
     def action_layout(self) -> ActionLayout:
-        return ActionLayout(self.action_space, first=self._version == 1)
+        if record := self._derived.record:
+            return recorded_actions(record["reading"], self.action_space)
+        return ActionLayout(self.action_space)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the layouts, so that a stored benchmark names none of their classes."""
-        derived = ("observation_layout", "action_layout", "features")
-        return {name: x for name, x in vars(self).items() if name not in derived}
+        """The attributes without the layouts, so that a pickle names none of their classes."""
+        cached = ("observation_layout", "action_layout", "features")
+        return {name: x for name, x in vars(self).items() if name not in cached}
 
     @functools.cached_property
     def observation_size(self) -> int:
@@ -122,7 +156,7 @@ class EnvSpec:
 
     @property
     def image(self) -> Image | None:
-        """If an observation is one image of bytes, and nothing else."""
+        """The image's layout, if an observation is one image of bytes and nothing else."""
         return self.pictures[0].image if self.observation_dtype is np.uint8 else None
 
     @property
@@ -136,7 +170,7 @@ class EnvSpec:
 
     @functools.cached_property
     def info_names(self) -> tuple[str, ...]:
-        """Of the `info_keys`, in a batch's `env_infos`."""
+        """The names that the `info_keys` have in a batch's `env_infos`."""
         return tuple(f"info/{key}" if key in _OWN_INFOS else key for key in self.info_keys)
 
     @property
@@ -156,27 +190,42 @@ class EnvSpec:
         return self.action_layout.decode(actions)
 
     def record(self) -> dict[str, Any]:
-        """For a run's config.json."""
+        """The environment's spaces and how they are read, as JSON for a run's config.json."""
+        spec = self.environment
+        reading = reading_record(spec.observation_layout, spec.action_layout)
         return {
-            "version": self._version,
-            "observations": observations_record(self.observation_layout),
-            "actions": actions_record(self.action_layout),
+            "observations": observations_record(spec.observation_layout),
+            "actions": actions_record(spec.action_layout),
+            "reading": reading | {"horizon": int(spec.max_episode_length)},
         }
 
-    def read_as(self, version: int) -> "EnvSpec":
-        """Itself, unless that version read these spaces otherwise."""
-        if version not in range(1, SPACES_VERSION + 1):
-            raise InputError(f"this metarl can't read spaces as version {version} did; upgrade it")
-        missed = version == 1 and self._horizon_source == "found"
-        horizon = USUAL_HORIZON if missed else self.max_episode_length
-        other = replace(self, max_episode_length=horizon, _version=version)
-        return self if horizon == self.max_episode_length and self.reads_like(other) else other
+    def with_reading(self, record: Record) -> "EnvSpec":
+        """This spec with the image layouts and action ranges of `record`, but its own horizon.
+
+        It is returned as it is if it has them already, or if `record` is of other spaces.
+        Otherwise the result is the environment's spec, without a run's features.
+        """
+        spec = self.environment
+        own = spec.record()
+        same = own["reading"] == {**record["reading"], "horizon": spec.max_episode_length}
+        if same or difference(record, own):
+            return self
+        changed = replace(spec, _derived=spec._derived._replace(record=record))
+        return self if spec.reads_like(changed) else changed
 
     def reads_like(self, other: "EnvSpec") -> bool:
-        """Whether it finds the same images, and gives a policy's outputs the same meaning."""
+        """Whether both specs find the same images, and give a policy's outputs the same meaning."""
 
-        def ranges(actions: ActionLayout) -> np.ndarray:
-            return np.stack([actions.low, actions.high, actions.units.centre, actions.units.scale])
+        def meaning(actions: ActionLayout) -> np.ndarray:
+            units = actions.units
+            return np.stack([actions.low, actions.high, units.centre, units.scale, actions.rounded])
 
-        own, theirs = ranges(self.action_layout), ranges(other.action_layout)
-        return self.pictures == other.pictures and np.allclose(own, theirs, rtol=1e-6, atol=0)
+        own, other = self.environment, other.environment
+        ours, theirs = meaning(own.action_layout), meaning(other.action_layout)
+        return own.pictures == other.pictures and np.allclose(ours, theirs, rtol=1e-6, atol=0)
+
+
+_SIGNATURE = inspect.signature(EnvSpec)
+EnvSpec.__signature__ = _SIGNATURE.replace(  # type: ignore[attr-defined]
+    parameters=[each for name, each in _SIGNATURE.parameters.items() if name != "_derived"]
+)

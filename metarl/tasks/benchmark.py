@@ -6,6 +6,7 @@ from typing import Any
 
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
 
@@ -32,28 +33,42 @@ class Benchmark:
     # them, so a run on an altered benchmark is never mistaken for one on the built-in.
     _recipe: dict[str, Any] | None = field(default=None, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        aids = self.recommended_aids
+        if aids is not None and not (
+            isinstance(aids, Mapping) and all(isinstance(name, str) for name in aids)
+        ):
+            raise InputError(
+                "recommended_aids must be a dict of aids' flags and their values, as in "
+                f'{{"action_repeat": 2}}; got {aids!r:.80}'
+            )
+
     @property
     def splits(self) -> dict[str, TaskSampler]:
-        """Those that it has."""
+        """The task sampler of each split that the benchmark has."""
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
 
     def describe(self) -> dict[str, str]:
-        """A sampler that deals another's tasks needn't pass on what that one says of them."""
+        """Facts about the tasks for a run's log and results, such as the engine."""
         if facts := self.train.describe():
             return facts
+        # A sampler that deals another's tasks may not pass on what that one says of them.
         return simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).describe()
 
     def _read_as(self, version: int) -> "Benchmark":
-        """For weights that were trained when spaces were read in that way."""
-        spec = self.spec.read_as(version)
+        from metarl.runs.migrations.spaces import migrate_spaces
+
+        record, _ = migrate_spaces({"spaces": {"version": version}, "benchmark": {}}, self)
+        spec = self.spec.with_reading(record)
         return self if spec is self.spec else self.same_tasks(spec=spec)
 
     def read_like(self, trained_on: EnvSpec) -> "Benchmark":
-        """This benchmark, with its spaces read as a policy's own were."""
-        return self._read_as(trained_on.environment._version)
+        """This benchmark, with its images and actions read as a policy's own were."""
+        spec = self.spec.with_reading(trained_on.record())
+        return self if spec is self.spec else self.same_tasks(spec=spec)
 
     def same_tasks(self, **changes: Any) -> "Benchmark":
-        """Like `dataclasses.replace`, for changes after which it is still the same benchmark."""
+        """A changed copy that a run still records by name, unlike one by `dataclasses.replace`."""
         changed = replace(self, **changes)
         object.__setattr__(changed, "_recipe", self._recipe)
         return changed
@@ -74,7 +89,7 @@ class Benchmark:
         return any(set(each.families) - set(self.train.families) for each in self.splits.values())
 
     def all_aids(self) -> dict[str, Any]:
-        """The `recommended_aids`, or else those that its spec allows and its simulator suggests."""
+        """The `recommended_aids`, or else what the spec allows and the simulator suggests."""
         if self.recommended_aids is not None:
             return dict(self.recommended_aids)
         spec, families = self.spec.environment, len(self.train.families)

@@ -13,7 +13,7 @@ from metarl.envs.action_masks import make_masked
 from metarl.envs.atari import ATARI_HORIZON, is_atari, make_atari
 from metarl.envs.minigrid import minigrid_horizon, minigrid_in_use, with_readable_mission
 from metarl.envs.old_gym import as_gymnasium, make_registered
-from metarl.envs.spec import USUAL_HORIZON, EnvSpec
+from metarl.envs.spec import DEFAULT_HORIZON, EnvSpec
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import draw_seed, generator
@@ -88,16 +88,17 @@ def gymnasium_benchmark(
     _require_disjoint(asked)
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
     with _made(name, first, env_keywords) as sample:
-        steps, source = (horizon, "declared") if horizon else _horizon(sample, by_id, not splits)
+        horizon = horizon or _own_horizon(sample, by_id=by_id, only_task=not splits)
         members = teams.as_team(name, sample, team)
         spec = EnvSpec(
             sample.observation_space,
             sample.action_space,
-            steps,
+            horizon or DEFAULT_HORIZON,
             leave_out=teams.left_out(members, leave_out) if members else leave_out,
             info_keys=info_keys,
-            _horizon_source=source,
         )
+        if not horizon:
+            spec = spec.with_default_horizon()
         if members and team == "shared":
             spec = teams.shared(spec, members, leave_out)
         if not splits and sample.has_wrapper_attr("sample_tasks"):
@@ -170,16 +171,15 @@ def _made(name: str, make_env: Callable[[], Any], keywords: Keywords | None) -> 
         raise
 
 
-def _horizon(env: gymnasium.Env, by_id: bool, only_task: bool) -> tuple[int, str]:
-    """As Gymnasium or garage would have it, and the spec's `_horizon_source`."""
-
-    def first(limits: list[Any]) -> int:
-        return int(next((steps for steps in limits if steps and np.isfinite(steps)), 0))
-
+def declared_horizon(env: gymnasium.Env) -> int | None:
+    """The time limit that an environment declares, in Gymnasium's way or in garage's."""
     own = [env.get_wrapper_attr(name) for name in _HORIZON_ATTRIBUTES if env.has_wrapper_attr(name)]
-    if not by_id and (declared := first([env.spec and env.spec.max_episode_steps, *own])):
-        return declared, "declared"
-    # Another task's keywords may give it longer episodes than this one's.
-    if only_task and (found := first([*own, minigrid_horizon(env)])):
-        return found, "found"
-    return USUAL_HORIZON, "fallback"
+    limits = [env.spec and env.spec.max_episode_steps, *own]
+    return next((int(steps) for steps in limits if steps and np.isfinite(steps)), None)
+
+
+def _own_horizon(env: gymnasium.Env, *, by_id: bool, only_task: bool) -> int | None:
+    if only_task:
+        return declared_horizon(env) or minigrid_horizon(env)
+    # Another task's keywords may give an id longer episodes than this task's.
+    return None if by_id else declared_horizon(env)

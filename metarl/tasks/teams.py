@@ -1,6 +1,5 @@
 """The spec of a PettingZoo environment, for either form of team."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import gymnasium
@@ -58,4 +57,4 @@ def shared(spec: EnvSpec, env: TeamEnv, leave_out: Sequence[str]) -> EnvSpec:
         spec.max_episode_length,
         leave_out=[f"observation.{name}" for name in leave_out],
     )
-    return dataclasses.replace(spec, _member=member_spec)
+    return spec.with_member(member_spec)

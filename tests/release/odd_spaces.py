@@ -71,7 +71,7 @@ class OwnLimit(Offset):
 if __name__ != "__main__":
     gymnasium.register("OwnLimit-v0", OwnLimit)
 else:
-    from record import command, next_row, score
+    from record import command, score
 
     folder, expected = Path(sys.argv[1]).resolve(), {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -80,5 +80,5 @@ else:
             command(f"train {words} {_TINY} {_SMALL_NETS} --log-dir {name}")
             logs = shutil.ignore_patterns(".lock", "debug.log", "events.*")
             shutil.copytree(name, folder / name, ignore=logs)
-            expected[name] = {"score": score(name), "next_row": next_row(name)}
+            expected[name] = {"score": score(name)}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

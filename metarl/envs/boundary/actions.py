@@ -1,7 +1,7 @@
 """An agent's actions as the environment's, and back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,9 +52,12 @@ class ActionLayout:
     ranges far from 0. `units` says where among them a policy should start to look.
     """
 
-    def __init__(self, space: Any, *, first: bool = False) -> None:
-        """`first` takes every Box for floats around 0, as the first release did."""
-        self.space, self.rounds = space, not first
+    def __init__(
+        self, space: Any, *, ranges: Mapping[str, np.ndarray] | None = None, rounds: bool = True
+    ) -> None:
+        """`ranges` replace those that the Boxes' bounds suggest. Without `rounds`, a Box of
+        integers gets truncated numbers."""
+        self.space, self.rounds = space, rounds
         self.discrete = isinstance(space, spaces.Discrete)
         found = [_entry(path, leaf) for path, leaf in leaves(space)]
         boxes = [entry for entry in found if not isinstance(entry, Choices)]
@@ -68,12 +71,17 @@ class ActionLayout:
         self.options = np.concatenate([np.zeros(0, int), *(e.options for e in self.choices)])
         self.groups = Groups(self.options)
 
-        ranges = np.concatenate([_range(entry, first) for entry in self.entries], axis=1)
-        low, high, centre, scale = ranges
+        # For each entry, a row each of lows, highs, centres and scales.
+        self.ranges = {
+            entry: ranges[entry.name] if ranges and entry in boxes else _range(entry)
+            for entry in self.entries
+        }
+        low, high, centre, scale = np.concatenate(list(self.ranges.values()), axis=1)
         self.origin = np.where(abs(centre) > _FARTHEST * scale, centre, 0.0)
-        whole = [entry.whole and entry in boxes for entry in self.entries]
-        self._whole = np.repeat(whole, [entry.size for entry in self.entries])
-        self.origin[self._whole] = self.origin[self._whole].round()
+        of_integers = [entry.whole and entry in boxes for entry in self.entries]
+        whole = np.repeat(of_integers, [entry.size for entry in self.entries])
+        self.origin[whole] = self.origin[whole].round()
+        self.rounded = whole & rounds  # by column
         self.low, self.high = low - self.origin, high - self.origin
         self.units = Units(centre - self.origin, scale)
         self.number_units = Units((centre - self.origin)[: self.numbers], scale[: self.numbers])
@@ -122,7 +130,7 @@ class ActionLayout:
         """Vectors within their bounds, and whole where the environment gets integers."""
         if self.discrete:
             return actions.astype(np.int64)
-        half = 0.5 * (self._whole & self.rounds)
+        half = 0.5 * self.rounded
         actions = actions.clip(self.low + half, self.high - half)
         return np.where(half, actions.round(), actions).astype(np.float32)
 
@@ -158,13 +166,11 @@ def _limits(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     return low.clip(-most, most), high.clip(-most, most)
 
 
-def _range(entry: Entry, first: bool) -> np.ndarray:
+def _range(entry: Entry) -> np.ndarray:
     """For each column: its low, its high, its centre and its scale."""
     zeros, ones = np.zeros(entry.size), np.ones(entry.size)
     if isinstance(entry, Choices):
         return np.stack([zeros, ones, zeros, ones])
-    if first:
-        return np.stack([entry.space.low.ravel(), entry.space.high.ravel(), zeros, ones])
     low, high = entry.bounds()
     if entry.whole:  # each integer gets an equal share, the two at the ends too
         low, high = low - 0.5, high + 0.5

@@ -1,7 +1,7 @@
 """Observations as flat vectors, and back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import length_hint
 from typing import Any
 
@@ -9,15 +9,21 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.boundary.entries import KINDS, READABLE, Choices, Entry, dotted, leaves, nested
-from metarl.envs.boundary.pictures import Picture, first_picture_in, picture_in
+from metarl.envs.boundary.pictures import Picture, picture_in
 from metarl.errors import InputError, nearest
 
 
 class ObservationLayout:
     """Entries lie end to end. Only an observation that is one image of bytes stays bytes."""
 
-    def __init__(self, space: Any, leave_out: Sequence[str] = (), *, first: bool = False) -> None:
-        """`first` finds images as the first release did."""
+    def __init__(
+        self,
+        space: Any,
+        leave_out: Sequence[str] = (),
+        *,
+        pictures: Mapping[str, Picture] | None = None,
+    ) -> None:
+        """`pictures`, by the names of entries, replace those that the space suggests."""
         self._space, self._is_tuple = space, isinstance(space, spaces.Tuple)
         self.entries = [_entry(path, leaf) for path, leaf in _kept(space, leave_out)]
         stops = list(itertools.accumulate(entry.size for entry in self.entries))
@@ -28,12 +34,13 @@ class ObservationLayout:
             entry: slice(stop - entry.size, stop)
             for entry, stop in zip(self.entries, stops, strict=True)
         }
-        self.pictures: dict[Entry, Picture] = {
-            entry: picture
-            for entry, columns in self._columns.items()
-            if not (first and entry.path)
-            and (picture := (first_picture_in if first else picture_in)(entry.space, columns))
-        }
+        self.pictures: dict[Entry, Picture] = {}
+        for entry, columns in self._columns.items():
+            found = (
+                picture_in(entry.space, columns) if pictures is None else pictures.get(entry.name)
+            )
+            if found:
+                self.pictures[entry] = found._replace(columns=columns)
         self.dtype = np.uint8 if self.pictures and space.dtype == np.uint8 else np.float32
 
     @property

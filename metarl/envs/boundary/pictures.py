@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium import spaces
 
 _SMALLEST_SIDE = 7  # anything less is a table of numbers
-_MOST_COLOURS = 4
 
 
 class Image(NamedTuple):
@@ -38,16 +37,7 @@ def picture_in(space: Any, columns: slice) -> Picture | None:
         return None
     if len(shape) > 3 and shape[-2] < _SMALLEST_SIDE <= min(shape[-4:-2]):
         shape = *shape[:-2], shape[-2] * shape[-1]  # both frames and colours follow the sides
-    return _picture(columns, shape, _colours_come_last(shape), brightest or 1)
-
-
-def first_picture_in(space: Any, columns: slice) -> Picture | None:
-    """As the first release saw it."""
-    if not isinstance(space, spaces.Box) or space.dtype != np.uint8:
-        return None
-    if not 2 <= len(shape := space.shape) <= 4:
-        return None
-    return _picture(columns, shape, len(shape) > 2 and shape[-1] <= _MOST_COLOURS, 255)
+    return picture_of(columns, shape, _colours_come_last(shape), brightest or 1)
 
 
 def _colours_come_last(shape: tuple[int, ...]) -> bool:
@@ -61,9 +51,10 @@ def _colours_come_last(shape: tuple[int, ...]) -> bool:
     return last < first
 
 
-def _picture(
+def picture_of(
     columns: slice, shape: tuple[int, ...], colours_last: bool, brightest: float
 ) -> Picture | None:
+    """The picture with this layout, unless its sides are too short for one."""
     height, width = shape[-3:-1] if colours_last else shape[-2:]
     if min(height, width) < _SMALLEST_SIDE:
         return None

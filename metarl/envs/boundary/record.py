@@ -1,7 +1,12 @@
-"""Spaces as a run records them, and how two such records differ."""
+"""Spaces as a run records them, and how two such records differ.
+
+A record's "observations" and "actions" describe what the spaces declare. Its "reading" holds what
+metarl made of them, which a trained policy depends on: the images' layouts and the actions' ranges.
+"""
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +14,18 @@ import numpy as np
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import Choices, Entry
 from metarl.envs.boundary.observations import ObservationLayout
+from metarl.envs.boundary.pictures import picture_in, picture_of
 
-Record = Mapping[str, Any]  # by "observations" and "actions", then by entry
+Record = Mapping[str, Any]
 
 _MOST_LISTED = 100
+# The rows of an action's range, and what stands in them for a null: JSON has no infinity.
+_RANGE_ROWS = {"low": -np.inf, "high": np.inf, "centre": np.nan, "scale": np.nan}
 
 
 def observations_record(layout: ObservationLayout) -> dict[str, Any]:
     def seen_as(entry: Entry) -> str:
-        picture = layout.pictures.get(entry)
+        picture = picture_in(entry.space, slice(entry.size))
         return f"pixels to {picture.brightest:g}" if picture else "numbers"
 
     return {entry.name: _described(entry, seen_as(entry)) for entry in layout.entries}
@@ -27,8 +35,50 @@ def actions_record(layout: ActionLayout) -> dict[str, Any]:
     return {e.name: _described(e, "integers" if e.whole else "numbers") for e in layout.entries}
 
 
+def reading_record(observations: ObservationLayout, actions: ActionLayout) -> dict[str, Any]:
+    images = {
+        entry.name: {
+            "shape": list(picture.shape),
+            "colours_last": picture.image.colours_last,
+            "brightest": picture.brightest,
+        }
+        for entry, picture in observations.pictures.items()
+    }
+    ranges = {
+        entry.name: dict(zip(_RANGE_ROWS, map(_as_json, rows), strict=True))
+        for entry, rows in actions.ranges.items()
+        if not isinstance(entry, Choices)
+    }
+    return {"images": images, "action_ranges": ranges, "round_integers": actions.rounds}
+
+
+def recorded_observations(
+    reading: Record, space: Any, leave_out: Sequence[str]
+) -> ObservationLayout:
+    """The layout of observations that a `reading_record` describes."""
+    sizes = {entry.name: entry.size for entry in ObservationLayout(space, leave_out).entries}
+    pictures = {}
+    for name, image in reading["images"].items():
+        shape, brightest = tuple(map(int, image["shape"])), float(image["brightest"])
+        picture = picture_of(slice(sizes[name]), shape, bool(image["colours_last"]), brightest)
+        if picture is None or math.prod(shape) != sizes[name] or not brightest > 0:
+            raise ValueError(f"{sizes[name]} values can't be read as the image {image}")
+        pictures[name] = picture
+    return ObservationLayout(space, leave_out, pictures=pictures)
+
+
+def recorded_actions(reading: Record, space: Any) -> ActionLayout:
+    """The layout of actions that a `reading_record` describes."""
+    ranges = {
+        entry.name: _recorded_range(reading["action_ranges"][entry.name], entry.size)
+        for entry in ActionLayout(space).entries
+        if not isinstance(entry, Choices)
+    }
+    return ActionLayout(space, ranges=ranges, rounds=bool(reading["round_integers"]))
+
+
 def difference(then: Record, now: Record) -> str | None:
-    """The first that would make a policy misread its inputs, or mean other actions."""
+    """The first change of spaces that a trained policy can't work with, in words."""
     for side in (side for side in ("observations", "actions") if side in now):
         old, new = then[side], now[side]
         if old.keys() != new.keys():
@@ -42,10 +92,27 @@ def difference(then: Record, now: Record) -> str | None:
 
 
 def other_bounds(then: Record, now: Record) -> str | None:
-    """Of observations, which a policy doesn't use. Call it if there is no `difference`."""
+    """The first change in the observations' bounds, for records that have no `difference`."""
     old, new = then["observations"], now["observations"]
     changes = (_change("observations", n, old[n], new[n]) for n in old if old[n] != new[n])
     return next(changes, None)
+
+
+def _as_json(row: np.ndarray) -> float | list[float | None] | None:
+    """A row's numbers, or one number if they are all the same."""
+    values = [value if math.isfinite(value) else None for value in row.tolist()]
+    return values[0] if len(set(values)) == 1 else values
+
+
+def _recorded_range(recorded: Record, size: int) -> np.ndarray:
+    rows = np.empty((len(_RANGE_ROWS), size))
+    for row, (name, null) in zip(rows, _RANGE_ROWS.items(), strict=True):
+        row[:] = np.array(recorded[name], float)  # which makes a null NaN
+        row[np.isnan(row)] = null
+    low, high, centre, scale = rows
+    if not ((low <= high) & np.isfinite(centre) & np.isfinite(scale) & (scale > 0)).all():
+        raise ValueError(f"{recorded} is no range of actions")
+    return rows
 
 
 def _described(entry: Entry, kind: str) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""The only code that knows the formats of older runs."""
