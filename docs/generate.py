@@ -140,7 +140,7 @@ def presets_page() -> str:
         "one too. Presets may change between releases; a run's `config.json` has what it used.",
         "The tables show `default` unless a column says `paper`. A blank is "
         "[the flag's own default](flags.md#algorithms). For any other pair, print "
-        "[`metarl.preset(algorithm, benchmark, name)`](../python.md#a-launcher).",
+        "[`metarl.preset(algorithm, benchmark, name)`](../python.md).",
     ]
     benchmark = functools.cache(metarl.make_benchmark)
     for algorithm, text in RECIPES.items():
@@ -166,7 +166,7 @@ def signature(name: str) -> str:
     parameters = [
         each.replace(annotation=each.empty)
         for each in inspect.signature(found).parameters.values()
-        if each.name != "self"
+        if each.name != "self" and not each.name.startswith("_")
     ]
     text = str(inspect.Signature(parameters)).replace("'", '"')
     return name + re.sub(r"<([\w.]+)[^>]*>", r"\1", text.replace("<factory>", "..."))  # enums

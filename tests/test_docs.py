@@ -37,7 +37,9 @@ DONE = {
     "resume": r"(Finished|Reached .*) [\d,]+ steps|steps already",
     "evaluate": r'Average +-?\d|"average_return": -?\d',
 }
-NOT_RUN = {"scaling", "CONTRIBUTING"}  # one needs a cluster, and the other runs these tests
+# These need a cluster, run these tests, or have no command of metarl's.
+NOT_RUN = {"scaling", "CONTRIBUTING", "install"}
+MOST_WORDS = 26_000
 
 
 def blocks(page):
@@ -119,3 +121,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_manual_stays_short():
+    """Words as `wc -w` counts them, without the generated flags and presets."""
+    left_out = ("reference/flags", "reference/presets", "benchmarks/")
+    counted = [page for name, page in PAGES.items() if not name.startswith(left_out)]
+    assert sum(len(page.read_text("utf-8").split()) for page in counted) < MOST_WORDS
+
+
+def test_no_page_names_a_commit():
+    commit = r"\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}\b"
+    named = {name: re.findall(commit, page.read_text("utf-8")) for name, page in PAGES.items()}
+    assert {name: found for name, found in named.items() if found} == {}
