@@ -38,10 +38,7 @@ plugins:
       handlers:
         python:
           options:
-            members: false # each page lists the public ones
-            inherited_members: true
             extensions: [docs/hooks.py:PublicSignatures]
-            merge_init_into_class: true
             separate_signature: true
             line_length: 80
             show_bases: false

@@ -1,11 +1,13 @@
 """MkDocs hooks: they add the repository's own pages to the site, and the pages of docstrings."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import griffe
 from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.plugins import get_plugin_logger
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
@@ -20,16 +22,19 @@ INSTANCES = {"agent": "evaluation.trained_agent.TrainedAgent", "sampler": "Local
 
 def docstring_page(title: str, section: str) -> str:
     """Render the names and members in the first column of a section of api.md, and no others."""
-    members: dict[str, list[str]] = {}
     first_cells = "".join(re.findall(r"(?m)^\|[^|]*", section))
-    for name in re.findall(r"`([\w.]+)[^`]*`", first_cells):
+    names = re.findall(r"`([\w.]+)[^`]*`", first_cells)
+    members: dict[str, list[str]] = {}
+    for name in names:
         owner, _, member = name.partition(".")
         members.setdefault(INSTANCES.get(owner, owner), []).extend([member] if member else [])
-    blocks = [
-        f"::: metarl.{owner}\n    options:\n      members: {names or False}"
-        for owner, names in members.items()
-    ]
-    index = f"From the docstrings. [The public names](../api.md#{slug(title)}) has a summary."
+    blocks = []
+    for owner, own in members.items():
+        # A constructor is public only if the class is named on its own.
+        options = {"merge_init_into_class": owner in names}
+        options |= {"members": own, "inherited_members": own}
+        blocks.append(f"::: metarl.{owner}\n    options: {json.dumps(options)}")
+    index = f"These are the docstrings of [the public names](../api.md#{slug(title)})."
     return "\n\n".join([f"# {title}", index, *blocks])
 
 
@@ -55,6 +60,17 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
         markdown = markdown.replace(f"]({up}../{source}", f"]({up}{name}")
     # A git host needs a table's pipes escaped even in code, where MkDocs would print the backslash.
     return re.sub(r"`[^`\n]*`", lambda code: code[0].replace(r"\|", "|"), markdown)
+
+
+def on_page_content(html: str, page: Page, **_: Any) -> str:
+    """Fail a strict build that prints a private member, and keep flags from breaking at a dash."""
+    if private := re.findall(r'id="(metarl[\w.]*\._\w*)"', html):
+        get_plugin_logger("hooks").warning("%s prints %s", page.file.src_uri, private)
+
+    def unbroken(code: re.Match[str]) -> str:
+        return re.sub(r"--[\w-]+", r'<span class="flag">\g<0></span>', code[0])
+
+    return re.sub(r"<code>[^<]*</code>", unbroken, html)
 
 
 class PublicSignatures(griffe.Extension):
