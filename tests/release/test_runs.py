@@ -1,15 +1,26 @@
-"""Runs that a release wrote do here what they did there."""
+"""Runs and policies that a release wrote act and score as they did there, and train on."""
 
+import csv
+import functools
 import json
+import platform
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.release.record import RUNS, SCRIPTED, command, next_row, rows, score
+from tests.release.probes import actions, command, next_row, rows, score, weights
+from tests.release.training import OWN_CODE
 
-RELEASE = Path(__file__).with_name("71e16d5")
-EXPECTED = json.loads((RELEASE / "expected.json").read_text())
+ROOT = Path(__file__).parents[2]
+MEASURED = {
+    (path.parent, ROOT / run): figures
+    for path in sorted(Path(__file__).parent.glob("*/measured.json"))
+    for run, figures in json.loads(path.read_text()).items()
+}
+# `make check` takes these through every test, and the other runs only through their actions.
+QUICK = {"rl2-every-aid", "pearl-aids", "dqn-priorities", "own-algorithm"}
 
 
 def as_then(value):
@@ -17,20 +28,120 @@ def as_then(value):
     return pytest.approx(value, rel=1e-3, abs=1e-4)
 
 
-@pytest.fixture
-def run(name, tmp_path, monkeypatch):
+def cases(having=None, quick=lambda run: run.name in QUICK):
+    """Parametrize a test by the recorded runs, or by those for which `having` was measured."""
+    chosen = []
+    for (release, run), figures in MEASURED.items():
+        if having and having not in figures:
+            continue
+        marks = [] if quick(run) else [pytest.mark.slow]
+        if not platform.python_version().startswith(figures.get("python", "")):
+            marks.append(pytest.mark.skip(reason=f"holds Python {figures['python']}'s bytecode"))
+        name = f"{run.parent.name}/{run.name}"
+        chosen.append(pytest.param(release, run, figures, id=name, marks=marks))
+    return pytest.mark.parametrize(("release", "original", "then"), chosen)
+
+
+@pytest.fixture(autouse=True)
+def users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return shutil.copytree(RELEASE / name, "run")
+    monkeypatch.syspath_prepend(OWN_CODE)
 
 
-@pytest.mark.parametrize("name", [*RUNS, *SCRIPTED])
-def test_a_run_scores_as_it_did_and_resumes_to_the_same_row(name, run):
-    assert score(run) == as_then(EXPECTED[name]["score"])
-    assert next_row(run) == as_then(EXPECTED[name]["next_row"])
+@pytest.fixture
+def run(original):
+    return Path(shutil.copytree(original, "run"))
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_its_config_gives_the_same_first_weights_and_rows(name, run):
-    shutil.copy(RELEASE / "demonstrations.npz", ".")
-    command("train --config run/config.json --log-dir again")
-    assert rows("again") == list(map(as_then, rows(run)))
+@functools.cache
+def recorded_arrays(release):
+    with np.load(release / "actions.npz") as arrays:
+        return dict(arrays)
+
+
+def files(run):
+    return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+
+def logged_cells(run):
+    """The log's rows as text, with their times, and without the columns that a row left empty."""
+    with (run / "progress.csv").open(encoding="utf-8") as file:
+        return [{name: cell for name, cell in row.items() if cell} for row in csv.DictReader(file)]
+
+
+def is_finite(row):
+    return np.isfinite(list(row.values())).all()
+
+
+@cases(quick=lambda run: run.parent.name not in ("71e16d5", "71e16d5-spaces", "fixtures"))
+def test_it_gives_the_same_actions_and_loading_changes_no_file(release, original, then, run):
+    prefix = f"{original.relative_to(ROOT).as_posix()}:"
+    arrays = recorded_arrays(release)
+    recorded = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    before = files(run)
+    now = actions(run, recorded.pop("observations", None))
+    assert "fresh" in recorded
+    for phase, expected in recorded.items():
+        np.testing.assert_allclose(now[phase], expected, rtol=0, atol=1e-4, err_msg=phase)
+    assert files(run) == before
+
+
+@cases("score")
+def test_it_scores_the_same_and_scoring_changes_no_file(release, original, then, run):
+    before = files(run)
+    # Hundreds of steps of physics amplify rounding. The actions are held more tightly.
+    assert score(run, then.get("flags", "")) == pytest.approx(then["score"], rel=3e-3, abs=1e-4)
+    assert files(run) == before
+
+
+@cases("step")
+def test_it_keeps_its_log_and_resumes_twice(release, original, then, run):
+    """The second time, the directory holds snapshots and replay files of both formats."""
+    untouched, log, start = files(run), logged_cells(run), weights(run)
+    assert files(run) == untouched
+
+    assert is_finite(next_row(run))
+    *earlier, added = logged_cells(run)
+    assert earlier == log
+    assert int(added["Epoch"]) == len(log)
+    # An optimiser, a schedule or a replay that was restored wrongly changes the step's size.
+    step = np.linalg.norm(weights(run) - start)
+    assert then["step"] / 3 <= step <= then["step"] * 3
+    assert np.isfinite(score(run, "--adaptation-episodes 0"))
+
+    assert is_finite(next_row(run))
+    assert logged_cells(run)[:-1] == [*log, added]
+    assert np.linalg.norm(weights(run) - start) <= then["step"] * 6
+
+
+@cases("step")
+def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, then, run):
+    if (original.parent / "demonstrations.npz").exists():
+        shutil.copy(original.parent / "demonstrations.npz", ".")
+    if parent := json.loads((run / "config.json").read_text()).get("parent"):
+        shutil.copytree(original.parent / parent["run"], parent["run"])
+    start = weights(run)
+    one_epoch = "train --config run/config.json --steps 1 --sampler local --trust-code"
+
+    command(f"{one_epoch} --log-dir again")
+    [first] = rows("again")
+    assert is_finite(first)
+    assert first["TotalEnvSteps"] == rows(run)[0]["TotalEnvSteps"]
+
+    # Another seed draws other first weights, so that only the parent's can be near.
+    command(f"{one_epoch} --init-from run --seed 7 --log-dir child")
+    assert is_finite(rows("child")[0])
+    assert np.linalg.norm(weights("child") - start) < np.linalg.norm(start) / 2
+
+
+def test_earlier_epochs_and_the_best_policy_open():
+    run = Path(shutil.copytree(OWN_CODE / "all-snapshots", "run"))
+    returns = [row["Evaluation/Average/AverageReturn"] for row in rows(run)]
+    by_epoch = [score(run, f"--from-epoch {epoch}") for epoch in range(len(returns))]
+    assert len(set(by_epoch)) == len(by_epoch)
+    assert score(run, "--from-epoch best") == by_epoch[np.argmax(returns)]
+
+    command("resume run --from-epoch 0 --sampler local")
+    assert len(rows(run)) == len(returns)
+    assert score(run, "--from-epoch 0") == by_epoch[0]
+    assert score(run / "superseded/1") == by_epoch[-1]

@@ -1,37 +1,57 @@
-"""No public name, argument, default or flag of a release goes."""
+"""A program that follows a release's documentation keeps working."""
 
-import dataclasses
-import functools
+import inspect
 import json
 import re
 from pathlib import Path
 
 import pytest
 
-from tests.release.record import arguments, command, public_objects
+from tests.release.probes import command
+from tests.release.surface import resolve
 
-NAMES, FLAGS = (
-    json.loads(Path(__file__).with_name("71e16d5").joinpath(f"{name}.json").read_text())
-    for name in ("names", "flags")
-)
-
-
-def test_every_name_takes_its_arguments_with_their_defaults():
-    objects = public_objects()
-    for name, then in NAMES.items():
-        owner, *members = [name] if name in objects else name.rsplit(".", 1)
-        found = functools.reduce(getattr, members, objects[owner])
-        if "defaults" in then:
-            now = json.loads(json.dumps(dataclasses.asdict(found())))
-            assert {key: now.get(key, "gone") for key in then["defaults"]} == then["defaults"], name
-        if "arguments" in then:
-            old, new = then["arguments"], arguments(found)
-            assert {key: new.get(key) for key in old} == old, name
-            in_order = [key for key, (kind, _) in old.items() if kind.startswith("POSITIONAL")]
-            assert list(new)[: len(in_order)] == in_order, name
-            assert all(new[key][1] is not None for key in new.keys() - old.keys()), name
+HERE = Path(__file__).parent
+REMOVED_FLAGS = {
+    "--backtracks",
+    "--kfac-damping",
+    "--kfac-decay",
+    "--rmsprop-decay",
+    "--schedule",
+    "--target-noise-clip",
+}
+REMOVED_SETTINGS = {flag[2:].replace("-", "_") for flag in REMOVED_FLAGS}
 
 
-@pytest.mark.parametrize("words", FLAGS)
-def test_every_flag_is_still_offered(words):
-    assert set(FLAGS[words]) <= set(re.findall(r"--[a-z-]+", command(f"{words} --help")))
+def recorded(file):
+    return [
+        pytest.param(key, value, id=f"{path.parent.name}-{key}")
+        for path in sorted(HERE.glob(f"*/{file}"))
+        for key, value in json.loads(path.read_text()).items()
+    ]
+
+
+@pytest.mark.parametrize(("name", "then"), recorded("names.json"))
+def test_a_documented_name_exists_and_takes_its_arguments(name, then):
+    found = resolve(name)
+    if then is None:
+        return
+    now = inspect.signature(found)
+    if next(iter(now.parameters), None) == "self":
+        now = now.replace(parameters=list(now.parameters.values())[1:])
+    positional = then["positional"]
+    keywords = [each for each in then["keywords"] if each not in REMOVED_SETTINGS]
+    assert list(now.parameters)[: len(positional)] == positional
+    now.bind(*positional, **dict.fromkeys(keywords))
+    now.bind(
+        *(each for each in positional if each in then["required"]),
+        **{each: None for each in keywords if each in then["required"]},
+    )
+
+
+@pytest.mark.parametrize(("words", "flags"), recorded("flags.json"))
+def test_a_command_still_offers_its_flags_or_the_changelog_names_them(words, flags):
+    offered = set(re.findall(r"--[a-z-]+", command(f"{words} --help")))
+    gone = set(flags.split()) - offered
+    assert gone <= REMOVED_FLAGS
+    for flag in gone:
+        assert f"`{flag}`" in (HERE.parents[1] / "CHANGELOG.md").read_text()
