@@ -71,7 +71,7 @@ class OwnLimit(Offset):
 if __name__ != "__main__":
     gymnasium.register("OwnLimit-v0", OwnLimit)
 else:
-    from record import command, score
+    from probes import command, score
 
     folder, expected = Path(sys.argv[1]).resolve(), {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -78,7 +78,9 @@ def actions(run, observations=None):
     benchmark, task = agent.benchmark, agent.task()
     if _is_manipulation(task):
         # MAML's linear baseline would fit a shorter episode exactly, and leave no gradient.
-        by_gradient = json.loads(Path(run, "config.json").read_text())["algorithm"].get("inner_steps")
+        by_gradient = json.loads(Path(run, "config.json").read_text())["algorithm"].get(
+            "inner_steps"
+        )
         lengths = STEPS, STEPS, 397 if by_gradient else STEPS
         inputs = [_manipulation(*each, benchmark.test is None) for each in enumerate(lengths)]
     else:

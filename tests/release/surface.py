@@ -162,7 +162,9 @@ def _benchmarks_of_every_kind():
     yield metarl.make_benchmark("metaworld", validation_families=["push-v3"], **two)
     for sampler in ("learning-progress", "unsolved"):
         yield metarl.make_benchmark("metaworld", task_sampler=sampler, **two)
-    yield metarl.make_benchmark("metaworld", task_sampler="weighted", task_weights=["push-v3=2"], **two)
+    yield metarl.make_benchmark(
+        "metaworld", task_sampler="weighted", task_weights=["push-v3=2"], **two
+    )
 
     from mpe2.simple_spread_v4 import parallel_env
 

@@ -11,7 +11,7 @@ import metarl
 from metarl.runs.migrations.spaces import migrate_spaces
 from metarl.runs.recorded_spaces import as_trained_on
 from tests.release.odd_spaces import RUNS, ImageInDict, Offset
-from tests.release.record import command, rows, score
+from tests.release.probes import command, rows, score
 from tests.toys import smoke
 
 RELEASE = Path(__file__).with_name("71e16d5-spaces")

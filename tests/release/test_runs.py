@@ -136,7 +136,7 @@ def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, t
 
 def test_earlier_epochs_and_the_best_policy_open():
     run = Path(shutil.copytree(OWN_CODE / "all-snapshots", "run"))
-    returns = [row["Evaluation/Average/AverageReturn"] for row in rows(run)]
+    returns = [row.get("Evaluation/Average/AverageReturn", -np.inf) for row in rows(run)]
     by_epoch = [score(run, f"--from-epoch {epoch}") for epoch in range(len(returns))]
     assert len(set(by_epoch)) == len(by_epoch)
     assert score(run, "--from-epoch best") == by_epoch[np.argmax(returns)]
