@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import metarl
-from metarl.cli.flags import Parser, flag
 from metarl.cli.main import _COMMANDS
-from metarl.cli.request import RUN_SETTINGS
+from metarl.cli.options import Parser, flag
 from metarl.config import flat_keys, unused
 from metarl.config.parts import SEAMS
 from metarl.config.settings import Setting
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.registry import ALGORITHMS, config_class
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
+from metarl.training.plan import RUN_SETTINGS
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"

@@ -62,7 +62,7 @@ from .nets.trunks import Trunk as Trunk
 from .runs.config import TrainConfig as TrainConfig
 from .runs.evaluations import save_evaluation as save_evaluation
 from .runs.loading import load as load
-from .runs.wandb_output import WandbOutput as WandbOutput
+from .runs.outputs import WandbOutput as WandbOutput
 from .sampling.agent import Agent as Agent
 from .sampling.batch import EpisodeBatch as EpisodeBatch
 from .sampling.local import LocalSampler as LocalSampler

@@ -1,4 +1,4 @@
-"""A command that stops when its standard input closes, as it does however its parent ends."""
+"""The entry point of a child command, which stops when its parent's end closes its input."""
 
 import os
 import signal
@@ -11,8 +11,8 @@ from metarl.cli.main import main
 _SECONDS_TO_STOP = 10
 
 
-def _stop_at_the_end_of(tether: int) -> None:
-    os.read(tether, 1)
+def _stop_at_the_end_of(descriptor: int) -> None:
+    os.read(descriptor, 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(_SECONDS_TO_STOP)
     os._exit(128 + signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""`--config` files.
+"""`--config` files: settings that a user wrote, or the config.json of a run to repeat.
 
 Every value is read as text and then as its flag would read it. YAML's own guesses would make a
 string of 3e-4 and an octal number of 010.
@@ -12,14 +12,22 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from metarl.cli.flags import ALIASES, SWITCHES, number, number_or_text
-from metarl.cli.recorded_run import recorded, repeated
+from metarl.cli.options import ALIASES, SWITCHES, number, number_or_text
+from metarl.config import flat_keys
+from metarl.config.parts import SEAM_FLAGS
 from metarl.config.settings import Setting
-from metarl.errors import InputError, require_choice
-from metarl.runs.directory import read_config_file
-from metarl.runs.trust import references_in
+from metarl.errors import InputError, notices, require_choice
+from metarl.registry import config_class
+from metarl.runs.config import SnapshotConfig, TrainConfig
+from metarl.runs.description import recorded_algorithm
+from metarl.runs.directory import read_config_file, reading_config
+from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.trust import references_in, stored_code
 from metarl.system import user_code
 from metarl.system.user_code import run_holding, untrusted
+from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
+from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
+from metarl.training.plan import Flags
 
 _MAX_BYTES = 1_000_000
 # As config.json groups its settings. A section's "name" is the value of the section's own key.
@@ -27,27 +35,33 @@ _SECTIONS = ("algorithm", "benchmark", "train", "sampler", "snapshots")
 _MAPPINGS = ("grid", "task_weights")  # the settings whose value is one
 _MERGE = "<<"
 NOTHING = (None, "", "~", "null", "none")
-# They say where to write, and whose workers to believe.
+# These say where to write, and whose workers to believe.
 _NOT_FROM_A_RUN = ("log_dir", "ray_address", "sampler")
 
 
 class ConfigFile:
-    """A file that is a run's, or lies in one, names code only if it is `trusted`."""
+    """A file of settings. If it is a run's, or lies in one, it names code only if `trusted`.
+
+    `typed` are the words of the command, whose references are the user's own.
+    """
 
     def __init__(self, path: Path, trusted: bool, typed: Collection[str]) -> None:
-        self.path, document = path, _parsed(path)
-        self.is_a_runs = "format_version" in document
+        self.path = path
+        self._typed = typed
+        self._document = _parsed(path)
+        self.is_a_runs = "format_version" in self._document
         foreign = self.is_a_runs or run_holding(path.parent)
-        self._distrusted, self._typed = None if trusted or not foreign else path, typed
+        self._distrusted = path if foreign and not trusted else None
         self._config = read_config_file(path) if self.is_a_runs else {}
-        with self._blamed(), self.in_use():
-            self.raw = recorded(path, self._config) if self.is_a_runs else _flattened(document)
-        self._document = document
-        for name in (name for name in _NOT_FROM_A_RUN if name in self.raw and self._distrusted):
-            raise InputError(f"{path} lies in a run, so it may set {name} only with --trust-code")
+        with self._blamed(), self.distrusting():
+            self.raw = self._recorded() if self.is_a_runs else _flattened(self._document)
+        if self._distrusted and (names := [name for name in _NOT_FROM_A_RUN if name in self.raw]):
+            raise InputError(
+                f"{path} lies in a run, so it may set {names[0]} only with --trust-code"
+            )
 
     def announce_code(self, overridden: Collection[str]) -> None:
-        """Or refuse it, before any of it is imported."""
+        """Say what code the file names, or refuse it, before any is imported."""
         unused = references_in([self.raw.get(name) for name in overridden])
         used = references_in({name: self.raw[name] for name in self.raw if name not in overridden})
         named = [
@@ -59,24 +73,94 @@ class ConfigFile:
             raise untrusted(self.path, f"imports {listed}")
         print(f"{self.path} imports {listed}", flush=True)
 
-    def in_use(self) -> contextlib.AbstractContextManager[None]:
+    def distrusting(self) -> contextlib.AbstractContextManager[None]:
         return user_code.distrusting(self._distrusted, self._typed)
 
-    def values(
-        self, known: Mapping[str, Setting], typed: Mapping[str, Any], explain: Callable[[str], None]
-    ) -> dict[str, Any]:
-        """Those that `typed` leaves in force. `explain` may raise for an unknown setting."""
+    def under(
+        self, typed: Flags, known: Mapping[str, Setting], explain: Callable[[str], None]
+    ) -> Flags:
+        """The file's values, to go under `typed`. `explain` may raise for an unknown setting."""
         if self.is_a_runs:
-            return repeated(self.path, self._config, self.raw, typed)
+            return self._repeated(typed)
         with self._blamed():
             pairs = []
             for key, value in self.raw.items():
                 if key not in known and key not in ALIASES:
                     explain(key)
-                pairs.append(
-                    (setting_name(key, [*known, *_SECTIONS * isinstance(value, dict)]), value)
-                )
+                names = [*known, *_SECTIONS] if isinstance(value, dict) else known
+                pairs.append((setting_name(key, names), value))
             return {name: read_value(known[name], value) for name, value in _unique(pairs).items()}
+
+    def kept_preset(self, typed: Flags) -> Flags:
+        """A repeat keeps its run's preset, since config.json leaves another nothing to set."""
+        if not self.is_a_runs or not self._keeps("algorithm", typed):
+            return {}
+        preset = self._config.get("preset")
+        if typed.get("preset", preset) != preset:
+            notices.warning("warning: --preset has no effect with a run's config.json")
+        return {"preset": preset}
+
+    def _keeps(self, name: str, typed: Flags) -> bool:
+        """Whether `typed` leaves the run's algorithm or benchmark, as `name` says, in place."""
+        return str(typed.get(name, self.raw[name])).lower() == str(self.raw[name]).lower()
+
+    def _recorded(self) -> Flags:
+        """A run's flags, as far as no code must be imported to read them.
+
+        Each section gives only settings of its own kind.
+        """
+        directory, config = self.path.parent, self._config
+        with reading_config(directory):
+            scripted = stored_code(config) or ":" not in config.get("algorithm_subclass", ":")
+        if scripted:
+            raise InputError(
+                f"{self.path} is of a run that a script built; run that script to repeat it"
+            )
+        algorithm, settings = recorded_algorithm(directory, config)
+        with reading_config(directory):
+            flags = {
+                **{name: value for name, value in settings.items() if name in SEAM_FLAGS},
+                "algorithm": algorithm,
+                "benchmark": config["benchmark"]["name"],
+                "seed": config["seed"],
+                "device": config.get("device", "cpu"),
+                "task_sampler": None,
+                "shards": config["sampler"]["shards"],
+                "learners": config["sampler"].get("learners", 1),
+                **TrainConfig.among(config["train"]),
+                **SnapshotConfig.among(config["snapshots"]),
+            }
+            for kind in (*BENCHMARK_OPTIONS, ValidationOptions, TaskSamplerOptions):
+                flags |= flat_keys.among(kind, config["benchmark"])
+            if parent := config.get("parent"):
+                flags |= {"init_from": parent["run"], "from_epoch": str(parent["epoch"])}
+        return flags
+
+    def _repeated(self, typed: Flags) -> Flags:
+        """Every setting of a run, so that no preset has a say in its repeat."""
+        directory, config = self.path.parent, self._config
+        algorithm, settings = recorded_algorithm(directory, config)
+        # A user's class that another was typed over is never imported.
+        kind = config_class(typed.get("algorithm", algorithm) if ":" in algorithm else algorithm)
+        with reading_config(directory):
+            flags = flat_keys.to_flat(flat_keys.from_flat(kind, settings)) | self.raw
+            first_total = TrainConfig.from_dict(config["train"]).steps
+            history = LaunchHistory.of(config).to_repeat(first_total).entries()
+            benchmark_seed = config["benchmark"]["seed"]
+        if "task_sampler" in typed or "task_weights" in typed:
+            curriculum = flat_keys.among(TaskSamplerOptions, flags)
+            flags = {name: value for name, value in flags.items() if name not in curriculum}
+        if "seed" not in typed:  # a launcher may seed its benchmark apart
+            flags["benchmark_seed"] = benchmark_seed
+        options = find_benchmark(self.raw["benchmark"])[1].options
+        if self._keeps("benchmark", typed) and not options.among(typed):
+            flags["repeats"] = self.path
+        if "steps" in typed:
+            return flags
+        for name, outdated in (("minutes", "stopped_at"), ("target_return", "reached_target_at")):
+            if name in typed:
+                history.pop(outdated, None)
+        return flags | history
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -96,14 +180,10 @@ def setting_name(key: str, known: Collection[str]) -> str:
 
 
 def read_value(own: Setting, value: Any) -> Any:
-    """`value` is text or JSON's own values, alone or in lists and mappings."""
+    """Read a setting from text or JSON's own values, alone or in lists and mappings."""
     if own.kind is object:
         return value
-    if (
-        own.optional
-        and not isinstance(value, list | dict)
-        and str(value).strip().lower() in NOTHING
-    ):
+    if own.optional and str(value).strip().lower() in NOTHING:
         return None
     if own.many:
         one = dataclasses.replace(own, many=None, optional=False)

@@ -8,9 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metarl.algos.pets.config import PlannerSettings
-from metarl.cli.flags import Parser, add_run, add_settings, flag, number, output_path
-from metarl.cli.idle_flags import idle_flags, warn_of
-from metarl.cli.saved_policy import add_benchmark, add_planner, open_policy
+from metarl.cli.options import (
+    Parser,
+    add_benchmark,
+    add_planner,
+    add_run,
+    add_settings,
+    flag,
+    number,
+    open_policy,
+    output_path,
+    unused_settings,
+    warn_of_unused,
+)
 from metarl.errors import InputError, notices, require_choice
 from metarl.runs.config import SeedConfig
 from metarl.runs.directory import find_run, read_config, reading_config, replacing
@@ -161,7 +171,7 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
             file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         # The run's shard count, so that its logged evaluations come out the same on any machine.
         sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
-        warn_of(idle_flags(arguments, sampling))
+        warn_of_unused(unused_settings(arguments, sampling))
         sampler = stack.enter_context(make_sampler(sampling))
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
         listeners.append(lambda batch, phase, trials: bar.update(len(trials)))

@@ -4,8 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from metarl.cli.flags import Parser, add_run, output_path
-from metarl.cli.saved_policy import open_policy
+from metarl.cli.options import Parser, add_run, open_policy, output_path
 from metarl.runs.directory import replacing
 
 

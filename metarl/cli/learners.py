@@ -20,7 +20,8 @@ from metarl.system.resources import loading
 _MEETING = "METARL_LEARNERS_MEET_IN"  # a folder, if the first rank started the others
 # A rank that is stuck in an environment reports its own timeout, with a traceback, in this time.
 _SECONDS_OF_GRACE = 10
-_SECONDS_TO_START, _SECONDS_TO_EXIT = 300, 2
+_SECONDS_TO_START = 300
+_SECONDS_TO_EXIT = 2
 
 
 def follows(count: int) -> bool:
@@ -30,19 +31,18 @@ def follows(count: int) -> bool:
 
 @contextlib.contextmanager
 def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterator[None]:
-    """`words` are the command, which every rank runs."""
+    """Join the run's ranks, and start them if nothing has. Each runs the command `words`."""
     if config.learners == 1:
         yield
     elif _launched():
-        if (size := int(os.environ["WORLD_SIZE"])) != config.learners:
-            raise InputError(f"torchrun started {size} ranks, so give --learners {size}")
-        here = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
-        where = {"backend": _backend(device, *here)}
+        require_learners_startable(config, device)
+        place = int(os.environ["LOCAL_RANK"])
+        where = {"backend": _backend(device, place)}
         if folder := os.environ.get(_MEETING):
-            Path(folder, f"{here[0]}.ready").touch()
+            Path(folder, f"{place}.ready").touch()
             where["init_method"] = Path(folder, "store").as_uri()
         seconds = config.timeout + _SECONDS_OF_GRACE
-        with distributed.joined(int(os.environ["RANK"]), size, seconds, **where):
+        with distributed.joined(int(os.environ["RANK"]), config.learners, seconds, **where):
             yield
     else:
         with tempfile.TemporaryDirectory() as name, _leading(Path(name), config, device, words):
@@ -53,19 +53,32 @@ def _launched() -> bool:
     return os.environ.keys() >= {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
 
 
-def _backend(device: str, place: int, here: int) -> str:
-    """Of the rank at `place` among the `here` on this machine."""
+def require_learners_startable(config: SamplerConfig, device: str) -> None:
+    """Refuse a count of learners that torchrun didn't start, or that has too few GPUs."""
+    if config.learners == 1:
+        return
+    if _launched() and (size := int(os.environ["WORLD_SIZE"])) != config.learners:
+        raise InputError(f"torchrun started {size} ranks, so give --learners {size}")
     with loading():
         import torch
 
         from metarl.learners.device import choose_device
 
-    if choose_device(device).type == "cpu":
-        return "gloo"
-    if here > (gpus := torch.cuda.device_count()):
+    here = int(os.environ["LOCAL_WORLD_SIZE"]) if _launched() else config.learners
+    if choose_device(device).type != "cpu" and here > (gpus := torch.cuda.device_count()):
         raise InputError(
             f"{here} learners on this machine need a GPU each, and it has {gpus}; pass --device cpu"
         )
+
+
+def _backend(device: str, place: int) -> str:
+    """PyTorch's backend for the rank at `place` on this machine, which also takes its GPU."""
+    import torch
+
+    from metarl.learners.device import choose_device
+
+    if choose_device(device).type == "cpu":
+        return "gloo"
     torch.cuda.set_device(place)
     return "cpu:gloo,cuda:nccl"
 
@@ -74,13 +87,15 @@ def _backend(device: str, place: int, here: int) -> str:
 def _leading(
     folder: Path, config: SamplerConfig, device: str, words: Sequence[str]
 ) -> Iterator[None]:
-    size, others = config.learners, dict[int, subprocess.Popen[bytes]]()
+    size = config.learners
+    others: dict[int, subprocess.Popen[bytes]] = {}
     # Ranks that share a machine listen only on its loopback.
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     try:
         for rank in range(1, size):
             others[rank] = _start(folder, rank, size, words)
-        where = {"backend": _backend(device, 0, size), "init_method": (folder / "store").as_uri()}
+        require_learners_startable(config, device)
+        where = {"backend": _backend(device, 0), "init_method": (folder / "store").as_uri()}
         _wait_until_ready(folder, others)
         with distributed.joined(0, size, config.timeout + _SECONDS_OF_GRACE, **where):
             try:
@@ -109,7 +124,7 @@ def _start(folder: Path, rank: int, size: int, words: Sequence[str]) -> subproce
 
 
 def _wait_until_ready(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> None:
-    """PyTorch would wait out its whole timeout for one that had died."""
+    """Wait for the ranks here, since PyTorch would wait out its timeout for one that had died."""
     deadline = time.monotonic() + _SECONDS_TO_START
     while not all((folder / f"{rank}.ready").exists() for rank in others):
         if time.monotonic() > deadline or any(p.poll() is not None for p in others.values()):
@@ -125,7 +140,7 @@ def _wait_for_exits(others: dict[int, subprocess.Popen[bytes]]) -> None:
 
 
 def _cause(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> str:
-    """Of the first rank to fail. The rest only report having lost it."""
+    """Why the first rank to fail did. The rest only report having lost it."""
     _wait_for_exits(others)
     silent = []
     for rank, process in others.items():
@@ -139,11 +154,11 @@ def _cause(folder: Path, others: dict[int, subprocess.Popen[bytes]]) -> str:
         if status is not None:
             return f"learner {rank} exited with {status}"
         silent.append(str(rank))
-    return f"learner {' or '.join(silent)} hasn't answered within the timeout" * bool(silent)
+    return f"learner {' or '.join(silent)} hasn't answered within the timeout" if silent else ""
 
 
 def _stop(others: dict[int, subprocess.Popen[bytes]]) -> None:
-    """They have nothing to save, and their workers exit with them."""
+    """Kill the other ranks. They have nothing to save, and their workers exit with them."""
     while others:
         process = others.popitem()[1]
         process.kill()

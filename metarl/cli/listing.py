@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metarl.cli.flags import Parser, flag
+from metarl.cli.options import Parser, flag
 from metarl.config.parts import SEAMS
 from metarl.envs.metaworld.suites import ONE_FAMILY_SUITES
 from metarl.registry import ALGORITHMS

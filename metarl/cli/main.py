@@ -7,7 +7,7 @@ from pathlib import Path
 
 import metarl
 from metarl.cli import evaluate, export, listing, plot, report, resume, sweep, train, video
-from metarl.cli.flags import Parser
+from metarl.cli.options import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
 from metarl.system.user_code import require_no_link_in_a_run, run_holding, search_current_folder
 from metarl.system.watchdog import refusing_exits

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metarl.cli.flags import Parser, add_settings, flag, output_path
+from metarl.cli.options import Parser, add_settings, flag, output_path
 from metarl.cli.report import add_runs, compare
 from metarl.errors import InputError, notices
 from metarl.reporting.config import PlotConfig

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metarl.cli.flags import Parser
+from metarl.cli.options import Parser
 from metarl.errors import InputError, require_choice
 from metarl.system.user_code import require_no_link_in_a_run
 

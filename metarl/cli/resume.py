@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from metarl.cli.dowel_output import add_dowel_output, load_outputs, logging_to
-from metarl.cli.flags import Parser, add_run, add_settings
-from metarl.cli.idle_flags import idle_flags, warn_of
 from metarl.cli.learners import follows, learners
+from metarl.cli.options import (
+    Parser,
+    add_outputs,
+    add_run,
+    add_settings,
+    load_outputs,
+    logging_to,
+    unused_settings,
+    warn_of_unused,
+)
 from metarl.runs.config import DeviceConfig, TrainConfig, parse_epoch
 from metarl.runs.directory import (
     find_run,
@@ -29,7 +36,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         "Every other setting is the run's own."
     )
     add_run(parser, epochs="first|last|N")
-    add_dowel_output(parser)
+    add_outputs(parser)
     add_settings(
         parser,
         "run",
@@ -85,6 +92,6 @@ def run(arguments: dict[str, Any]) -> None:
                     device=arguments.get("device"),
                 )
         require_learners_fit(algorithm, sampling.learners)
-        warn_of(idle_flags(arguments, sampling))
+        warn_of_unused(unused_settings(arguments, sampling))
         with logging_to(load_outputs(arguments) if writes else [], directory):
             trainer.resume(sampler, **limits)

@@ -4,29 +4,30 @@ import itertools
 import math
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from metarl.cli import report
 from metarl.cli.config_file import read_value, setting_name
-from metarl.cli.dowel_output import add_dowel_output, load_outputs
-from metarl.cli.flags import Parser, add_settings, number
-from metarl.cli.rehearsal import rehearse
-from metarl.cli.report import compare
-from metarl.cli.request import Request, checked, with_parent
-from metarl.cli.request_flags import Asked, add_request
+from metarl.cli.options import Parser, add_settings, load_outputs, number, warn_of_unused
+from metarl.cli.train import unused_in
+from metarl.cli.train_options import FlagReader, add_main_flags
 from metarl.config.settings import Setting, settings_of
 from metarl.errors import InputError, MetaRLError
 from metarl.runs.config import SweepConfig
 from metarl.runs.directory import locked
 from metarl.runs.trust import references_in
+from metarl.sampling.backends import require_startable
 from metarl.system.resources import available_bytes, available_cores
 from metarl.system.user_code import require_no_link_in_a_run, run_holding, untrusted
+from metarl.training import plan as planning
+from metarl.training.plan import Flags, Plan, checked_flags
 from metarl.training.sweep import Job, run_jobs
 
 _MOST_RUNS = 1000
 _LONGEST_NAME = 100
+_MOST_NAMED = 5  # in a refusal
 _OWN = (
     Setting.of("seeds", tuple[int, ...], ()),
     Setting.of("grid", dict, {}),
@@ -38,6 +39,7 @@ _ONE_CORE = {"threads": 1, "shards": 1}
 
 def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.usage = "metarl sweep ALGO[,ALGO] BENCHMARK[,BENCHMARK] [flags]"
+    parser.epilog = "`metarl train ALGO BENCHMARK --help` shows the values that a run would use."
     parser.add_argument("--seeds", nargs="+", type=number, metavar="N", help="(default: 0 1 2)")
     parser.add_argument(
         "--grid",
@@ -49,53 +51,53 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         help="values to try; every combination runs with every seed",
     )
     add_settings(parser, "sweep", SweepConfig)
-    add_dowel_output(parser)
-    add_request(parser, words, log_dir_help="the folder of runs (default: data/local/sweep)")
+    main = parser.add_argument_group("main flags")
+    add_main_flags(main, "the folder of runs (default: data/local/sweep)")
+    FlagReader(parser, words)
 
 
 def run(arguments: dict[str, Any]) -> None:
-    asked = arguments["asked"]
-    with asked.in_use():
-        _sweep(asked, arguments)
+    reader = arguments["reader"]
+    with reader.distrusting():
+        _sweep(reader, arguments)
 
 
-def _sweep(asked: Asked, arguments: dict[str, Any]) -> None:
-    base = asked.request(arguments, _OWN)
+def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
+    base = reader.read(arguments, _OWN)
     if not isinstance(base.get("grid", {}), dict):
         raise InputError("grid must map settings to their values")
     config = SweepConfig(**SweepConfig.among(base))
     folder = Path(base.get("log_dir") or "data/local/sweep").expanduser()
-    grid, seeds = _grid(base, arguments, asked.settings), _seeds(base, arguments)
+    grid, seeds = _grid(base, arguments, reader.settings), _seeds(base, arguments)
     if (count := math.prod(map(len, grid.values())) * len(seeds)) > _MOST_RUNS:
         raise InputError(f"this sweep has {count:,} runs, and the limit is {_MOST_RUNS:,}")
 
-    shared = {name: base[name] for name in asked.settings if name in base and name != "log_dir"}
-    one_core = (
-        {"threads": 1}
-        if shared.keys() & {"workers", "learners"} or "learners" in grid
-        else _ONE_CORE
-    )
+    shared = {name: base[name] for name in reader.settings if name in base and name != "log_dir"}
+    if shared.get("preset") is None:  # the config.json of a run that had none
+        shared.pop("preset", None)
+    several = "workers" in shared or shared.get("learners", 1) > 1 or "learners" in grid
+    one_core = {"threads": 1} if several else _ONE_CORE
     jobs: dict[Path, Job] = {}
     for values, seed in itertools.product(itertools.product(*grid.values()), seeds):
         point = dict(zip(grid, values, strict=True))
-        request = checked(with_parent(one_core | shared | point | {"seed": seed}, asked.trusted))
-        request.pop("benchmark_seed", None)  # each run finds it again
-        if not isinstance(request["algorithm"], str):
+        flags = checked_flags(one_core | shared | point | {"seed": seed}, trusted=reader.trusted)
+        flags.pop("benchmark_seed", None)  # each run finds it again
+        if not isinstance(flags["algorithm"], str):
             raise InputError(
                 "a sweep needs its algorithm as MODULE:NAME, and its parent's is a script's"
             )
-        if references_in(request) and run_holding(Path.cwd()) and not asked.trusted:
+        if references_in(flags) and run_holding(Path.cwd()) and not reader.trusted:
             raise untrusted(
                 Path.cwd(), "is a run, and its files could stand in for the sweep's modules"
             )
-        directory = folder / _name(request, point) / f"seed-{seed}"
+        directory = folder / _name(flags, point) / f"seed-{seed}"
         outputs = arguments["dowel_output"]
-        jobs[directory] = Job(directory, request, config.evaluate, asked.trusted, outputs)
+        jobs[directory] = Job(directory, flags, config.evaluate, reader.trusted, outputs)
     for job in jobs.values():
-        job.require_same_request()
+        job.require_same_flags()
     require_no_link_in_a_run(folder)
     load_outputs(arguments)
-    n_bytes = rehearse(jobs.values(), given=asked.given(base, arguments) | grid.keys())
+    n_bytes = _dry_run(jobs.values(), reader.chosen(base, arguments) | grid.keys())
 
     cores = max(job.cores for job in jobs.values())
     room = min(available_cores() // cores, int(available_bytes() // max(n_bytes, 1)))
@@ -103,12 +105,68 @@ def _sweep(asked: Asked, arguments: dict[str, Any]) -> None:
     with locked(folder):
         failed = run_jobs(list(jobs.values()), config.jobs or max(room, 1))
         if logged := [str(job.directory) for job in jobs.values() if job.last_row()]:
-            report.write(compare(logged), folder / "report")
+            report.write(report.compare(logged), folder / "report")
     if failed:
         raise MetaRLError(f"{failed} of {len(jobs)} runs failed; the same command tries them again")
 
 
-def _seeds(base: Request, arguments: dict[str, Any]) -> list[int]:
+def _dry_run(jobs: Collection[Job], chosen: Collection[str]) -> int:
+    """Plan one seed of each combination that has training left, so that none starts in vain.
+
+    Returns the most bytes that a run needs.
+    """
+    left = sorted((job for job in jobs if not job.is_trained()), key=lambda job: not job.has_begun)
+    combinations = {job.directory.parent.name: job for job in left}
+    benchmarks: dict[str, Any] = {}
+    refusals: dict[str, list[str]] = {}
+    unused = []
+    most_bytes = 0
+    for name, job in combinations.items():
+        try:
+            n_bytes, causes = _dry_run_one(job, benchmarks, chosen)
+        except InputError as error:
+            if not job.has_begun:  # a resume needs less, such as no demonstrations
+                refusals.setdefault(str(error), []).append(name)
+        else:
+            unused.append(causes)
+            most_bytes = max(most_bytes, n_bytes)
+    if refusals:
+        reasons = [f"{_listed(names, ', ')}: {cause}" for cause, names in refusals.items()]
+        raise InputError(f"nothing was started, because of {_listed(reasons, '. And of ')}")
+    # A flag may be meant for some of the combinations alone.
+    if len(unused) == len({job.directory.parent for job in jobs}):
+        warn_of_unused({k: v for k, v in unused[0].items() if all(k in each for each in unused)})
+    return most_bytes
+
+
+def _dry_run_one(
+    job: Job, benchmarks: dict[str, Any], chosen: Collection[str]
+) -> tuple[int, dict[str, str]]:
+    """The bytes that a run needs, and its unused settings. `benchmarks` caches those built."""
+    from metarl.evaluation.evaluator import missing_split
+    from metarl.learners.device import choose_device
+
+    # Only looked for: a sweep that built on the GPU would hold it for as long as its runs last.
+    choose_device(job.flags.get("device", "cpu"))
+    flags = checked_flags(job.flags | {"device": "cpu"}, trusted=job.trusted)
+    if (key := repr(planning.benchmark_arguments(flags))) not in benchmarks:
+        benchmarks[key] = planning.benchmark_of(flags)
+    benchmark = benchmarks[key]
+    sampling = planning.sampling_of(flags, lambda: benchmark)
+    require_startable(sampling, flags.get("memory_gb"))
+    plan = Plan.from_flags(flags, benchmark, sampling, trusted=job.trusted)
+    if missing := [split for split in job.splits if split not in benchmark.splits]:
+        raise missing_split(benchmark, missing[0])
+    return plan.n_bytes, unused_in(plan, sampling, chosen)
+
+
+def _listed(items: list[str], joint: str) -> str:
+    if len(items) > _MOST_NAMED:
+        items = [*items[:_MOST_NAMED], f"{len(items) - _MOST_NAMED:,} more"]
+    return joint.join(items)
+
+
+def _seeds(base: Flags, arguments: dict[str, Any]) -> list[int]:
     if "seed" in arguments and arguments["seeds"]:
         raise InputError("give --seed or --seeds, not both")
     one = [base["seed"]] if "seed" in base else []
@@ -117,7 +175,7 @@ def _seeds(base: Request, arguments: dict[str, Any]) -> list[int]:
 
 
 def _grid(
-    base: Request, arguments: dict[str, Any], known: Mapping[str, Setting]
+    base: Flags, arguments: dict[str, Any], known: Mapping[str, Setting]
 ) -> dict[str, list[Any]]:
     names = [name for name in known if name != "log_dir"]
     in_file = {setting_name(key, names): value for key, value in base.get("grid", {}).items()}
@@ -144,14 +202,14 @@ def _grid(
     return {name: [read_value(known[name], v) for v in axes[name]] for name in axes}
 
 
-def _name(request: Request, point: Request) -> str:
+def _name(flags: Flags, point: Flags) -> str:
     """A folder's name that is safe on any system, and differs wherever the settings do."""
 
     def shown(value: Any) -> str:
         return "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
     varied = sorted(point.keys() - {"algorithm", "benchmark"})
-    heading = f"{request['algorithm']}-{request['benchmark']}".replace(":", "-")
-    name = "_".join([heading, *(f"{key}={shown(request[key])}" for key in varied)])
+    heading = f"{flags['algorithm']}-{flags['benchmark']}".replace(":", "-")
+    name = "_".join([heading, *(f"{key}={shown(flags[key])}" for key in varied)])
     safe = re.sub(r"[^\w.=+-]", "-", name)[:_LONGEST_NAME]
     return safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"

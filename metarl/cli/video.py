@@ -7,8 +7,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metarl.cli.flags import Parser, add_run, add_settings, output_path
-from metarl.cli.saved_policy import add_benchmark, add_planner, open_policy
+from metarl.cli.options import (
+    Parser,
+    add_benchmark,
+    add_planner,
+    add_run,
+    add_settings,
+    open_policy,
+    output_path,
+)
 from metarl.errors import InputError, MetaRLError
 from metarl.reporting.config import VideoConfig
 

@@ -1,6 +1,8 @@
 """How long a run trains, and what it records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from metarl.config.settings import Settings, setting
 from metarl.envs.metaworld.suites import MAX_SEED
@@ -16,9 +18,7 @@ class SeedConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig(Settings):
-    steps: int = setting(
-        5_000_000, "environment steps to train for, which schedules span; presets set it", low=1
-    )
+    steps: int = setting(5_000_000, "environment steps to train for, which schedules span", low=1)
     minutes: float | None = setting(None, "stop at the first epoch's end after this", above=0)
     target_return: float | None = setting(
         None, "finish once the average return on training tasks reaches this"
@@ -41,6 +41,15 @@ class TrainConfig(Settings):
         "refuse settings that need more memory than this (default: the job's or the machine's)",
         above=0,
     )
+    # For config.json. It is no setting, so nobody can claim a preset that wasn't applied.
+    preset_name: ClassVar[str | None] = None
+
+    @classmethod
+    def of_preset(cls, name: str, values: Mapping[str, Any]) -> Self:
+        """The config among a preset's `values`, which tells a trainer the preset's name."""
+        config = cls(**cls.among(values))
+        object.__setattr__(config, "preset_name", name)
+        return config
 
 
 @dataclass(frozen=True, kw_only=True)

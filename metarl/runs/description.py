@@ -27,16 +27,30 @@ from metarl.config import flat_keys
 _USUAL_ARGUMENTS = {"benchmark", "config", "seed", "device"}
 
 
+def describe(algorithm: "Algorithm") -> dict[str, Any]:
+    """What a new run's config.json says of an algorithm and its benchmark."""
+    benchmark, kind = algorithm.benchmark, type(algorithm)
+    flat = flat_keys.described(algorithm.config)[0]
+    config = {"seed": int(algorithm.seed), "algorithm": {"name": algorithm.name, **flat}}
+    if not is_built_in(kind):
+        config["algorithm_subclass"] = user_code.name_of(kind)
+    protocol = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
+    return config | {
+        "benchmark": benchmark._recipe or {"name": benchmark.name, "user_code": True},
+        "protocol": dataclasses.asdict(protocol),
+        "environment": benchmark.describe(),
+        "spaces": benchmark.spec.record(),
+        "device": algorithm.device.type,
+    }
+
+
 def create_run(directory: Path, algorithm: "Algorithm", settings: dict[str, Any]) -> None:
     """What can be imported is stored by name, and only the rest as code."""
     import cloudpickle
 
-    benchmark, kind = algorithm.benchmark, type(algorithm)
-    flat, unnamed = flat_keys.described(algorithm.config)
-    config = {"seed": int(algorithm.seed), "algorithm": {"name": algorithm.name, **flat}}
+    benchmark, kind, config = algorithm.benchmark, type(algorithm), describe(algorithm)
+    unnamed = flat_keys.described(algorithm.config)[1]
     code = {} if benchmark._recipe else {USER_BENCHMARK: cloudpickle.dumps(benchmark)}
-    if not is_built_in(kind):
-        config["algorithm_subclass"] = user_code.name_of(kind)
     # The command line records the reference as it was typed.
     if unnamed or not ("algorithm_subclass" in settings or user_code.is_importable(kind)):
         config["stored_code"] = True
@@ -44,14 +58,6 @@ def create_run(directory: Path, algorithm: "Algorithm", settings: dict[str, Any]
             code[USER_ALGORITHM] = cloudpickle.dumps((kind, unnamed))
         except Exception as error:  # a class may refer to anything
             notices.warning("only its script will open this run, since %s", error)
-    protocol = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
-    config |= {
-        "benchmark": benchmark._recipe or {"name": benchmark.name, "user_code": True},
-        "protocol": dataclasses.asdict(protocol),
-        "environment": benchmark.describe(),
-        "spaces": benchmark.spec.record(),
-        "device": algorithm.device.type,
-    }
     claim(directory, config | settings, code)
 
 

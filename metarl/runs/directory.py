@@ -92,8 +92,13 @@ def claim(directory: Path, config: dict[str, Any], code: Mapping[str, bytes]) ->
     for name, contents in code.items():
         with replacing(directory / name) as partial:
             partial.write_bytes(contents)
+    write_config(directory, stamped(config))
+
+
+def stamped(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A new run's config, with its format and the versions of the code."""
     provenance = {"versions": package_versions(), "git_commit": _git_commit()}
-    write_config(directory, {"format_version": FORMAT_VERSION, **config, **provenance})
+    return {"format_version": FORMAT_VERSION, **config, **provenance}
 
 
 def write_config(directory: Path, config: dict[str, Any]) -> None:

@@ -4,14 +4,12 @@ import contextlib
 import functools
 import logging
 import sys
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from metarl.errors import InputError, notices
-from metarl.system.user_code import run_holding
+from metarl.errors import notices
 
 if TYPE_CHECKING:
     from metarl.runs.outputs import DowelOutputs
@@ -104,20 +102,3 @@ class RunLog(logging.Handler):
             with contextlib.closing(self._terminal):
                 self.outputs.close()
         super().close()
-
-
-WANDB_OUTPUT = "metarl:WandbOutput"
-
-
-def require_wandb() -> None:
-    try:
-        metadata.version("wandb")  # an import could find the folder in which it keeps its runs
-    except metadata.PackageNotFoundError:
-        raise InputError(
-            'Weights & Biases needs wandb; in metarl\'s folder, run: pip install ".[wandb]"'
-        ) from None
-    if run := run_holding(Path.cwd()):
-        raise InputError(
-            f"Weights & Biases takes settings from the current folder, such as where to send your "
-            f"key, and that lies in the run {run}; start from another folder"
-        )

@@ -1,17 +1,28 @@
-"""A run's dowel outputs."""
+"""A run's dowel outputs: its files, the terminal, and Weights & Biases."""
 
 import contextlib
+import json
+import os
+import re
+import sys
 import tempfile
+import uuid
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dowel
 
-from metarl.runs.directory import DEBUG_LOG
+from metarl.errors import InputError, MetaRLError
+from metarl.runs.directory import CONFIG, DEBUG_LOG, replacing
 from metarl.runs.log_files import EventFile, ProgressWriter
+from metarl.system.user_code import run_holding
 
 if TYPE_CHECKING:
     from metarl.runs.logs import Terminal
+
+_ID_FILE = "wandb-id.txt"
+_STEPS = "TotalEnvSteps"
 
 
 class _ProgressCsv(dowel.LogOutput):
@@ -34,7 +45,7 @@ class _TerminalOutput(dowel.LogOutput):
     def record(self, data: str | dowel.TabularInput, prefix: str = "") -> None:
         if isinstance(data, str):
             self._terminal.say(prefix + data)
-        elif "TotalEnvSteps" in data.as_dict:
+        elif _STEPS in data.as_dict:
             self._terminal.show(data.as_dict)
 
 
@@ -76,7 +87,7 @@ class DowelOutputs:
         for name, value in (columns | dowel.tabular.as_dict).items():
             table.record(name, value)
         dowel.logger.log(table)
-        dowel.logger.dump_all(columns["TotalEnvSteps"])
+        dowel.logger.dump_all(columns[_STEPS])
         dowel.tabular.mark_all()
         dowel.tabular.clear()
 
@@ -85,3 +96,70 @@ class DowelOutputs:
             for output in self._outputs:
                 dowel.logger.remove_output_type(type(output))
                 closing.callback(output.close)
+
+
+def require_wandb() -> None:
+    try:
+        metadata.version("wandb")  # an import could find the folder in which it keeps its runs
+    except metadata.PackageNotFoundError:
+        raise InputError(
+            'Weights & Biases needs wandb; in metarl\'s folder, run: pip install ".[wandb]"'
+        ) from None
+    if run := run_holding(Path.cwd()):
+        raise InputError(
+            f"Weights & Biases takes settings from the current folder, such as where to send your "
+            f"key, and that lies in the run {run}; start from another folder"
+        )
+
+
+class WandbOutput(dowel.LogOutput):
+    """A dowel output to Weights & Biases, set up by its own variables, such as WANDB_PROJECT."""
+
+    types_accepted = (dowel.TabularInput,)
+
+    def __init__(self, log_dir: str | Path) -> None:
+        require_wandb()
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # nothing is sent but the log
+        import wandb
+
+        self._directory, self._described = Path(log_dir).expanduser().absolute(), False
+        name, parent = self._directory.name, self._directory.parent.name
+        group = parent if re.fullmatch(r"seed-\d+", name) else None  # as a sweep names them
+        try:
+            self._run = wandb.init(
+                id=self._earlier_id() or uuid.uuid4().hex[:16],
+                resume="allow",
+                reinit="create_new",
+                name=os.environ.get("WANDB_NAME") or (f"{group}/{name}" if group else name),
+                group=os.environ.get("WANDB_RUN_GROUP") or group,
+                settings=wandb.Settings(console="off"),  # the progress bar keeps the terminal
+            )
+        except (wandb.Error, ValueError) as error:
+            raise MetaRLError(
+                f"Weights & Biases didn't start: {error} (WANDB_MODE=offline needs no account)"
+            ) from None
+        # W&B's own steps can't go back, as a run does that resumes from an earlier snapshot.
+        self._run.define_metric("*", step_metric=_STEPS)
+
+    def record(self, data: dowel.TabularInput, prefix: str = "") -> None:
+        if _STEPS not in (row := data.as_primitive_dict):
+            return
+        if not self._described:
+            self._describe()
+        self._run.log(row)
+
+    def close(self) -> None:
+        self._run.finish(exit_code=int(sys.exception() is not None))
+
+    def _earlier_id(self) -> str | None:
+        path = self._directory / _ID_FILE
+        found = path.is_file() and re.fullmatch(rb"[0-9a-f]{16}", path.read_bytes().strip())
+        return found[0].decode() if found else None
+
+    def _describe(self) -> None:
+        """Send the run's config and keep its id. Only by the first row is the folder a run."""
+        self._described = True
+        if (config := self._directory / CONFIG).is_file():
+            self._run.config.update(json.loads(config.read_bytes()), allow_val_change=True)
+            with replacing(self._directory / _ID_FILE) as partial:
+                partial.write_text(f"{self._run.id}\n")

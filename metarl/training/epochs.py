@@ -65,22 +65,22 @@ class EpochLoop:
 
     def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
         position, began, total_steps = self.position, time.perf_counter(), config.steps
-        course, seconds_before, stopping = LaunchHistory.read(directory), position.seconds, False
+        history, seconds_before, stopping = LaunchHistory.read(directory), position.seconds, False
         untouched = copy.deepcopy(trainable(self.algorithm.agent)) if position.epoch < 0 else {}
         with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
             while not stopping:
                 target = None if position.reached_target else config.target_return
                 steps, row = self._train(
-                    sampler, *distributed.broadcast((course, total_steps, target))
+                    sampler, *distributed.broadcast((history, total_steps, target))
                 )
                 untouched = untouched and _report_idle_weights(untouched, self.algorithm)
                 reached = _reaches(target, self.monitor.training_score(row))
-                if ends_at_target := reached and not course.goes_past_target():
-                    course, total_steps = course.ended_by_target(steps, total_steps), steps
+                if ends_at_target := reached and not history.goes_past_target():
+                    history, total_steps = history.ended_by_target(steps, total_steps), steps
                 elapsed = time.perf_counter() - began
                 out_of_time = (
-                    steps >= course.stopped_at
-                    if course.stopped_at
+                    steps >= history.stopped_at
+                    if history.stopped_at
                     else elapsed >= 60 * (config.minutes or math.inf)
                 )
                 stopping = distributed.broadcast(steps >= total_steps or out_of_time)
@@ -88,17 +88,17 @@ class EpochLoop:
                     position.epoch, position.steps = position.epoch + 1, steps
                     position.seconds = seconds_before + elapsed
                     position.reached_target |= reached
-                    if stopping and (config.minutes or course.stopped_at):
-                        dataclasses.replace(course, stopped_at=steps).write(directory)
+                    if stopping and (config.minutes or history.stopped_at):
+                        dataclasses.replace(history, stopped_at=steps).write(directory)
                     elif ends_at_target:
-                        course.write(directory)
+                        history.write(directory)
                     self._record(row, log, final=stopping)
         verb = "Finished" if steps >= total_steps else "Reached the time limit after"
         verb = "Reached the target return after" if ends_at_target else verb
         log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
 
     def _train(
-        self, sampler: Sampler, course: LaunchHistory, total_steps: int, target: float | None
+        self, sampler: Sampler, history: LaunchHistory, total_steps: int, target: float | None
     ) -> tuple[int, dict[str, float]]:
         """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
         algorithm, steps_before = self.algorithm, self.position.steps
@@ -118,7 +118,7 @@ class EpochLoop:
         whole_trial = algorithm.benchmark.protocol.whole_trial
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
         played |= sampler._infos.take()
-        finishes = steps >= total_steps or course.finishes_between(steps_before, steps)
+        finishes = steps >= total_steps or history.finishes_between(steps_before, steps)
         due = finishes or self.monitor.is_due(steps_before, steps)
         promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
         evaluated = self.monitor.evaluate(sampler) if due or promising else {}

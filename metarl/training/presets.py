@@ -37,7 +37,8 @@ def preset(
     kind, parent = config_class(algorithm), None if init_from is None else open_parent(init_from)
     if parent:
         benchmark = benchmark.read_like(parent.algorithm.benchmark.spec)
-    values = _preset_of(kind, benchmark, require_choice("preset", name, PRESETS))
+    name = require_choice("preset", name, PRESETS)
+    values = _preset_of(kind, benchmark, name)
     if parent:
         values |= inherited_settings(kind, parent, benchmark)
     kinds = (kind, TrainConfig, TaskSamplerOptions)
@@ -56,7 +57,7 @@ def preset(
     return Recipe(
         with_task_sampler(benchmark, steering),
         flat_keys.completed(flat_keys.from_flat(kind, flat_keys.among(kind, kept | settings))),
-        TrainConfig(**TrainConfig.among(kept | settings)),
+        TrainConfig.of_preset(name, kept | settings),
     )
 
 

@@ -30,7 +30,7 @@ from metarl.system.child import start_child
 from metarl.system.user_code import require_no_link_in_a_run
 from metarl.system.watchdog import Interrupts
 
-_REQUEST = "request.json"
+_FLAGS = "request.json"
 _OUTPUT = "output.log"
 _POLL_SECONDS = 0.1
 # These don't change results, so they may differ from one launch to the next.
@@ -39,31 +39,33 @@ _LAUNCH_ONLY = ("minutes", "memory_gb", "sampler", "workers", "timeout", "ray_ad
 
 @dataclass(frozen=True)
 class Job:
+    """One run of a sweep."""
+
     directory: Path
-    request: dict[str, Any]
+    flags: dict[str, Any]
     splits: Sequence[str]  # to evaluate in full at the end
     trusted: bool  # the sweep has --trust-code
     outputs: Sequence[str] = ()  # its --dowel-output
 
     @property
     def cores(self) -> int:
-        each = max(self.request.get(name) or 1 for name in ("threads", "workers"))
-        return max(each * self.request.get("learners", 1), self.request.get("shards") or 1)
+        each = max(self.flags.get(name) or 1 for name in ("threads", "workers"))
+        return max(each * self.flags.get("learners", 1), self.flags.get("shards") or 1)
 
     @property
     def has_begun(self) -> bool:
         return (self.directory / CONFIG).exists()
 
-    def require_same_request(self) -> None:
-        """A run that is there already must be this one, or it would pass for it."""
+    def require_same_flags(self) -> None:
+        """Refuse a run in this job's folder that had other flags, since it would pass for it."""
         require_no_link_in_a_run(self.directory)
-        if not self.has_begun or not (self.directory / _REQUEST).exists():
+        if not self.has_begun or not (self.directory / _FLAGS).exists():
             require_unused(self.directory)
             return
         self._require_no_other_code()
         with reading_config(self.directory):
-            then = dict(json.loads((self.directory / _REQUEST).read_bytes()))
-        now = json.loads(json.dumps(self.request, default=str))
+            then = dict(json.loads((self.directory / _FLAGS).read_bytes()))
+        now = json.loads(json.dumps(self.flags, default=str))
         for name in sorted((then.keys() | now.keys()) - set(_LAUNCH_ONLY)):
             if then.get(name) != now.get(name):
                 before, after = (each.get(name, "unset") for each in (then, now))
@@ -73,15 +75,15 @@ class Job:
                 )
 
     def _require_no_other_code(self) -> None:
-        """Its commands get --trust-code for the code that the sweep itself names."""
+        """Refuse code that the sweep doesn't name, since the job's commands get --trust-code."""
         config = read_config(self.directory)
         with reading_config(self.directory):
-            own = set(references_in(self.request))
+            own = set(references_in(self.flags))
             others = stored_code(config) or set(references_in(config)) - own
             parent = config.get("parent") and find_run(config["parent"]["run"]).resolve()
         if others:
             require_trust(self.directory, config, self.trusted)
-        if parent and parent != find_run(self.request.get("init_from", "")).resolve():
+        if parent and parent != find_run(self.flags.get("init_from", "")).resolve():
             raise InputError(f"{self.directory} started from {parent}; choose another --log-dir")
         if not self.trusted:
             require_no_links(self.directory)
@@ -104,24 +106,24 @@ class Job:
 
     def is_out_of_time(self) -> bool:
         row = self.last_row()
-        return bool(row) and LaunchHistory.read(self.directory).stopped_at == int(
-            row["TotalEnvSteps"]
-        )
+        if not row:
+            return False
+        return LaunchHistory.read(self.directory).stopped_at == int(row["TotalEnvSteps"])
 
     def commands(self) -> Iterator[list[str]]:
-        """What is left to do. Each is worked out when the one before has finished."""
+        """The commands left to run. Each is worked out when the one before has finished."""
         run = str(self.directory.absolute())
-        trust = ["--trust-code"] * (self.trusted or bool(references_in(self.request)))
+        trust = ["--trust-code"] if self.trusted or references_in(self.flags) else []
         outputs = [f"--dowel-output={output}" for output in self.outputs]
         if not self.has_begun:
             self.directory.mkdir(parents=True, exist_ok=True)
-            with replacing(self.directory / _REQUEST) as partial:
-                partial.write_text(json.dumps(self.request, indent=2, default=str) + "\n")
-            flags = ["--log-dir", run, *["--trust-code"] * self.trusted, *outputs]
-            yield ["train", "--config", str(Path(run, _REQUEST)), *flags]
+            with replacing(self.directory / _FLAGS) as partial:
+                partial.write_text(json.dumps(self.flags, indent=2, default=str) + "\n")
+            flags = ["--log-dir", run, *(trust if self.trusted else []), *outputs]
+            yield ["train", "--config", str(Path(run, _FLAGS)), *flags]
         elif not self.is_trained():
-            given = [name for name in _LAUNCH_ONLY if self.request.get(name) is not None]
-            flags = [f"--{name.replace('_', '-')}={self.request[name]}" for name in given]
+            given = [name for name in _LAUNCH_ONLY if self.flags.get(name) is not None]
+            flags = [f"--{name.replace('_', '-')}={self.flags[name]}" for name in given]
             yield ["resume", run, *trust, *flags, *outputs]
         for split in self.splits:
             if self.is_trained() and not evaluation_path(self.directory, split).exists():
@@ -129,7 +131,7 @@ class Job:
 
 
 def run_jobs(jobs: Sequence[Job], at_once: int) -> int:
-    """Returns how many failed. A failure doesn't stop the others."""
+    """Run the jobs, and return how many failed. A failure doesn't stop the others."""
     waiting = deque((job, job.commands()) for job in jobs)
     running: dict[subprocess.Popen[bytes], tuple[Job, Iterator[list[str]]]] = {}
     started: set[Path] = set()
@@ -161,7 +163,7 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> int:
             time.sleep(_POLL_SECONDS)
             for process in [process for process in running if process.poll() is not None]:
                 job, commands = running.pop(process)
-                process.communicate()  # closes its tether
+                process.communicate()  # closes its standard input
                 if process.returncode == 0:
                     waiting.appendleft((job, commands))
                 else:

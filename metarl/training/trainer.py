@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
+import os
 import shlex
-from collections.abc import Mapping, Sequence
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,9 @@ from metarl.runs.config import SnapshotConfig, TrainConfig, parse_epoch
 from metarl.runs.description import create_run, label_of, require_same_algorithm
 from metarl.runs.directory import (
     POLICY,
+    PROGRESS,
+    SNAPSHOTS,
+    SUPERSEDED,
     copy_run,
     find_run,
     locked,
@@ -26,7 +31,7 @@ from metarl.runs.directory import (
 )
 from metarl.runs.launch_history import LaunchHistory
 from metarl.runs.loading import build_algorithm, load_state, open_run
-from metarl.runs.log_files import read_rows
+from metarl.runs.log_files import drop_events_after, drop_rows_after, read_rows
 from metarl.runs.logs import RunLog
 from metarl.runs.recorded_spaces import require_as_trained_on
 from metarl.runs.snapshots import Snapshots
@@ -40,10 +45,10 @@ from metarl.system.watchdog import setting_up
 from metarl.training.context import ExperimentContext
 from metarl.training.distributed import RanksReplay
 from metarl.training.epochs import EpochLoop, Position
-from metarl.training.fine_tuning import Parent, inherit, start_from
+from metarl.training.fine_tuning import Parent, start_from
 from metarl.training.memory import require_memory
 from metarl.training.monitor import Monitor
-from metarl.training.rewind import rewind
+from metarl.training.plan import Plan
 
 
 class Trainer:
@@ -65,44 +70,22 @@ class Trainer:
         *,
         init_from: Parent | None = None,
     ) -> None:
-        """`init_from` is a run, or what `metarl.load` gives, whose weights it starts with."""
-        self._train(algorithm, sampler, config, *inherit(algorithm, init_from))
-
-    def _train(
-        self,
-        algorithm: Algorithm,
-        sampler: Sampler,
-        config: TrainConfig | None,
-        facts: Mapping[str, Any],
-        notes: Sequence[str],
-    ) -> None:
-        """`facts` go in config.json. They hold a `LaunchHistory` if the run repeats another."""
+        """Train a new run. `init_from` is a run, or what `metarl.load` gives, to start from."""
         if self._context is None:
             raise InputError("a new run needs a directory: use Trainer(ExperimentContext(log_dir))")
-        directory, snapshots = self._context.log_dir, self._context._snapshots
-        config = config or TrainConfig()
-        cores = available_cores() if distributed.count == 1 else max(sampler.local_workers, 1)
-        config = dataclasses.replace(config, threads=config.threads or cores)
-        with setting_up(sampler._timeout):
-            monitor = Monitor(algorithm, config)
-            require_memory(algorithm, _workers_here(sampler), config.memory_gb)
-            algorithm._prepare()
-        settings = {
-            "train": dataclasses.asdict(config),
-            "sampler": _sampling(sampler),
-            "snapshots": dataclasses.asdict(snapshots),
-            **facts,
-        }
-        kept, replays = Snapshots(directory, snapshots), RanksReplay(algorithm.replays)
-        loop = EpochLoop(algorithm, monitor, kept, Position(), replays, config.steps)
-        if not distributed.writes():
-            return _follow(loop, sampler, config)
-        directory.mkdir(parents=True, exist_ok=True)
-        with locked(directory):
-            create_run(directory, algorithm, settings)
-            require_no_links(directory)
-            config = dataclasses.replace(config, steps=facts.get("total_steps", config.steps))
-            _run(directory, loop, sampler, config, "Training", *notes)
+        plan = Plan.of(
+            algorithm,
+            config or TrainConfig(),
+            self._context._snapshots,
+            parent=init_from,
+            learners=distributed.count,
+            workers=_workers_here(sampler),
+            timeout=sampler._timeout,
+        )
+        if distributed.writes():
+            start_run(plan, sampler, self._context.log_dir)
+        else:
+            follow_run(plan, sampler)
 
     def restore(
         self,
@@ -167,8 +150,8 @@ class Trainer:
         with reading_config(directory):
             shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
             learners = recorded["sampler"].get("learners", 1)
-        course = LaunchHistory.read(directory)
-        total = course.total_steps or first.steps
+        history = LaunchHistory.read(directory)
+        total = history.total_steps or first.steps
         config = dataclasses.replace(
             first, steps=total if steps is None else steps, minutes=minutes, memory_gb=memory_gb
         )
@@ -195,8 +178,8 @@ class Trainer:
             if loop.snapshots.epochs() != epochs_then:
                 raise InputError(f"another trainer has written {directory} since; restore it again")
             self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
-            notes = rewind(directory, loop.snapshots, loop.position)
-            course = course.resumed(
+            notes = _rewind(directory, loop.snapshots, loop.position)
+            history = history.resumed(
                 loop.position.steps,
                 total,
                 config.steps,
@@ -204,10 +187,31 @@ class Trainer:
             )
             # The run goes on past its first time limit, and so must a repeat of it.
             untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
-            untimed["sampler"] = _sampling(sampler)
-            write_config(directory, course.in_config(untimed))
+            untimed["sampler"] = {"shards": sampler.shards, "learners": distributed.count}
+            write_config(directory, history.in_config(untimed))
             notes += _changes(recorded, loop.algorithm)
             _run(directory, loop, sampler, config, "Resuming", *notes)
+
+
+def start_run(plan: Plan, sampler: Sampler, directory: Path) -> None:
+    """Make `directory` the plan's run, and train it."""
+    config = dataclasses.replace(plan.train, steps=plan.history.total_steps or plan.train.steps)
+    loop = _first_loop(plan, directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    with locked(directory):
+        create_run(directory, plan.algorithm, plan.settings(sampler.shards))
+        require_no_links(directory)
+        _run(directory, loop, sampler, config, "Training", *plan.notes)
+
+
+def follow_run(plan: Plan, sampler: Sampler) -> None:
+    """Train the plan as a rank that writes nothing."""
+    _follow(_first_loop(plan, Path(os.devnull)), sampler, plan.train)
+
+
+def _first_loop(plan: Plan, directory: Path) -> EpochLoop:
+    snapshots, replays = Snapshots(directory, plan.snapshots), RanksReplay(plan.algorithm.replays)
+    return EpochLoop(plan.algorithm, plan.monitor, snapshots, Position(), replays, plan.train.steps)
 
 
 def _run(
@@ -215,7 +219,8 @@ def _run(
 ) -> None:
     algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
     facts = benchmark.describe() | {"device": algorithm.device.type}
-    facts |= {"learners": str(distributed.count)} if distributed.count > 1 else {}
+    if distributed.count > 1:
+        facts["learners"] = str(distributed.count)
     lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
     recorded = read_config(directory)
     title = f"{verb} {label_of(recorded)} on {benchmark.name} in {directory}"
@@ -228,7 +233,7 @@ def _run(
             total = min(config.steps, read_config(directory).get("total_steps", config.steps))
             finished = loop.position.steps >= total and saved[-1:] == [loop.position.epoch]
             if not finished and (saved or loop.position.epoch < 0):
-                trust = ["--trust-code"] * needs_trust(recorded)
+                trust = ["--trust-code"] if needs_trust(recorded) else []
                 command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
                 kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
                 log.last_words(f"{kept}Carry on with: {command}")
@@ -239,18 +244,12 @@ def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:
         loop.follow(sampler)
 
 
-def _sampling(sampler: Sampler) -> dict[str, int]:
-    return {"shards": sampler.shards} | (
-        {"learners": distributed.count} if distributed.count > 1 else {}
-    )
-
-
 def _workers_here(sampler: Sampler) -> int | None:
     return sampler.local_workers if sampler.simulates_here else None
 
 
 def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
-    """What may make the rest of the run differ from an unbroken one."""
+    """Notes on the changes that may make the rest of the run differ from an unbroken one."""
     then = recorded.get("versions", {}) | {"device": recorded.get("device", "cpu")}
     now = package_versions() | {"device": algorithm.device.type}
     then["the count of learners"] = str(recorded["sampler"].get("learners", 1))
@@ -260,3 +259,33 @@ def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
         for name, value in now.items()
         if then.get(name, value) != value
     ]
+
+
+def _rewind(directory: Path, snapshots: Snapshots, position: Position) -> list[str]:
+    """Take the run back to a snapshot, and return the notes for its log.
+
+    If there are later snapshots, the whole run is first copied aside.
+    """
+    notes = [f"after epoch {position.epoch}" if position.epoch >= 0 else "from the beginning"]
+    for leftover in [*directory.glob(".*.partial"), *directory.glob(f"{SNAPSHOTS}/.*.partial")]:
+        if leftover.is_dir() and not leftover.is_symlink():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
+    if any(epoch > position.epoch for epoch in snapshots.epochs()):
+        places = (directory / SUPERSEDED / str(number) for number in itertools.count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(exist_ok=True)
+        copy_run(directory, directory / ".copy.partial").rename(place)
+        notes.append(f"the run as it stood is kept in {place}")
+    snapshots.discard_after(position.epoch)
+    drop_rows_after(directory, position.epoch)
+    drop_events_after(directory, position.steps)
+    logged = {int(row[0]) for row in read_rows(directory)[1]}
+    if lost := [epoch for epoch in range(position.epoch + 1) if epoch not in logged]:
+        which = f"{len(lost):,} epochs, from {lost[0]} to {lost[-1]}"
+        notes.append(
+            f"warning: {PROGRESS} is missing {which if lost[1:] else f'epoch {lost[0]}'}, "
+            "which plots and reports will lack"
+        )
+    return notes

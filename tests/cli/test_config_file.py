@@ -3,9 +3,9 @@ import json
 import pytest
 
 from metarl import InputError
-from metarl.cli.flags import Parser
 from metarl.cli.main import main
-from metarl.cli.request_flags import add_request
+from metarl.cli.options import Parser
+from metarl.cli.train_options import FlagReader, add_main_flags
 
 TYPED = """\
 # As people type it.
@@ -39,9 +39,8 @@ READ = {
 def read(tmp_path, contents, name="a.yaml", flags=""):
     (tmp_path / name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     parser, words = Parser(), ["--config", str(tmp_path / name), *flags.split()]
-    add_request(parser, words, log_dir_help="")
-    arguments = parser.parse(words)
-    return arguments["asked"].request(arguments)
+    add_main_flags(parser, log_dir_help="")
+    return FlagReader(parser, words).read(parser.parse(words))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import metarl
-from metarl.cli import config_file, recorded_run
+from metarl.cli import config_file
 from metarl.cli.main import main
 from metarl.runs import trust
 from tests.commands import run_metarl, run_python
@@ -77,12 +77,10 @@ def test_code_is_refused_wherever_the_config_names_it(run, changes, capsys):
 def test_the_resolver_refuses_what_the_first_look_misses(run, changes, monkeypatch, capsys):
     for module in (trust, config_file):
         monkeypatch.setattr(module, "references_in", lambda value: [])
-    for module in (trust, recorded_run):
         monkeypatch.setattr(module, "stored_code", lambda value: [])
     if changes == PLACES[0]:  # which has no options
-        (run / "config.json").write_text(
-            json.dumps(json.loads((run / "config.json").read_text()) | changes)
-        )
+        config = json.loads((run / "config.json").read_text()) | {"benchmark": {"seed": 0}}
+        (run / "config.json").write_text(json.dumps(config))
     change(run, changes)
     with pytest.raises(metarl.InputError, match="--trust-code"):
         metarl.load("run")

@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from metarl import make_benchmark
-from metarl.cli.idle_flags import idle_flags
 from metarl.cli.main import main
-from metarl.cli.request import RUN_SETTINGS
+from metarl.cli.options import unused_settings
 from metarl.config import flat_keys, unused
 from metarl.registry import ALGORITHMS, config_class
+from metarl.training.plan import RUN_SETTINGS
 from tests.toys import smoke, train
 
 TOLD = ("task_input", "told_families")
@@ -25,7 +25,7 @@ def warnings(caplog, words, *flags):
     return sorted(message.removeprefix("warning: ") for message in caplog.messages)
 
 
-def test_idle_flags_are_warned_of_from_the_line_and_from_a_file(tmp_path, caplog):
+def test_unused_settings_are_warned_of_from_the_line_and_from_a_file(tmp_path, caplog):
     (tmp_path / "a.yaml").write_text("core_size: 8\nsnapshot_gap: 2\nlr: 0.1")
     words = "train ppo CartPole-v1 --config a.yaml --vime-eta 0.1 --sampler local --workers 2"
     assert warnings(caplog, words, "--initial-std=1", "--log-dir=run", *QUICK) == [
@@ -94,8 +94,8 @@ def test_what_is_said_to_have_no_effect_has_none(name, benchmark, settings):
 
     usual, known = trained(), flat_keys.own_settings(config_class(name))
     # Not those that are themselves why another has none.
-    idle = idle_flags(known.keys() - settings.keys(), algorithm=usual)
-    changes = {key: another(known[key], getattr(usual.config, key)) for key in idle}
+    causes = unused_settings(known.keys() - settings.keys(), algorithm=usual)
+    changes = {key: another(known[key], getattr(usual.config, key)) for key in causes}
     # Apart, since some of their combinations are refused.
     apart = [{key: changes.pop(key)} for key in TOLD if key in changes]
     assert changes

@@ -1,0 +1,294 @@
+"""The plan of a new run, made from flags or from Python's objects before anything is written.
+
+Quick to import, so that a mistake in the flags is named before PyTorch loads.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from metarl.algos.presets import PRESETS, Traits
+from metarl.config import flat_keys
+from metarl.config.settings import Settings
+from metarl.errors import InputError, notices, require_choice
+from metarl.registry import algorithm_class, algorithm_name, config_class, is_built_in
+from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig, parse_epoch
+from metarl.runs.description import describe, recorded_algorithm, require_buildable
+from metarl.runs.directory import find_run, read_config, read_config_file, reading_config, stamped
+from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.trust import require_trust
+from metarl.sampling.config import SamplerConfig
+from metarl.system import user_code
+from metarl.system.resources import available_cores, limited_to
+from metarl.system.watchdog import setting_up
+from metarl.tasks.catalog import BENCHMARK_OPTIONS, EXTERNAL, find_benchmark, make_benchmark
+from metarl.tasks.options import TaskSamplerOptions, ValidationOptions
+
+if TYPE_CHECKING:
+    from metarl.algos.base import Algorithm
+    from metarl.evaluation.trained_agent import TrainedAgent
+    from metarl.tasks.benchmark import Benchmark
+    from metarl.training.fine_tuning import Parent
+    from metarl.training.monitor import Monitor
+    from metarl.training.presets import Recipe
+
+Flags = dict[str, Any]  # only those that were given, by their names with underscores
+
+RUN_SETTINGS = (
+    SeedConfig,
+    TrainConfig,
+    ValidationOptions,
+    TaskSamplerOptions,
+    DeviceConfig,
+    SamplerConfig,
+    SnapshotConfig,
+)
+# The flags that are text, and no field of a config.
+TEXT_FLAGS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
+# Another run supplies these, and nobody types them. "repeats" is the path of its config.json.
+_FROM_A_RUN = ("benchmark_seed", "repeats", *LaunchHistory.names())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A run that has passed every check that can be made before it starts."""
+
+    algorithm: "Algorithm"  # built, and holding its parent's weights if it has one
+    train: TrainConfig
+    snapshots: SnapshotConfig
+    learners: int
+    monitor: "Monitor"
+    n_bytes: int  # of memory that it needs
+    preset: str | None
+    origin: dict[str, Any]  # config.json's entries for its parent, and for a user's class
+    notes: list[str]  # for the log's heading
+    history: LaunchHistory = dataclasses.field(default_factory=LaunchHistory)
+
+    @classmethod
+    def of(
+        cls,
+        algorithm: "Algorithm",
+        train: TrainConfig,
+        snapshots: SnapshotConfig,
+        *,
+        parent: "Parent | None",
+        learners: int,
+        workers: int | None,
+        timeout: float,
+    ) -> "Plan":
+        """Plan a run of a built algorithm. `workers` are on this machine, or None on a cluster."""
+        from metarl.algos.base import require_learners_fit
+        from metarl.training.fine_tuning import inherit
+        from metarl.training.memory import require_memory
+        from metarl.training.monitor import Monitor
+
+        with setting_up(timeout), limited_to(train.memory_gb):
+            require_learners_fit(algorithm, learners)
+            origin, notes = inherit(algorithm, parent)
+            n_bytes = require_memory(algorithm, workers, train.memory_gb)
+            monitor = Monitor(algorithm, train)
+            algorithm._prepare()
+        return cls(
+            algorithm=algorithm,
+            train=dataclasses.replace(train, threads=threads_of(train, learners, workers)),
+            snapshots=snapshots,
+            learners=learners,
+            monitor=monitor,
+            n_bytes=n_bytes,
+            preset=train.preset_name,
+            origin=origin,
+            notes=notes,
+        )
+
+    @classmethod
+    def from_flags(
+        cls, flags: Flags, benchmark: "Benchmark", sampling: SamplerConfig, *, trusted: bool
+    ) -> "Plan":
+        """Plan a run of `checked_flags`, on what `benchmark_of` and `sampling_of` make of them."""
+        seed, device = _seed(flags), DeviceConfig(**DeviceConfig.among(flags)).device
+        with setting_up(sampling.timeout), limited_to(flags.get("memory_gb")):
+            kind = algorithm_class(flags["algorithm"])
+            require_buildable(kind)
+            parent = parent_of(flags, trusted)
+            recipe = preset_of(flags, benchmark, parent)
+            algorithm = kind(recipe.benchmark, recipe.config, seed=seed, device=device)
+        plan = cls.of(
+            algorithm,
+            recipe.train,
+            SnapshotConfig(**SnapshotConfig.among(flags)),
+            parent=parent,
+            learners=sampling.learners,
+            workers=sampling.local_workers(),
+            timeout=sampling.timeout,
+        )
+        origin = dict(plan.origin)
+        if isinstance(flags["algorithm"], str) and not is_built_in(kind):
+            origin["algorithm_subclass"] = flags["algorithm"]  # as typed, so that it imports again
+        return dataclasses.replace(
+            plan, preset=flags["preset"], origin=origin, history=LaunchHistory.of(flags)
+        )
+
+    def settings(self, shards: int | None) -> dict[str, Any]:
+        """The entries of config.json that the algorithm doesn't supply."""
+        return {
+            "preset": self.preset,
+            "train": dataclasses.asdict(self.train),
+            "sampler": {"shards": shards, "learners": self.learners},
+            "snapshots": dataclasses.asdict(self.snapshots),
+            **self.origin,
+            **self.history.entries(),
+        }
+
+    def config(self, shards: int | None) -> dict[str, Any]:
+        """The whole config.json of the run."""
+        return stamped(describe(self.algorithm) | self.settings(shards))
+
+
+def checked_flags(flags: Flags, *, trusted: bool) -> Flags:
+    """Check the flags, add those that a parent supplies, and spell names as metarl does."""
+    flags = _with_parent(flags, trusted)
+    for name, metavar in (("algorithm", "ALGO"), ("benchmark", "BENCHMARK")):
+        if not flags.get(name):
+            raise InputError(f"required: {metavar}, as an argument or as {name} in a --config file")
+    if "from_epoch" in flags and not flags.get("init_from"):
+        raise InputError("--from-epoch needs --init-from")
+    parse_epoch(flags.get("from_epoch", "last"), "best")
+    algorithm = flags["algorithm"]
+    if isinstance(algorithm, str):
+        algorithm = algorithm_name(algorithm)
+    benchmark = find_benchmark(flags["benchmark"])[0]
+    preset = flags.get("preset", "default")
+    if preset is not None:  # it is None when this repeats a run that had no preset
+        preset = require_choice("preset", preset, PRESETS)
+    names = {"algorithm": algorithm, "benchmark": benchmark, "preset": preset}
+    return flags | _checked_settings(flags, algorithm, benchmark) | names
+
+
+def _checked_settings(flags: Flags, algorithm: Any, benchmark: str) -> Flags:
+    kind, owner = config_class(algorithm), user_code.name_of(algorithm)
+    own, options = flat_keys.own_settings(kind), find_benchmark(benchmark)[1].options
+    if clashes := own.keys() & options.names():
+        raise InputError(
+            f"{owner} has a setting {min(clashes)}, which {benchmark} has too; rename it"
+        )
+    kinds = (kind, TaskSamplerOptions)
+    parts = [part for each in kinds for part in flat_keys.parts_named(each, flags)]
+    known = flat_keys.part_settings(parts) | flat_keys.own_settings(*RUN_SETTINGS, options) | own
+    for name in flags:
+        if name in known or name in TEXT_FLAGS or name in _FROM_A_RUN:
+            continue
+        seam = flat_keys.seam_of(kind, name) or flat_keys.seam_of(TaskSamplerOptions, name)
+        if not seam:
+            other = benchmark if name in flat_keys.own_settings(*BENCHMARK_OPTIONS) else owner
+            raise InputError(f"--{name.replace('_', '-')} doesn't apply to {other}")
+        if seam.name in flags:  # or else the preset may yet choose the part that has it
+            raise flat_keys.stray_setting(name, parts)
+    values = {name: known[name].checked(flags[name]) for name in flags if name in known}
+    flat_keys.from_flat(TaskSamplerOptions, flat_keys.among(TaskSamplerOptions, values))
+    return values
+
+
+def _with_parent(flags: Flags, trusted: bool) -> Flags:
+    """On its parent's benchmark a run keeps that one's tasks, so held-out ones stay held out."""
+    if not flags.get("init_from"):
+        return flags
+    parent = parent_flags(flags["init_from"], trusted)
+    if "benchmark" in flags and find_benchmark(flags["benchmark"])[0] != parent.get("benchmark"):
+        return {"algorithm": parent["algorithm"]} | flags
+    return parent | flags
+
+
+def parent_flags(run: str, trusted: bool) -> Flags:
+    """The flags that name a run's algorithm, and its benchmark unless a script built that."""
+    directory = find_run(run)
+    config = read_config(directory)
+    require_trust(directory, config, trusted)
+    algorithm, benchmark = recorded_algorithm(directory, config)[0], config["benchmark"]
+    if benchmark.get("user_code"):
+        return {"algorithm": algorithm}
+    options = flat_keys.own_settings(*BENCHMARK_OPTIONS, ValidationOptions)
+    with reading_config(directory):
+        return {
+            "algorithm": algorithm,
+            "benchmark": benchmark["name"],
+            "benchmark_seed": benchmark["seed"],
+            **{name: benchmark[name] for name in options if name in benchmark},
+        }
+
+
+def parent_of(flags: Flags, trusted: bool) -> "TrainedAgent | None":
+    """The agent that `--init-from` names, if it is given."""
+    from metarl.runs.loading import load
+
+    if not flags.get("init_from"):
+        return None
+    return load(flags["init_from"], from_epoch=flags.get("from_epoch", "last"), trust_code=trusted)
+
+
+def preset_of(flags: Flags, benchmark: "Benchmark", parent: "Parent | None") -> "Recipe":
+    """What `metarl.preset` makes of the flags."""
+    from metarl.training.presets import preset
+
+    settings: dict[str, Any] = {}
+    for kind in (config_class(flags["algorithm"]), TrainConfig, TaskSamplerOptions):
+        settings |= flat_keys.among(kind, flags)
+    name = flags["preset"] or "default"
+    return preset(flags["algorithm"], benchmark, name, init_from=parent, **settings)
+
+
+def benchmark_arguments(flags: Flags) -> dict[str, Any]:
+    """The arguments of `make_benchmark` among the flags."""
+    name, entry = find_benchmark(flags["benchmark"])
+    options = entry.options.among(flags) | ValidationOptions.among(flags)
+    return {"name": name, "seed": flags.get("benchmark_seed", _seed(flags)), **options}
+
+
+def benchmark_of(flags: Flags) -> "Benchmark":
+    """Build the benchmark. A repeat of a run reads its spaces as that run did."""
+    with setting_up(flags.get("timeout", SamplerConfig.timeout)):
+        benchmark = make_benchmark(**benchmark_arguments(flags))
+    if not (path := flags.get("repeats")):
+        return benchmark
+    from metarl.runs.recorded_spaces import as_trained_on
+
+    try:
+        as_recorded = as_trained_on(path.parent, read_config_file(path), benchmark)
+    except InputError:  # the environment has changed, which a new run has no reason to refuse
+        return benchmark
+    if as_recorded is not benchmark:
+        notices.warning(
+            "%s is read with the spaces that %s records; a run without --config reads it by its "
+            "own",
+            benchmark.name,
+            path,
+        )
+    return as_recorded
+
+
+def sampling_of(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> SamplerConfig:
+    """Where rollouts run. The benchmark is built only if it may have a single task."""
+    options, given = find_benchmark(flags["benchmark"])[1].options, SamplerConfig.among(flags)
+    one_task = options in (EXTERNAL.options, Settings) and Traits.of(benchmark()).one_task
+    in_process = one_task or getattr(config_class(flags["algorithm"]), "samples_in_process", False)
+    if in_process and "workers" not in given and given.get("learners", 1) == 1:
+        given = {"sampler": "local", "shards": 1} | given
+    return SamplerConfig.for_shards(given.pop("shards", None), **given)
+
+
+def shards_of(sampling: SamplerConfig) -> int | None:
+    """The shards that its sampler will have, or None if a Ray cluster's size decides."""
+    if sampling.shards or (sampling.sampler == "ray" and not sampling.workers):
+        return sampling.shards
+    if sampling.sampler == "local":
+        return available_cores()
+    return max(sampling.workers or 1, available_cores())
+
+
+def threads_of(train: TrainConfig, learners: int, workers: int | None) -> int:
+    """A lone learner has a thread a core, and one of several has a thread a worker."""
+    return train.threads or (available_cores() if learners == 1 else workers or 1)
+
+
+def _seed(flags: Flags) -> int:
+    return SeedConfig(**SeedConfig.among(flags)).seed
