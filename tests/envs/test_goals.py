@@ -7,7 +7,7 @@ from metaworld.sawyer_xyz_env import SawyerXYZEnv
 from metarl import InputError, metaworld_tasks
 from metarl.envs.metaworld import goals as goals_module
 from metarl.envs.metaworld.goals import Goal
-from metarl.envs.metaworld.models import lean_model
+from metarl.envs.metaworld.official import lean_model
 
 
 def goals(tasks):

@@ -10,13 +10,15 @@ import numpy as np
 from mujoco import mj_forward, mj_makeConstraint, mj_referenceConstraint, mj_step, mj_step2
 
 from metarl.envs.metaworld.families import FAMILIES
-from metarl.envs.metaworld.geometry import Vector
 from metarl.envs.metaworld.goals import Goal
-from metarl.envs.metaworld.layout import Layout, memory_of
-from metarl.envs.metaworld.models import entries_kept
-from metarl.envs.metaworld.official import lean_env
-from metarl.envs.metaworld.physics import HAND_POINTING_DOWN, read_physics, write_physics
-from metarl.envs.metaworld.scene import NO_ORIENTATION, Scene
+from metarl.envs.metaworld.official import (
+    HAND_POINTING_DOWN,
+    entries_kept,
+    lean_env,
+    read_physics,
+    write_physics,
+)
+from metarl.envs.metaworld.scene import NO_ORIENTATION, Layout, Scene, Vector, memory_of
 from metarl.envs.metaworld.slot import Moment, Slot
 from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, GOALS_PER_FAMILY
 

@@ -1,14 +1,106 @@
-"""What a family's observation and reward may read of one simulation."""
+"""What a family's observation and reward read of one simulation, in plain Python floats.
 
-from collections.abc import Callable
+Floats beat NumPy several times over at these sizes. Slots that take turns also push each other out
+of the processor's caches, so each reads its simulation as one run of bytes, through its family's
+table of offsets, in place of a NumPy view for every value.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import hypot
 from struct import Struct
 
 import mujoco
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from metarl.envs.metaworld.geometry import Vector, quaternion_xyzw
-from metarl.envs.metaworld.layout import Layout
+Vector = Sequence[float]
+
+
+def shifted(point: Vector, x: float = 0.0, y: float = 0.0, z: float = 0.0) -> Vector:
+    return point[0] + x, point[1] + y, point[2] + z
+
+
+def scaled_dist(a: Vector, b: Vector, scale: Vector) -> float:
+    return hypot((a[0] - b[0]) * scale[0], (a[1] - b[1]) * scale[1], (a[2] - b[2]) * scale[2])
+
+
+def xy_dist(a: Vector, b: Vector) -> float:
+    return hypot(a[0] - b[0], a[1] - b[1])
+
+
+def xz_dist(a: Vector, b: Vector) -> float:
+    return hypot(a[0] - b[0], a[2] - b[2])
+
+
+def clamp(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+def quaternion_xyzw(matrix: Vector) -> Vector:
+    """A row-major rotation matrix as a quaternion, with SciPy's order and choice of sign."""
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = matrix
+    trace = xx + yy + zz
+    largest = max(xx, yy, zz, trace)
+    if xx == largest:
+        x, y, z, w = 1 - trace + 2 * xx, yx + xy, zx + xz, zy - yz
+    elif yy == largest:
+        x, y, z, w = xy + yx, 1 - trace + 2 * yy, zy + yz, xz - zx
+    elif zz == largest:
+        x, y, z, w = xz + zx, yz + zy, 1 - trace + 2 * zz, yx - xy
+    else:
+        x, y, z, w = zy - yz, xz - zx, yx - xy, 1 + trace
+    norm = hypot(x, y, z, w)
+    return x / norm, y / norm, z / norm, w / norm
+
+
+def memory_of(data: mujoco.MjData) -> memoryview:
+    """The live bytes of the state, the controls and the poses, which share one allocation."""
+    first, last = data.qpos, data.site_xmat
+    size = last.ctypes.data + last.nbytes - first.ctypes.data
+    return as_strided(first.view(np.uint8), (size,), (1,)).data
+
+
+class _Offsets(dict[str, int]):
+    """Where one field of named elements lies, each looked up once."""
+
+    def __init__(self, origin: int, accessor: Callable[[str], object], field: str) -> None:
+        self._origin, self._accessor, self._field = origin, accessor, field
+
+    def __missing__(self, name: str) -> int:
+        offset: int = getattr(self._accessor(name), self._field).ctypes.data - self._origin
+        self[name] = offset
+        return offset
+
+
+class Layout:
+    """Offsets into `memory_of`, which are the same in every `MjData` of a model."""
+
+    def __init__(self, data: mujoco.MjData) -> None:
+        origin = data.qpos.ctypes.data
+        self.controls = data.ctrl.ctypes.data - origin
+        self.mocap = data.mocap_pos.ctypes.data - origin
+        self.joint = _Offsets(origin, data.joint, "qpos")
+        self.body = _Offsets(origin, data.body, "xpos")
+        self.body_quat = _Offsets(origin, data.body, "xquat")
+        self.body_matrix = _Offsets(origin, data.body, "xmat")
+        self.site = _Offsets(origin, data.site, "xpos")
+        self.site_matrix = _Offsets(origin, data.site, "xmat")
+        self.geom = _Offsets(origin, data.geom, "xpos")
+        self.geom_matrix = _Offsets(origin, data.geom, "xmat")
+        self.mocap_body = self.body["mocap"]
+        self.gripper = _points(
+            *(self.body[name] for name in ("hand", "rightclaw", "leftclaw")),
+            *(self.site[name] for name in ("rightEndEffector", "leftEndEffector")),
+        )
+
+
+def _points(*offsets: int) -> Callable[[memoryview], tuple[float, ...]]:
+    """Reads the points at these rising offsets in one call."""
+    ends = [0, *(offset + Struct("3d").size for offset in offsets[:-1])]
+    gaps = (offset - end for offset, end in zip(offsets, ends, strict=True))
+    return Struct("".join(f"{gap}x3d" for gap in gaps)).unpack_from
+
 
 Outcome = tuple[float, bool]  # reward, success
 Pose = tuple[Vector, Vector]  # position, orientation
@@ -122,3 +214,30 @@ class Family:
     second_pose: Callable[[Scene], Pose] | None = None
     # An attribute that the official reset leaves behind, to be read as `Scene.landmark`.
     landmark: str | None = None
+
+
+PoseReader = Callable[[Scene], Pose]
+
+
+def body_pose(name: str, y: float = 0.0, z: float = 0.0) -> PoseReader:
+    return lambda s: (shifted(s.body(name), y=y, z=z), s.body_wxyz(name))
+
+
+def geom_pose(name: str) -> PoseReader:
+    return lambda s: (s.geom(name), s.geom_xyzw(name))
+
+
+def site_on_body(site: str, body: str, z: float = 0.0) -> PoseReader:
+    return lambda s: (shifted(s.site(site), z=z), s.body_wxyz(body))
+
+
+def bare_site(name: str, y: float = 0.0) -> PoseReader:
+    return lambda s: (shifted(s.site(name), y=y), NO_ORIENTATION)
+
+
+def block_pose(s: Scene) -> Pose:
+    return s.body("obj"), s.geom_xyzw("objGeom")
+
+
+def mug_pose(s: Scene) -> Pose:
+    return s.body("obj"), s.geom_xyzw("mug")

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
-from metarl.envs.metaworld.geometry import Vector
 from metarl.envs.metaworld.goals import Goal
-from metarl.envs.metaworld.physics import read_physics, write_physics
+from metarl.envs.metaworld.official import read_physics, write_physics
+from metarl.envs.metaworld.scene import Vector
 from metarl.envs.metaworld.suites import FRAME_SIZE
 
 # Everything that an official v1 or v2 reward writes during an episode.

@@ -2,8 +2,7 @@
 
 from math import dist, exp, log
 
-from metarl.envs.metaworld.geometry import Vector, clamp, xz_dist
-from metarl.envs.metaworld.scene import Scene
+from metarl.envs.metaworld.scene import Scene, Vector, clamp, xz_dist
 
 MAX_REWARD = 10.0
 _LOG_TENTH = log(0.1)

@@ -2,8 +2,7 @@
 
 from math import dist
 
-from metarl.envs.metaworld.families.poses import body_pose
-from metarl.envs.metaworld.scene import Family, Outcome, Scene
+from metarl.envs.metaworld.scene import Family, Outcome, Scene, body_pose
 from metarl.envs.metaworld.terms import both, near
 
 

@@ -2,9 +2,18 @@
 
 from math import dist
 
-from metarl.envs.metaworld.families.poses import block_pose, body_pose, geom_pose
-from metarl.envs.metaworld.geometry import clamp, scaled_dist, shifted, xy_dist
-from metarl.envs.metaworld.scene import Family, Outcome, Scene
+from metarl.envs.metaworld.scene import (
+    Family,
+    Outcome,
+    Scene,
+    block_pose,
+    body_pose,
+    clamp,
+    geom_pose,
+    scaled_dist,
+    shifted,
+    xy_dist,
+)
 from metarl.envs.metaworld.terms import (
     MAX_REWARD,
     above,

@@ -3,9 +3,20 @@
 from collections.abc import Callable
 from math import dist, pi
 
-from metarl.envs.metaworld.families.poses import bare_site, body_pose, geom_pose, site_on_body
-from metarl.envs.metaworld.geometry import Vector, scaled_dist, shifted, xy_dist
-from metarl.envs.metaworld.scene import NO_ORIENTATION, Family, Outcome, Scene
+from metarl.envs.metaworld.scene import (
+    NO_ORIENTATION,
+    Family,
+    Outcome,
+    Scene,
+    Vector,
+    bare_site,
+    body_pose,
+    geom_pose,
+    scaled_dist,
+    shifted,
+    site_on_body,
+    xy_dist,
+)
 from metarl.envs.metaworld.terms import (
     MAX_REWARD,
     above,

@@ -2,9 +2,17 @@
 
 from math import cos, dist, pi, sin
 
-from metarl.envs.metaworld.families.poses import bare_site, site_on_body
-from metarl.envs.metaworld.geometry import Vector, scaled_dist, shifted
-from metarl.envs.metaworld.scene import Family, Outcome, Pose, Scene
+from metarl.envs.metaworld.scene import (
+    Family,
+    Outcome,
+    Pose,
+    Scene,
+    Vector,
+    bare_site,
+    scaled_dist,
+    shifted,
+    site_on_body,
+)
 from metarl.envs.metaworld.terms import (
     MAX_REWARD,
     both,

@@ -2,9 +2,17 @@
 
 from math import dist
 
-from metarl.envs.metaworld.families.poses import block_pose, body_pose, geom_pose, mug_pose
-from metarl.envs.metaworld.geometry import clamp, scaled_dist
-from metarl.envs.metaworld.scene import Family, Outcome, Scene
+from metarl.envs.metaworld.scene import (
+    Family,
+    Outcome,
+    Scene,
+    block_pose,
+    body_pose,
+    clamp,
+    geom_pose,
+    mug_pose,
+    scaled_dist,
+)
 from metarl.envs.metaworld.terms import (
     MAX_REWARD,
     both,

@@ -2,9 +2,19 @@
 
 from math import dist
 
-from metarl.envs.metaworld.families.poses import bare_site, body_pose, site_on_body
-from metarl.envs.metaworld.geometry import Vector, scaled_dist, shifted, xy_dist
-from metarl.envs.metaworld.scene import Family, Outcome, Pose, Scene
+from metarl.envs.metaworld.scene import (
+    Family,
+    Outcome,
+    Pose,
+    Scene,
+    Vector,
+    bare_site,
+    body_pose,
+    scaled_dist,
+    shifted,
+    site_on_body,
+    xy_dist,
+)
 from metarl.envs.metaworld.terms import (
     MAX_REWARD,
     aligned,
