@@ -16,7 +16,7 @@ def is_atari(name: str) -> bool:
 
 
 def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:
-    """Four grey frames of 84 by 84. A lost life doesn't end an episode, and rewards are raw."""
+    """A game seen as four grey frames of 84 by 84, with raw rewards and all its lives."""
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -28,5 +28,5 @@ def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:
     game: Any = gymnasium.make(registration, frameskip=1, obs_type="grayscale", **keywords)
     # Backgammon and Video Checkers have no action that does nothing.
     can_idle = game.unwrapped.get_action_meanings()[0] == "NOOP" and not keywords.get("continuous")
-    frames = gymnasium.wrappers.AtariPreprocessing(game, noop_max=30 * can_idle)
+    frames = gymnasium.wrappers.AtariPreprocessing(game, noop_max=30 if can_idle else 0)
     return gymnasium.wrappers.FrameStackObservation(frames, 4)

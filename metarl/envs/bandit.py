@@ -21,7 +21,10 @@ class BanditSimulator(Simulator):
 
 
 class BanditSlots(Slots):
-    """A task's `params` are its arms' chances of paying."""
+    """Bernoulli bandits (Duan et al. 2016, section 3.1), in which one pull is one episode.
+
+    A task's `params` are its arms' chances of paying.
+    """
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
         self._chances = np.array([task.params for task in tasks], np.float32)
@@ -42,7 +45,7 @@ class BanditSlots(Slots):
         )
 
     def save(self) -> None:
-        """No episode outlasts its step."""
+        """There is no state to save, since no episode outlasts its step."""
 
     def restore(self, saved: None) -> np.ndarray:
         return np.ones(len(self._chances), bool)

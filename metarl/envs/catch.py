@@ -11,7 +11,7 @@ _ZOOM = 32
 
 
 class Catch(gymnasium.Env):
-    """A ball falls a row a step, and a paddle moves a column. A catch pays 1, and a miss -1."""
+    """A game of pixels: a paddle gets 1 for catching a falling ball, and -1 for a miss."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
     observation_space = Box(0, 255, (_SIDE, _SIDE), np.uint8)

@@ -1,4 +1,4 @@
-"""Reading what a user's environment hands back, and noticing what would spoil a run."""
+"""Checks on what a user's environment returns, and on habits that would spoil a run."""
 
 import contextlib
 import random
@@ -11,12 +11,13 @@ from metarl.envs.spec import DEFAULT_HORIZON, EnvSpec
 from metarl.errors import InputError, notices
 
 # Looking at the global generators costs about as much as a cheap step.
-_CALLS_WATCHED, _THEN_ONE_IN = 300, 97
+_CALLS_WATCHED = 300
+_THEN_ONE_IN = 97
 _NUMBERS = (float, int, np.number, np.bool_)
 
 
 def one_number(what: str, value: Any) -> float:
-    """From a number, a flag, or an array or a tensor of one."""
+    """Convert a number, a flag, or an array or tensor of one value to a float."""
     if isinstance(value, _NUMBERS):
         return float(value)
     if value is not None and not isinstance(value, str):
@@ -26,7 +27,7 @@ def one_number(what: str, value: Any) -> float:
 
 
 def info_number(info: Mapping[str, Any], key: str) -> float:
-    """NaN if it has none. A dot leads into a dict or a sequence."""
+    """The number under `key` in an info, or NaN. A dot leads into a dict or a sequence."""
     value: Any = info
     for part in [key] if key in info else key.split("."):
         try:
@@ -39,8 +40,8 @@ def info_number(info: Mapping[str, Any], key: str) -> float:
         raise InputError(f"{error}; a dot names one of its parts, as in {key}.0") from None
 
 
-class Watch:
-    """Gives each notice once."""
+class EnvChecks:
+    """Checks an environment as it runs, and warns of each kind of problem once."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._cuts_matter = spec.has_default_horizon
@@ -49,7 +50,8 @@ class Watch:
         self._watching = True
 
     @contextlib.contextmanager
-    def generators(self, family: str) -> Iterator[None]:
+    def watching_generators(self, family: str) -> Iterator[None]:
+        """Warn if the enclosed code draws from a global random generator."""
         self._calls += 1
         due = self._calls <= _CALLS_WATCHED or self._calls % _THEN_ONE_IN == 0
         before = _global_states() if self._watching and due else {}
@@ -63,8 +65,8 @@ class Watch:
                 " and ".join(used),
             )
 
-    def cut(self, family: str) -> None:
-        """The horizon has ended an episode that the environment would have carried on."""
+    def note_cut(self, family: str) -> None:
+        """Warn if a default horizon ended an episode that the environment would have carried on."""
         if self._cuts_matter:
             self._cuts_matter = False
             notices.warning(
@@ -74,7 +76,8 @@ class Watch:
                 DEFAULT_HORIZON,
             )
 
-    def infos(self, family: str, info: Mapping[str, Any], ended: bool) -> None:
+    def note_info(self, family: str, info: Mapping[str, Any], ended: bool) -> None:
+        """Warn of any of the `info_keys` that the first episode never gave."""
         self._unseen = {key for key in self._unseen if np.isnan(info_number(info, key))}
         if ended and self._unseen:
             notices.warning(

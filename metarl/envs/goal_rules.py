@@ -19,7 +19,10 @@ _MISFITS = (LookupError, TypeError, ValueError, AttributeError, AssertionError)
 
 
 class GoalRules:
-    """Hands the environment goals as its own spaces have them, with an empty info."""
+    """A task's `compute_reward` and `compute_terminated`, called on flat goals.
+
+    The environment gets goals as its own spaces have them, and an empty info.
+    """
 
     def __init__(self, task: Task) -> None:
         assert callable(task.make_env)
@@ -50,7 +53,7 @@ class GoalRules:
     def judge(
         self, achieved: np.ndarray, desired: np.ndarray, terminated: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Rewards and terminations for [step, goal]. With no rule for them, terminations stand."""
+        """Rewards and terminations for [step, goal] arrays. With no rule, `terminated` stands."""
         if {achieved.shape[1], desired.shape[1]} != {self._layouts[0].size}:
             raise InputError(f"hindsight needs all of a goal, but some is left out; {_WAY_ROUND}")
         goals = self._layouts[0].unflatten(achieved), self._layouts[1].unflatten(desired)
@@ -64,8 +67,9 @@ class GoalRules:
         return rewards, terminated
 
     def _ask(self, name: str, goals: tuple[Any, Any], steps: int) -> np.ndarray:
-        """One step at a time, or else in a batch, as Stable-Baselines3 asks."""
-        rule, failures = self._rules[name], []
+        """Call a rule on each step, or else on a batch, as Stable-Baselines3 does."""
+        rule = self._rules[name]
+        failures = []
         for batched in (True,) if name in self._batched else (False, True):
             try:
                 if not batched:

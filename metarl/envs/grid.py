@@ -14,7 +14,7 @@ MOVES = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])  # stay, right, lef
 
 @dataclass(frozen=True)
 class Room(Simulator):
-    """A task's `params` are its goal's column and row."""
+    """A square room that pays for each step on a hidden goal: a task's column and row."""
 
     side: int
     start: tuple[int, int]
@@ -35,14 +35,16 @@ class Room(Simulator):
 
 
 class RoomSlots(ArraySlots):
-    """A state is the way from the start."""
+    """Slots of rooms. A state is the agent's offset from the start."""
 
     def __init__(self, room: Room) -> None:
-        self._room, self._one_hot = room, np.eye(room.side, dtype=np.float32)
+        self._room = room
+        self._one_hot = np.eye(room.side, dtype=np.float32)
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
         self._goals = np.array([task.params for task in tasks])
-        self.states, self.steps = np.zeros_like(self._goals), np.zeros(len(tasks), int)
+        self.states = np.zeros_like(self._goals)
+        self.steps = np.zeros(len(tasks), int)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self.restart(mask)

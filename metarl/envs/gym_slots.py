@@ -1,4 +1,4 @@
-"""Users' Gymnasium environments, one a slot."""
+"""Slots that step users' Gymnasium environments, one environment in each."""
 
 import contextlib
 from collections import defaultdict
@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from metarl.envs.boundary.record import difference
-from metarl.envs.env_checks import Watch, info_number, one_number
+from metarl.envs.env_checks import EnvChecks, info_number, one_number
 from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
@@ -30,17 +30,19 @@ def simulator_of(task: Task) -> Simulator:
 
 
 class GymSlots(Slots):
-    """Gymnasium can't save an environment, so an episode is restored by playing it again."""
+    """Slots of Gymnasium environments, which can't be saved: an episode is restored by replay."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self._spec, self._watch = spec, Watch(spec)
+        self._spec = spec
+        self._checks = EnvChecks(spec)
         self._envs: list[tuple[Any, Any]] = []  # what each was built from, and the environment
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
         spare = defaultdict(list)
         for origin, env in self._envs:
             spare[origin].append(env)
-        self._tasks, self._envs = tasks, []
+        self._tasks = tasks
+        self._envs = []
         for task in tasks:
             with _blamed_on(task):
                 # A factory arrives at a worker as a new object each time, so compare pickles.
@@ -56,12 +58,14 @@ class GymSlots(Slots):
         self._allocate()
 
     def borrow(self, task: Task) -> None:
-        """One slot, on an environment that stays its owner's: it is never copied or closed."""
-        self._tasks, self._envs = [task], [(None, self._build(task))]
+        """Make one slot of an environment that stays its owner's, and is never copied or closed."""
+        self._tasks = [task]
+        self._envs = [(None, self._build(task))]
         self._allocate()
 
     def _allocate(self) -> None:
-        tasks, spec = self._tasks, self._spec
+        tasks = self._tasks
+        spec = self._spec
         self._observations = np.zeros((len(tasks), spec.observation_size), spec.observation_dtype)
         self._steps = np.zeros(len(tasks), int)
         self._seeds = [0] * len(tasks)
@@ -70,14 +74,15 @@ class GymSlots(Slots):
         self._played = np.zeros((len(tasks), 1, *shape), kind)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        with self._watch.generators(self._tasks[0].family):
+        with self._checks.watching_generators(self._tasks[0].family):
             for slot in mask.nonzero()[0].tolist():
                 self._start(slot, draw_seed(rng) % 2**32)
         self._require_finite("an observation", self._observations)
         return self._observations.copy()
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
-        spec, count = self._spec, len(active)
+        spec = self._spec
+        count = len(active)
         if self._steps.max() >= self._played.shape[1]:
             self._played = np.concatenate([self._played, np.zeros_like(self._played)], axis=1)
         self._played[np.arange(count), self._steps] = actions.reshape(self._played[:, 0].shape)
@@ -91,7 +96,7 @@ class GymSlots(Slots):
             infos=np.full((count, len(spec.info_keys)), np.nan),
         )
         legal = spec.playable(actions)
-        with self._watch.generators(self._tasks[0].family):
+        with self._checks.watching_generators(self._tasks[0].family):
             for slot in active.nonzero()[0].tolist():
                 with _blamed_on(self._tasks[slot]):
                     self._step(slot, spec.action_layout.one_of(legal, slot), step)
@@ -100,7 +105,8 @@ class GymSlots(Slots):
         return step._replace(observations=self._observations.copy())
 
     def _step(self, slot: int, action: Any, into: Step) -> None:
-        spec, family = self._spec, self._tasks[slot].family
+        spec = self._spec
+        family = self._tasks[slot].family
         observation, reward, terminated, truncated, info = self._envs[slot][1].step(action)
         self._observations[slot] = spec.flatten(observation)
         self._steps[slot] += 1
@@ -109,8 +115,9 @@ class GymSlots(Slots):
         truncated = truncated is not None and one_number("step's truncated", truncated)
         at_horizon = self._steps[slot] >= spec.max_episode_length
         if at_horizon and not (terminated or truncated):
-            self._watch.cut(family)
-        into.terminated[slot], into.truncated[slot] = terminated, truncated or at_horizon
+            self._checks.note_cut(family)
+        into.terminated[slot] = terminated
+        into.truncated[slot] = truncated or at_horizon
         if (success := info.get("success", info.get("is_success"))) is not None:
             into.successes[slot] = one_number("the success in step's info", success)
         if spec.goal_size:
@@ -119,7 +126,7 @@ class GymSlots(Slots):
             into.goals[slot] = np.ravel(info["goal"])
         if spec.info_keys and into.infos is not None:
             into.infos[slot] = [info_number(info, key) for key in spec.info_keys]
-            self._watch.infos(family, info, bool(terminated or truncated or at_horizon))
+            self._checks.note_info(family, info, bool(terminated or truncated or at_horizon))
 
     def save(self) -> dict[str, Any]:
         # Without earlier episodes' leftovers, which differ between a resumed run and an unbroken.
@@ -133,7 +140,8 @@ class GymSlots(Slots):
         }
 
     def restore(self, saved: dict[str, Any]) -> np.ndarray:
-        spec, played = self._spec, saved["actions"]
+        spec = self._spec
+        played = saved["actions"]
         shape = *played.shape[:2], *self._played.shape[2:]
         self._played = played.reshape(shape).astype(self._played.dtype)
         for slot, (seed, steps) in enumerate(zip(saved["seeds"], saved["steps"], strict=True)):
@@ -157,7 +165,8 @@ class GymSlots(Slots):
         with _blamed_on(self._tasks[slot]):
             observation, _ = self._envs[slot][1].reset(seed=seed)
             self._observations[slot] = self._spec.flatten(observation)
-        self._seeds[slot], self._steps[slot] = seed, 0
+        self._seeds[slot] = seed
+        self._steps[slot] = 0
 
     def _require_finite(self, what: str, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
@@ -169,7 +178,8 @@ class GymSlots(Slots):
     def _build(self, task: Task) -> Any:
         assert callable(task.make_env)
         with _blamed_on(task):
-            env, spec = as_gymnasium(task.make_env()), self._spec
+            env = as_gymnasium(task.make_env())
+            spec = self._spec
             found = replace(
                 spec,
                 observation_space=env.observation_space,
@@ -178,7 +188,7 @@ class GymSlots(Slots):
                 positions=(),
                 orientations=(),
             )
-        if _plain(found) and _plain(spec) and found.observation_size == spec.observation_size:
+        if _is_box(found) and _is_box(spec) and found.observation_size == spec.observation_size:
             found = replace(found, observation_space=spec.observation_space)
         if change := difference(spec.record(), found.record()):
             raise InputError(
@@ -188,8 +198,8 @@ class GymSlots(Slots):
         return env
 
 
-def _plain(spec: EnvSpec) -> bool:
-    """A benchmark may declare an environment's one Box in another shape or type."""
+def _is_box(spec: EnvSpec) -> bool:
+    """Whether observations are one Box, which a benchmark may declare in another shape or type."""
     return isinstance(spec.observation_space, Box)
 
 

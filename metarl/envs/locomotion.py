@@ -13,7 +13,7 @@ from gymnasium.spaces import Box
 
 
 class _Runner(gymnasium.Wrapper):
-    """Pays for the task's idea of progress, in place of speed along x."""
+    """A wrapper that pays for progress towards the task's goal, in place of speed along x."""
 
     goal: np.ndarray
 
@@ -30,7 +30,7 @@ class _Runner(gymnasium.Wrapper):
 
 
 class _CheetahWithTorso(HalfCheetahEnv):
-    """The papers add the torso's position to Gymnasium's observation."""
+    """A half-cheetah that also observes its torso's position, as in the papers."""
 
     def __init__(self) -> None:
         super().__init__(forward_reward_weight=0, ctrl_cost_weight=0.05)
@@ -46,21 +46,21 @@ class _Cheetah(_Runner):
 
 
 class CheetahVel(_Cheetah):
-    """The goal is a speed."""
+    """A half-cheetah whose goal is a speed."""
 
     def _progress(self, info: dict[str, Any]) -> float:
         return -abs(info["x_velocity"] - self.goal[0])
 
 
 class CheetahDir(_Cheetah):
-    """The goal is 1 for forwards, or -1."""
+    """A half-cheetah whose goal is a direction: 1 for forwards, or -1."""
 
     def _progress(self, info: dict[str, Any]) -> float:
         return info["x_velocity"] * self.goal[0]
 
 
 class AntDir(_Runner):
-    """The goal is a unit vector. An episode ends if the torso's height leaves 0.2 to 1."""
+    """An ant whose goal is a unit vector. An episode ends if its height leaves 0.2 to 1."""
 
     def __init__(self) -> None:
         super().__init__(

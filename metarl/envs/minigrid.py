@@ -26,13 +26,13 @@ def minigrid_in_use() -> bool:
 
 
 def minigrid_horizon(env: gymnasium.Env) -> int | None:
-    """BabyAI's is 0 until an episode has been drawn."""
+    """A MiniGrid environment's `max_steps`. BabyAI's is 0 until an episode has been drawn."""
     kinds = {kind.__name__ for kind in type(env.unwrapped).mro()}
     return env.get_wrapper_attr("max_steps") if "MiniGridEnv" in kinds else None
 
 
 def with_readable_mission(env: gymnasium.Env) -> gymnasium.Env:
-    """A choice of word for each place in it. If there is only one, that is a single constant."""
+    """Encode a MiniGrid mission as a choice for each word, or as a constant if it never varies."""
     space: Any = env.observation_space
     mission: Any = space.get("mission") if isinstance(space, spaces.Dict) else None
     if getattr(mission, "mission_func", None) is None:
@@ -55,7 +55,8 @@ class _Mission(gymnasium.ObservationWrapper):
     def observation(self, observation: Any) -> Any:
         if not self._places:
             return {**observation, "mission": 0}
-        words, indices = _split(observation["mission"]), np.zeros(self._places, np.int64)
+        words = _split(observation["mission"])
+        indices = np.zeros(self._places, np.int64)
         if len(words) > self._places or not _INDICES.keys() >= set(words):
             raise InputError(
                 f"the mission {observation['mission']!r} is beyond MiniGrid's own; encode it with "

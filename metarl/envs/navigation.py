@@ -34,14 +34,15 @@ class SparseNavigationSimulator(NavigationSimulator):
 
 
 class NavigationSlots(ArraySlots):
-    """A task's `params` is its goal. Every episode starts at the origin."""
+    """2D navigation from the origin (Finn et al. 2017, section 5.3). `params` is a task's goal."""
 
     def __init__(self, horizon: int) -> None:
         self._horizon = horizon
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
         self._goals = np.array([task.params for task in tasks], float)
-        self.states, self.steps = np.zeros_like(self._goals), np.zeros(len(tasks), int)
+        self.states = np.zeros_like(self._goals)
+        self.steps = np.zeros(len(tasks), int)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self.restart(mask)
@@ -63,7 +64,7 @@ class NavigationSlots(ArraySlots):
 
 
 class SparseNavigationSlots(NavigationSlots):
-    """Each step near the goal pays 1, and only the time limit ends an episode."""
+    """Navigation that pays 1 for each step near the goal, and ends only at the time limit."""
 
     def __init__(self, horizon: int, radius: float) -> None:
         super().__init__(horizon)

@@ -34,7 +34,7 @@ def as_gymnasium(env: Any) -> gymnasium.Env:
 
 
 def make_registered(registration: Any, **keywords: Any) -> gymnasium.Env:
-    """`gymnasium.make`, whose own wrappers need the strict contract from what they wrap."""
+    """Call `gymnasium.make`, and adapt the environment inside the wrappers that it adds."""
     env = holder = gymnasium.make(registration, disable_env_checker=True, **keywords)
     while isinstance(getattr(holder, "env", None), gymnasium.Wrapper):
         holder = holder.env  # type: ignore[attr-defined]
@@ -44,7 +44,10 @@ def make_registered(registration: Any, **keywords: Any) -> gymnasium.Env:
 
 
 class _Lenient(gymnasium.Wrapper):
-    """Takes gym's and akro's spaces, a reset with no seed or no info, and a step of four values."""
+    """A wrapper that gives Gymnasium's strict contract to an environment that bends it.
+
+    It takes gym's and akro's spaces, a reset with no seed or no info, and a step of four values.
+    """
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
@@ -90,7 +93,7 @@ class _Lenient(gymnasium.Wrapper):
         return observation, reward, not truncated and done, truncated, info
 
     def _seed(self, seed: int) -> None:
-        """For a reset that doesn't pass its seed on. One that does gets the same generator."""
+        """Seed an environment whose reset may ignore its seed, as that reset would have."""
         base: Any = self.env.unwrapped
         if isinstance(base, _OldGymEnv) and "seed" in self._reset_takes:
             return
@@ -102,7 +105,8 @@ class _Lenient(gymnasium.Wrapper):
     def _has_info(self, result: Any) -> bool:
         if not isinstance(result, tuple | list) or len(result) != 2:
             return False
-        space, last = self.observation_space, result[1]
+        space = self.observation_space
+        last = result[1]
         if isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(last, Mapping):
             own = space[1]  # a bare observation may itself end with a dict
             return not (isinstance(own, spaces.Dict) and last and set(last) == set(own.keys()))
@@ -110,7 +114,7 @@ class _Lenient(gymnasium.Wrapper):
 
 
 class _OldGymEnv(gymnasium.Env):
-    """Anything with the right members, seeded by its `seed()` or its `np_random`."""
+    """Any object with an environment's members, seeded by its `seed()` or its `np_random`."""
 
     def __init__(self, env: Any) -> None:
         self._env = env

@@ -7,7 +7,7 @@ from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
 
 class HiddenPendulum(PendulumEnv):
-    """A task is a mass, a length, and the motor's direction: 1, or -1 if it is reversed."""
+    """Gymnasium's pendulum, whose task is a mass, a length and the motor's sign, 1 or -1."""
 
     dynamics = np.ones(3)
 

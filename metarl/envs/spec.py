@@ -75,7 +75,8 @@ class EnvSpec:
             declared = replace(self, _derived=self._derived._replace(record=None))
             if difference(self._derived.record, declared.record()):  # the spaces were replaced
                 object.__setattr__(self, "_derived", declared._derived)
-        actions, observations = self.action_size, self.observation_size
+        actions = self.action_size
+        observations = self.observation_size
         if 2 * self.frame_size > observations:
             raise InputError(f"observations are too short for two frames of {self.frame_size}")
         for starts, size in ((self.positions, 3), (self.orientations, 4)):

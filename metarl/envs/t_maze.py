@@ -14,13 +14,16 @@ _ALONG, _ACROSS = np.array([1, -1, 0, 0]), np.array([0, 0, 1, -1])  # right, lef
 
 @dataclass(frozen=True)
 class TMaze(Simulator):
-    """A task's `params` is the way to turn: 1 for up, -1 for down."""
+    """The passive T-maze (Ni et al. 2023, arXiv 2307.03864): one cue, to be recalled much later.
+
+    A task's `params` is the way to turn: 1 for up, -1 for down.
+    """
 
     corridor: int
 
     @property
     def spec(self) -> EnvSpec:
-        """An observation is whether this is the junction, then the cue, at the first step only."""
+        """The spec. An observation is a flag for the junction, and the cue at the first step."""
         return EnvSpec(Box(-1, 1, (2,)), Discrete(len(_ALONG)), self.corridor + 1, goal_size=1)
 
     @property
@@ -32,7 +35,7 @@ class TMaze(Simulator):
 
 
 class TMazeSlots(ArraySlots):
-    """A state is the cells walked. The junction can't be reached before the last step."""
+    """Slots of T-mazes. A state is the cells walked; the junction comes at the last step."""
 
     def __init__(self, corridor: int) -> None:
         self._corridor = corridor

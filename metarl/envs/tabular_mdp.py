@@ -23,7 +23,7 @@ def draw_tables(states: int, actions: int, rng: np.random.Generator) -> Tables:
 
 
 def tabular_mdp_spec(states: int, actions: int, horizon: int) -> EnvSpec:
-    """A critic's "goal" is the mean reward of each action in the state where it is chosen."""
+    """An MDP's spec, whose "goal" is each action's mean reward in the state where it is chosen."""
     return EnvSpec(Discrete(states), Discrete(actions), horizon, goal_size=actions)
 
 
@@ -34,7 +34,10 @@ class TabularMDPSimulator(Simulator):
 
 
 class TabularMDPSlots(ArraySlots):
-    """A task's `params` are its `Tables`. Every episode starts in state 0."""
+    """Random tabular MDPs (Duan et al. 2016, section 3.2), which start in state 0.
+
+    A task's `params` are its `Tables`.
+    """
 
     def __init__(self, spec: EnvSpec) -> None:
         self._horizon = spec.max_episode_length

@@ -42,7 +42,10 @@ class Step(NamedTuple):
 
 
 def joined_steps(steps: Iterable[tuple[Step, np.ndarray]]) -> tuple[Step, np.ndarray]:
-    """Rewards add up, any success counts, and the rest is as each slot's last step left it."""
+    """Join repeated steps into one, and count how many each slot took.
+
+    Rewards add up, any success counts, and the rest is as each slot's last step left it.
+    """
     (whole, first), *rest = steps
     taken = first.astype(np.int32)
     for step, active in rest:
@@ -61,7 +64,7 @@ class Slots(ABC):
 
     @abstractmethod
     def set_tasks(self, tasks: Sequence[Task]) -> None:
-        """One slot for each task."""
+        """Make one slot for each task."""
 
     @abstractmethod
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -74,22 +77,27 @@ class Slots(ABC):
     def hold(
         self, actions: np.ndarray, counts: np.ndarray, rng: np.random.Generator
     ) -> tuple[Step, np.ndarray]:
-        """Up to `counts` steps of each slot as one, and how many came before an episode's end."""
+        """Repeat each slot's action `counts` times, or until its episode ends.
+
+        Returns the steps joined into one, and how many each slot took.
+        """
         return joined_steps(self.repeat(actions, counts, rng))
 
     def repeat(
         self, actions: np.ndarray, counts: np.ndarray, rng: np.random.Generator
     ) -> Iterator[tuple[Step, np.ndarray]]:
-        """Each of those steps, with the slots that took it."""
-        active, taken = counts > 0, 0
+        """Yield each step of a repeated action, with a mask of the slots that took it."""
+        active = counts > 0
+        taken = 0
         while active.any():
-            step, taken = self.step(actions, active, rng), taken + 1
+            step = self.step(actions, active, rng)
+            taken = taken + 1
             yield step, active
             active = active & (counts > taken) & ~(step.terminated | step.truncated)
 
     @abstractmethod
     def save(self) -> Any:
-        """Where every slot stands, as arrays and plain values that later steps leave alone."""
+        """Every slot's state, as arrays and plain values that later steps leave alone."""
 
     @abstractmethod
     def restore(self, saved: Any) -> np.ndarray:
@@ -106,7 +114,8 @@ class ArraySlots(Slots):
     steps: np.ndarray
 
     def restart(self, mask: np.ndarray) -> None:
-        self.states[mask], self.steps[mask] = 0, 0
+        self.states[mask] = 0
+        self.steps[mask] = 0
 
     def advance(self, states: np.ndarray, active: np.ndarray) -> None:
         self.states = np.where(active, states.T, self.states.T).T
@@ -136,7 +145,7 @@ class Simulator(ABC):
         return {}
 
     def bytes_needed(self, slots: int, families: int) -> int:
-        """Roughly, in one process."""
+        """An estimate of the memory that so many slots take in one process."""
         return 0
 
     def recommended_aids(
@@ -146,5 +155,5 @@ class Simulator(ABC):
         return {}
 
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
-        """The same task, seen from a place about `spread` metres away, and perhaps in a mirror."""
+        """The task with its scene shifted by about `spread` metres, and perhaps mirrored."""
         raise InputError(f"only Meta-World's tasks can be disguised, and {task.family} isn't one")

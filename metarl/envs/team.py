@@ -20,18 +20,19 @@ _OPPOSED = -0.5  # the cosine between two members' rewards, each less its median
 
 
 def is_pettingzoo(env: Any) -> bool:
-    """Its spaces are methods, which take a member's name."""
+    """Whether `env` is PettingZoo's, whose spaces are methods that take a member's name."""
     return callable(getattr(env, "observation_space", None))
 
 
 class TeamEnv(gymnasium.Env):
-    """An action is a tuple of the members', and a reward is their mean.
+    """A team's game, whose action is a tuple of the members' and whose reward is their mean.
 
     A member that is out of play is not "present", sees zeros, and may choose only first options.
     """
 
     def __init__(self, game: Any) -> None:
-        self._game, self.metadata = game, getattr(game, "metadata", {})
+        self._game = game
+        self.metadata = getattr(game, "metadata", {})
         self._name = self.metadata.get("name", type(game).__name__)
         if hasattr(game, "agent_iter"):
             raise self._turn_based("; if its members can act at once, name its parallel_env")
@@ -84,8 +85,10 @@ class TeamEnv(gymnasium.Env):
         self._game.close()
 
     def require_cooperative(self) -> None:
-        """PettingZoo doesn't say which games are, so this one is played at random."""
-        rng, rows, over = np.random.default_rng(0), [], True
+        """Refuse a competitive game. PettingZoo doesn't mark them, so this plays it at random."""
+        rng = np.random.default_rng(0)
+        rows = []
+        over = True
         for seed in range(_TRIAL_STEPS):
             if over:
                 self.reset(seed=seed)
@@ -109,12 +112,16 @@ class TeamEnv(gymnasium.Env):
         )
 
     def _joint(self, observations: Any, infos: Any, present: Sequence[Any]) -> dict[str, Any]:
-        for name in (name for name in present if name not in self.members):
-            raise InputError(f"{name} plays, but isn't among the possible_agents of {self._name}")
-        views, self._allowed = [], []
+        if strays := [name for name in present if name not in self.members]:
+            raise InputError(
+                f"{strays[0]} plays, but isn't among the possible_agents of {self._name}"
+            )
+        views = []
+        self._allowed = []
         for name, blank, layout in zip(self.members, self._blanks, self._layouts, strict=True):
             here = name in present and name in observations
-            seen, info = observations[name] if here else blank, infos.get(name) or {}
+            seen = observations[name] if here else blank
+            info = infos.get(name) or {}
             if "active_agent" in info:  # as PettingZoo's turn_based_aec_to_parallel marks them
                 raise self._turn_based()
             views.append({"observation": seen, "present": [here]})
@@ -137,7 +144,7 @@ class TeamEnv(gymnasium.Env):
         return (mask != 0).astype(np.int8)
 
     def _info(self, infos: Any) -> dict[str, Any]:
-        """Each member's is under its name. The team succeeds once every member has."""
+        """The members' infos by name, and a success once every member has succeeded."""
         for name in self.members:
             own = infos.get(name) or {}
             if (flag := own.get("success", own.get("is_success"))) is not None:

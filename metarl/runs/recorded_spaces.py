@@ -24,7 +24,8 @@ def as_trained_on(directory: Path, config: Mapping[str, Any], benchmark: Benchma
             "needs the old spaces back, or a new run"
         )
     with reading_config(directory):
-        spec, horizon = benchmark.spec.with_reading(then), int(then["reading"]["horizon"])
+        spec = benchmark.spec.with_reading(then)
+        horizon = int(then["reading"]["horizon"])
         changes = [other_bounds(then, now)]
         if horizon != (declared := now["reading"]["horizon"]):
             spec = replace(spec.environment, max_episode_length=horizon)
@@ -38,7 +39,8 @@ def as_trained_on(directory: Path, config: Mapping[str, Any], benchmark: Benchma
 
 def require_as_trained_on(directory: Path, config: Mapping[str, Any], benchmark: Benchmark) -> None:
     """Refuse the benchmark of an algorithm that is built already, unless it reads as the run's."""
-    own, trained_on = benchmark.spec.environment, as_trained_on(directory, config, benchmark).spec
+    own = benchmark.spec.environment
+    trained_on = as_trained_on(directory, config, benchmark).spec
     if not own.reads_like(trained_on) or (
         own.max_episode_length != trained_on.environment.max_episode_length
     ):

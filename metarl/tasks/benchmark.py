@@ -13,8 +13,9 @@ from metarl.tasks.sampler import TaskSampler
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """`test` holds the held-out tasks, and `validation` others to choose settings on.
+    """Task samplers, with the spec that their tasks share and the protocol that scores them.
 
+    `test` holds the held-out tasks, and `validation` others to choose settings on.
     `gradient_protocol`, if given, replaces `protocol` for agents that adapt by gradient steps.
     `recommended_aids` are those that `--aids all` gives, by the names of their flags. `aids` are
     those that `metarl.preset` chose for an algorithm whose config has no field for them.
@@ -92,7 +93,8 @@ class Benchmark:
         """The `recommended_aids`, or else what the spec allows and the simulator suggests."""
         if self.recommended_aids is not None:
             return dict(self.recommended_aids)
-        spec, families = self.spec.environment, len(self.train.families)
+        spec = self.spec.environment
+        families = len(self.train.families)
         allowed = {
             "offsets": len(spec.positions) > 1,
             "frame_differences": spec.frame_size > 0,

@@ -104,7 +104,7 @@ BENCHMARK_OPTIONS = [entry.options for entry in (*BENCHMARKS.values(), EXTERNAL)
 
 
 def find_benchmark(name: str) -> tuple[str, Entry]:
-    """The name as metarl or Gymnasium spells it, and its entry. No user's code runs."""
+    """A benchmark's name as metarl or Gymnasium spells it, and its entry. No user's code runs."""
     if names_a_module(name):
         return name.strip(), EXTERNAL
     kind, colon, family = name.strip().lower().partition(":")
@@ -120,32 +120,37 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
 def make_benchmark(name: str, *, seed: int = 0, **settings: Any) -> "Benchmark":
     """A benchmark by name. `seed` fixes its goal sets and the order in which tasks come."""
     name, entry = find_benchmark(name)
-    steering = flat_keys.among(options.TaskSamplerOptions, settings)
-    held = options.ValidationOptions.checked_among(settings)
-    own = entry.options.from_dict({k: settings[k] for k in settings if k not in steering | held})
+    curriculum = flat_keys.among(options.TaskSamplerOptions, settings)
+    validation = options.ValidationOptions.checked_among(settings)
+    own = entry.options.from_dict(
+        {k: settings[k] for k in settings if k not in curriculum | validation}
+    )
     benchmark = pkgutil.resolve_name(entry.builder)(name, seed, own)
     recipe = {"name": name, "seed": int(seed), **vars(own)}
-    if families := held.get("validation_families"):
+    if families := validation.get("validation_families"):
         from metarl.tasks.validation import with_validation_families
 
-        benchmark, recipe = with_validation_families(benchmark, families), recipe | held
+        benchmark = with_validation_families(benchmark, families)
+        recipe = recipe | validation
     object.__setattr__(benchmark, "_recipe", recipe)
-    return with_task_sampler(benchmark, steering)
+    return with_task_sampler(benchmark, curriculum)
 
 
 def with_task_sampler(benchmark: "Benchmark", settings: Mapping[str, Any]) -> "Benchmark":
-    """From the flat settings of `TaskSamplerOptions`."""
-    steering = flat_keys.completed(flat_keys.from_flat(options.TaskSamplerOptions, settings))
-    if steering.task_sampler in (None, "even"):
+    """The benchmark with the curriculum that flat `TaskSamplerOptions` ask for."""
+    curriculum = flat_keys.completed(flat_keys.from_flat(options.TaskSamplerOptions, settings))
+    if curriculum.task_sampler in (None, "even"):
         return benchmark
     from metarl.tasks.curriculum import with_curriculum
 
     recipe = benchmark._recipe
     seed = recipe["seed"] if recipe else benchmark.train._seed
-    result = dataclasses.replace(benchmark, train=with_curriculum(benchmark.train, steering, seed))
-    flat = {key: value for key, value in flat_keys.to_flat(steering).items() if value != ()}
+    result = dataclasses.replace(
+        benchmark, train=with_curriculum(benchmark.train, curriculum, seed)
+    )
+    flat = {key: value for key, value in flat_keys.to_flat(curriculum).items() if value != ()}
     # Any other benchmark is stored as code.
-    if recipe and "task_sampler" not in recipe and flat_keys.is_plain(steering):
+    if recipe and "task_sampler" not in recipe and flat_keys.is_plain(curriculum):
         object.__setattr__(result, "_recipe", recipe | flat)
     return result
 

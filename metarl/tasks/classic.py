@@ -50,19 +50,19 @@ def tabular_mdp(name: str, seed: int, options: TabularMDPOptions) -> Benchmark:
 
 
 def gridworld(name: str, seed: int, options: Settings) -> Benchmark:
-    """Zintgraf et al. 2020 (arXiv 1910.08348), section 5.1."""
+    """The gridworld of Zintgraf et al. 2020 (arXiv 1910.08348), section 5.1."""
     room = Room(side=5, start=(0, 0), horizon=15, miss=-0.1)
     return _in_room(name, seed, room, episodes=4, nearest=2)
 
 
 def dark_room(name: str, seed: int, options: Settings) -> Benchmark:
-    """Laskin et al. 2022 (arXiv 2210.14215)."""
+    """The dark room of Laskin et al. 2022 (arXiv 2210.14215)."""
     room = Room(side=9, start=(4, 4), horizon=20, miss=0.0)
     return _in_room(name, seed, room, episodes=20, nearest=0)
 
 
 def _in_room(name: str, seed: int, room: Room, *, episodes: int, nearest: int) -> Benchmark:
-    """A goal lies at least `nearest` cells from the start, along one axis or both."""
+    """A room's benchmark, with goals at least `nearest` cells from the start on some axis."""
     cells = itertools.product(range(room.side), repeat=2)
     goals = [cell for cell in cells if np.abs(np.subtract(cell, room.start)).max() >= nearest]
 

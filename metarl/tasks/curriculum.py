@@ -14,7 +14,8 @@ from metarl.tasks.sampler import TaskResult, TaskSampler, draw_tasks
 
 
 def with_curriculum(source: TaskSampler, options: TaskSamplerOptions, seed: int) -> TaskSampler:
-    choice, lent = options.task_sampler, copy.deepcopy(source)
+    choice = options.task_sampler
+    lent = copy.deepcopy(source)
     arguments = {"seed": draw_seed(generator(seed, "task sampler")), "families": source.families}
     arguments |= {"weights": options.weights} if options.weights else {}
     made = TASK_SAMPLERS.make(choice, options, TaskSampler, source=lent, **arguments)
@@ -28,11 +29,13 @@ def with_curriculum(source: TaskSampler, options: TaskSamplerOptions, seed: int)
 
 
 class _Steered(TaskSampler):
-    """Trains on a user's choice of tasks, and leaves evaluations as the benchmark has them."""
+    """A user's task sampler for training, with the benchmark's own tasks for evaluation."""
 
     def __init__(self, chooser: TaskSampler, lent: TaskSampler, original: TaskSampler) -> None:
         super().__init__(original.families)
-        self._chooser, self._lent, self._original = chooser, lent, original
+        self._chooser = chooser
+        self._lent = lent
+        self._original = original
 
     @property
     def n_tasks(self) -> int | None:

@@ -22,10 +22,12 @@ ONE_GRADIENT_STEP = EvaluationProtocol(goals=40, adaptation_episodes=40, episode
 class DrawingSampler(TaskSampler):
     def __init__(self, family: str, make_env: Any, draw: Draw, seed: int) -> None:
         super().__init__([family], seed=seed)
-        self._make_env, self._draw = make_env, draw
+        self._make_env = make_env
+        self._draw = draw
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        label, family = draw_seed(self.rng), self.families[0]
+        label = draw_seed(self.rng)
+        family = self.families[0]
         return [
             Task(
                 family=family,
@@ -46,7 +48,10 @@ def drawn_benchmark(
     *,
     trial_episodes: int | None = None,
 ) -> Benchmark:
-    """With `trial_episodes`, the score is the return of a whole trial of that many."""
+    """A benchmark whose tasks are drawn afresh, without end.
+
+    With `trial_episodes`, the score is the return of a whole trial of that many.
+    """
 
     def split(kind: str) -> TaskSampler:
         return DrawingSampler(name, make_env, draw, draw_seed(generator(seed, kind)))

@@ -20,7 +20,7 @@ EnvConstructor = Callable[[], gymnasium.Env]
 
 
 class ConstructEnvsSampler(ListSampler):
-    """One task for each constructor. `families` names each one's family; by default, "env"."""
+    """A sampler with one task for each constructor, in the `families` given or else in "env"."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class ConstructEnvsSampler(ListSampler):
 
 
 class EnvPoolSampler(ConstructEnvsSampler):
-    """One task for each environment, as it is now. Slots run pickled copies of it."""
+    """A sampler with one task for each environment, as it is now. Slots run pickled copies."""
 
     def __init__(
         self,
@@ -86,12 +86,13 @@ class SetTaskSampler(TaskSampler):
                     raise InputError(f"{type(env.unwrapped).__name__} has no {method} method")
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        """The environment decides whether tasks repeat, so `with_replacement` has no effect."""
+        """Draw tasks. The environment decides whether they repeat, not `with_replacement`."""
         seed = draw_seed(self.rng)
         with _global_generators_seeded(seed), as_gymnasium(self._constructor()) as env:
             env.np_random = np.random.default_rng(seed)
             drawn = env.get_wrapper_attr("sample_tasks")(n_tasks)
-        family, make_env = self.families[0], self._constructor
+        family = self.families[0]
+        make_env = self._constructor
         return [
             Task(family=family, id=f"{seed:x}-{index}", make_env=make_env, params=params)
             for index, params in enumerate(drawn)
@@ -107,7 +108,7 @@ def _require_constructor(constructor: object) -> None:
 
 @contextlib.contextmanager
 def _global_generators_seeded(seed: int) -> Iterator[None]:
-    """Environments written for garage draw their tasks from the global generators."""
+    """Seed the global generators for a while: garage's environments draw tasks from them."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
     np.random.seed(seed % 2**32)
     random.seed(seed)

@@ -25,10 +25,11 @@ _LEAST_LIKENESS = 0.7  # any two ids have their "-v" in common
 
 
 def find_id(kind: str, name: str, others: Sequence[str] = ()) -> str:
-    """The id, or the one of `others`, that `name` spells in any letter case."""
+    """The Gymnasium id, or the name among `others`, that `name` spells in any letter case."""
     import gymnasium
 
-    spelling, hint = name.strip().lower(), ""
+    spelling = name.strip().lower()
+    hint = ""
     for extra, (beginning, _) in _EXTRAS.items():
         if re.match(beginning, spelling):
             _register(name, extra)

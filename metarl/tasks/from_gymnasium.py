@@ -49,18 +49,22 @@ def gymnasium_benchmark(
     team: str | None = None,
     seed: int = 0,
 ) -> Benchmark:
-    """A task is a set of keywords for `env`, which is a Gymnasium id or a constructor.
+    """A benchmark made of one environment, given as a Gymnasium id or a constructor.
 
-    A split is a list of them, or a function that draws one. With no `train`, tasks come from the
-    environment's `sample_tasks` and `set_task`, or else the environment is the one task.
+    A task is a set of keywords for `env`, and a split is a list of them or a function that draws
+    one. With no `train`, tasks come from the environment's `sample_tasks` and `set_task`, or else
+    the environment is the one task.
     `action_masks` moves `info["action_mask"]` into the observation, where policies obey it.
     Every task gets `env_keywords` and `wrappers`. `leave_out` and `info_keys` go to the `EnvSpec`.
     A PettingZoo parallel environment needs a `team`, "shared" or "central".
     """
     checked = GymnasiumOptions(horizon=horizon, team=team)
-    horizon, team = checked.horizon, checked.team
+    horizon = checked.horizon
+    team = checked.team
     name = name or (env if isinstance(env, str) else str(getattr(env, "__name__", "env")))
-    atari, by_id, loaded = False, isinstance(env, str), load_wrappers(wrappers)
+    atari = False
+    by_id = isinstance(env, str)
+    loaded = load_wrappers(wrappers)
     if isinstance(env, str):
         # The registration itself, because a worker's registry lacks what this process added.
         registration = gymnasium.spec(find_id("Gymnasium id", env))
@@ -72,7 +76,9 @@ def gymnasium_benchmark(
             env = functools.partial(make_atari, registration, disable_env_checker=True)
     if env_keywords:
         env = functools.partial(env, **env_keywords)
-    if loaded := loaded + [with_readable_mission] * minigrid_in_use():
+    if minigrid_in_use():
+        loaded.append(with_readable_mission)
+    if loaded:
         env = functools.partial(make_wrapped, env, loaded)
     if action_masks and not team:
         env = functools.partial(make_masked, env)
@@ -106,7 +112,7 @@ def gymnasium_benchmark(
     if not splits:
         only = ConstructEnvsSampler([env], families=[name], seed=seed)
         protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=10)
-        # The mode of an Atari policy can wait for ever for a ball that it never serves.
+        # A deterministic Atari policy can wait for ever for a ball that it never serves.
         protocol = dataclasses.replace(protocol, sampled_actions=atari)
         return Benchmark(name=name, spec=spec, train=only, protocol=protocol)
 
@@ -128,7 +134,8 @@ def gymnasium_benchmark(
 class _DrawnKeywords(TaskSampler):
     def __init__(self, family: str, env: Callable[..., Any], draw: Any, seed: int) -> None:
         super().__init__([family], seed=seed)
-        self._env, self._draw = env, draw
+        self._env = env
+        self._draw = draw
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         return [_task(self.families[0], self._env, self._draw(self.rng)) for _ in range(n_tasks)]
@@ -153,8 +160,8 @@ def _label(keywords: Keywords) -> str:
 def _require_disjoint(splits: Mapping[str, Split]) -> None:
     listed = {kind: {*map(_label, each)} for kind, each in splits.items() if not callable(each)}
     for one, other in itertools.combinations(listed, 2):
-        for shared in sorted(listed[one] & listed[other]):
-            raise InputError(f"the task {shared} is in both {one} and {other}")
+        if shared := listed[one] & listed[other]:
+            raise InputError(f"the task {min(shared)} is in both {one} and {other}")
 
 
 def _made(name: str, make_env: Callable[[], Any], keywords: Keywords | None) -> gymnasium.Env:

@@ -14,7 +14,7 @@ _WORDS_OF_NUMBERS = {"inf": math.inf, "-inf": -math.inf}
 
 
 def parse_keywords(pairs: Sequence[str]) -> dict[str, Any]:
-    """A value is a Python literal, or else text."""
+    """Parse KEY=VALUE pairs. A value is a Python literal, or else text."""
     keywords = {}
     for pair in pairs:
         key, equals, text = (part.strip() for part in pair.partition("="))

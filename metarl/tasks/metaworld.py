@@ -56,7 +56,7 @@ class MetaWorldTaskSampler(ListSampler):
 
 
 class _Validation(TaskSampler):
-    """Its goals take seconds to draw, so that waits until they are asked for."""
+    """The validation split, whose goals take seconds to draw, and so are drawn on first use."""
 
     def __init__(self, families: Sequence[str], seed: int, options: MetaWorldOptions) -> None:
         super().__init__(families, seed=seed)
@@ -95,7 +95,7 @@ def build(name: str, seed: int, options: MetaWorldOptions) -> Benchmark:
 
 
 def build_split(name: str, seed: int, options: MetaWorldSplitOptions) -> Benchmark:
-    """Each family has the goals of its ML1 or MT1, so one may be in both splits."""
+    """A user's own split. A family has the goals of its ML1 or MT1, so it may be in both parts."""
     if not options.train_families:
         raise InputError(f"{name} needs train_families, as in --train-families reach-v3 push-v3")
     suite = "ml1" if options.test_families else "mt1"

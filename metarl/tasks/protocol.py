@@ -9,7 +9,10 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationProtocol(Settings):
-    """The defaults are Meta-World's official protocol for its ML benchmarks."""
+    """How many tasks and episodes an evaluation plays, and which of them it scores.
+
+    The defaults are Meta-World's official protocol for its ML benchmarks.
+    """
 
     goals: int = setting(40, "tasks to evaluate in each family", low=1, high=1_000_000)
     adaptation_episodes: int = setting(
@@ -23,7 +26,7 @@ class EvaluationProtocol(Settings):
     whole_trial: bool = setting(
         False,
         "score the sum over one trial of sampled episodes, rather than each episode "
-        "from the adapted state with the policy's mode",
+        "from the adapted state with deterministic actions",
     )
 
     @property

@@ -56,7 +56,7 @@ class TaskSampler(ABC):
         return None
 
     def update(self, results: Sequence[TaskResult]) -> None:  # noqa: B027
-        """Called after each epoch, with every task that finished an episode in it."""
+        """Take an epoch's results: one for every task that finished an episode in it."""
 
     @property
     def takes_feedback(self) -> bool:
@@ -103,7 +103,7 @@ class TaskSampler(ABC):
 
 
 class ListSampler(TaskSampler):
-    """Deals a fixed list of tasks, family by family, so that families get equal shares."""
+    """A sampler over a fixed list of tasks, which gives families equal shares."""
 
     def __init__(self, tasks: Sequence[Task], *, seed: int) -> None:
         if not tasks:
@@ -145,7 +145,7 @@ class ListSampler(TaskSampler):
 
 
 def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
-    """Different tasks, unless there are too few."""
+    """Draw `count` tasks, all different unless the sampler has too few, and check them."""
     repeating = (source.n_tasks or count) < count
     with watched("drawing tasks"):  # which may build an environment
         tasks = source.sample(count, with_replacement=True) if repeating else source.sample(count)
@@ -160,7 +160,8 @@ class Drawn:
     """Tasks that outlast an epoch. A snapshot keeps the state that they were drawn from."""
 
     def __init__(self, source: TaskSampler, draw: Callable[[], list[Task]]) -> None:
-        self._source, self._draw = source, draw
+        self._source = source
+        self._draw = draw
         self.origin: dict[str, Any] | None = None
         self.tasks: list[Task] = []
 
@@ -169,9 +170,10 @@ class Drawn:
         self.tasks = self._draw()
 
     def draw_again(self, origin: dict[str, Any] | None) -> None:
-        """The sampler is left as it was."""
+        """Draw the tasks that came from the state `origin`, and leave the sampler as it was."""
         if origin is None:
-            self.origin, self.tasks = None, []
+            self.origin = None
+            self.tasks = []
             return
         now = copy.deepcopy(self._source.state_dict())
         self._source.load_state_dict(copy.deepcopy(origin))

@@ -11,7 +11,7 @@ from metarl.errors import InputError
 
 
 def as_team(name: str, env: gymnasium.Env, team: str | None) -> TeamEnv | None:
-    """A PettingZoo environment and a form of team go together."""
+    """The team inside `env`, if any. PettingZoo needs a form of `team`, and only it takes one."""
     found = env.unwrapped
     if not isinstance(found, TeamEnv):
         if team:
@@ -29,7 +29,7 @@ def as_team(name: str, env: gymnasium.Env, team: str | None) -> TeamEnv | None:
 
 
 def left_out(env: TeamEnv, names: Sequence[str]) -> list[str]:
-    """From the names of entries in a member's own observation."""
+    """The team's entries to leave out, given the names of entries in a member's observation."""
     return [f"{MEMBERS}.{i}.observation.{name}" for i in range(len(env.members)) for name in names]
 
 
@@ -48,7 +48,8 @@ def shared(spec: EnvSpec, env: TeamEnv, leave_out: Sequence[str]) -> EnvSpec:
                 f"{env.members[0]} and {member} have different spaces, so they can't share a "
                 "policy; try --team central"
             )
-    count, mask = len(env.members), {}
+    count = len(env.members)
+    mask = {}
     if spec.action_mask:
         mask = {ACTION_MASK: spaces.MultiBinary(spec.action_size // count)}
     member_spec = EnvSpec(

@@ -14,17 +14,20 @@ _MOST_DRAWS = 1000
 
 
 def with_validation_families(benchmark: Benchmark, names: Sequence[str]) -> Benchmark:
-    """They may be training families, which are then not trained on, or validation ones."""
-    train, spare = benchmark.train, benchmark.validation
+    """The benchmark with these families as its validation split.
+
+    They may be validation families, or training ones, which are then not trained on.
+    """
+    train = benchmark.train
+    spare = benchmark.validation
     known = [family for split in benchmark.splits.values() for family in split.families]
     chosen = list(dict.fromkeys(require_choice("family", name, known) for name in names))
     tested = benchmark.test.families if benchmark.test else ()
-    for family in (
-        family for family in chosen if family in tested and family not in train.families
-    ):
-        raise InputError(
-            f"{family} is one of {benchmark.name}'s test families, so it can't validate"
-        )
+    for family in chosen:
+        if family in tested and family not in train.families:
+            raise InputError(
+                f"{family} is one of {benchmark.name}'s test families, so it can't validate"
+            )
     kept = [family for family in train.families if family not in chosen]
     if not kept:
         raise InputError(f"validation_families would leave {benchmark.name} no family to train on")
@@ -35,7 +38,7 @@ def with_validation_families(benchmark: Benchmark, names: Sequence[str]) -> Benc
 
 
 def _only(families: Sequence[str], sources: Sequence[TaskSampler]) -> TaskSampler:
-    """Each family's tasks come from the first source that has it."""
+    """A sampler of these families alone, each from the first source that has it."""
     if not all(source.n_tasks and not source.takes_feedback for source in sources):
         return _Filtered(families, sources)
     every = [draw_tasks(copy.deepcopy(source), source.n_tasks or 0) for source in sources]
@@ -48,7 +51,7 @@ def _first_with(family: str, sources: Sequence[TaskSampler]) -> int:
 
 
 class _Filtered(TaskSampler):
-    """Draws on, and drops the tasks of other families."""
+    """A sampler that draws from its sources, and drops the tasks of other families."""
 
     def __init__(self, families: Sequence[str], sources: Sequence[TaskSampler]) -> None:
         super().__init__(families, seed=sources[0]._seed)

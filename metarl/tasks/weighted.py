@@ -17,7 +17,7 @@ _MOST_DRAWS = 1000
 
 
 class _ByFamily(TaskSampler):
-    """Deals another sampler's tasks, in shares that a subclass sets."""
+    """A sampler of another's tasks, in shares by family that a subclass sets."""
 
     def __init__(self, source: TaskSampler, seed: int) -> None:
         super().__init__(source.families, seed=seed)
@@ -38,7 +38,7 @@ class _ByFamily(TaskSampler):
         return dict(zip(self.families, (weights / weights.sum()).tolist(), strict=True))
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        """Every family gets its share to within one task. Tasks repeat once they run out."""
+        """Draw each family's share of tasks, to within one. Tasks repeat once they run out."""
         # Evenly spaced points with one random offset: unbiased, without independent draws' noise.
         edges = np.cumsum(list(self.shares.values()))
         points = (np.arange(n_tasks) + self.rng.random()) / max(n_tasks, 1) * edges[-1]
@@ -77,7 +77,7 @@ class _ByFamily(TaskSampler):
 
 
 class WeightedTaskSampler(_ByFamily):
-    """Shares in proportion to `weights`. A family that isn't named has a weight of 1."""
+    """A sampler that gives families shares in proportion to `weights`, which default to 1."""
 
     def __init__(self, source: TaskSampler, weights: Mapping[str, float], *, seed: int = 0) -> None:
         super().__init__(source, seed)
@@ -95,7 +95,7 @@ class WeightedTaskSampler(_ByFamily):
 
 
 class _Curriculum(_ByFamily):
-    """Follows a quick and a slow running mean of each family's score."""
+    """A sampler whose shares follow a quick and a slow running mean of each family's score."""
 
     _SMOOTHING = np.array([[0.2], [0.05]])
 
@@ -115,7 +115,8 @@ class _Curriculum(_ByFamily):
     def update(self, results: Sequence[TaskResult]) -> None:
         for index, family in enumerate(self.families):
             if scores := [self._score(result) for result in results if result.family == family]:
-                score, means = np.mean(scores), self._means[:, [index]]
+                score = np.mean(scores)
+                means = self._means[:, [index]]
                 moved = means + self._SMOOTHING * (score - means)
                 self._means[:, [index]] = np.where(np.isnan(means), score, moved)
 
@@ -135,7 +136,7 @@ class _Curriculum(_ByFamily):
 
 
 class LearningProgressSampler(_Curriculum):
-    """Favours families whose return is changing fastest, up or down (Matiisen et al. 2017)."""
+    """A curriculum that favours families whose return changes fastest (Matiisen et al. 2017)."""
 
     def _score(self, result: TaskResult) -> float:
         return result.average_return
@@ -145,7 +146,7 @@ class LearningProgressSampler(_Curriculum):
 
 
 class UnsolvedSampler(_Curriculum):
-    """Favours families in proportion to how often they have failed of late."""
+    """A curriculum that favours families in proportion to their recent rate of failure."""
 
     def _score(self, result: TaskResult) -> float:
         return result.success_rate or 0.0

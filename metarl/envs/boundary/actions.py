@@ -1,4 +1,4 @@
-"""An agent's actions as the environment's, and back."""
+"""Converting between an agent's flat actions and those of the environment's space."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ _LARGEST_INTEGER = 2.0**62
 
 
 class Units:
-    """Between an agent's actions and numbers of about -1 to 1, in NumPy or PyTorch."""
+    """An affine map between an agent's actions and about -1 to 1, in NumPy or PyTorch."""
 
     def __init__(self, centre: np.ndarray, scale: np.ndarray) -> None:
         self.centre, self.scale = centre.astype(np.float32), scale.astype(np.float32)
@@ -45,19 +45,21 @@ class Units:
 
 
 class ActionLayout:
-    """An agent's action in a Discrete space is an index from 0. In any other it is a vector: the
-    `numbers` of every Box, and then a one-hot for each choice.
+    """How an action space is laid out as an agent's flat actions.
 
-    Numbers are in the environment's own units, less an `origin` that is 0 for all but narrow
-    ranges far from 0. `units` says where among them a policy should start to look.
+    An action in a Discrete space is an index from 0. In any other it is a vector: the `numbers` of
+    every Box, and then a one-hot for each choice. Numbers are in the environment's own units, less
+    an `origin` that is 0 for all but narrow ranges far from 0.
+
+    `units` centres and scales a policy's outputs. `ranges`, by the names of Boxes, replace those
+    that their bounds suggest. Without `rounds`, a Box of integers gets truncated numbers.
     """
 
     def __init__(
         self, space: Any, *, ranges: Mapping[str, np.ndarray] | None = None, rounds: bool = True
     ) -> None:
-        """`ranges` replace those that the Boxes' bounds suggest. Without `rounds`, a Box of
-        integers gets truncated numbers."""
-        self.space, self.rounds = space, rounds
+        self.space = space
+        self.rounds = rounds
         self.discrete = isinstance(space, spaces.Discrete)
         found = [_entry(path, leaf) for path, leaf in leaves(space)]
         boxes = [entry for entry in found if not isinstance(entry, Choices)]
@@ -65,7 +67,8 @@ class ActionLayout:
         self.entries = [*boxes, *self.choices]
         stops = itertools.accumulate(entry.size for entry in self.entries)
         self.columns = {e: slice(n - e.size, n) for e, n in zip(self.entries, stops, strict=True)}
-        self.numbers, self.size = (sum(e.size for e in each) for each in (boxes, self.entries))
+        self.numbers = sum(entry.size for entry in boxes)
+        self.size = sum(entry.size for entry in self.entries)
         if not self.size or not all(entry.size for entry in self.choices):
             raise InputError(f"there is nothing to choose among the actions in {space}")
         self.options = np.concatenate([np.zeros(0, int), *(e.options for e in self.choices)])
@@ -93,7 +96,7 @@ class ActionLayout:
         return not self.choices and bool(np.isfinite(self.high - self.low).all())
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
-        """A batch of legal actions. For a Dict or a Tuple, an array of dicts or tuples."""
+        """Convert a batch to legal actions: for a Dict or a Tuple, an array of dicts or tuples."""
         if self.discrete:
             return (actions + self.choices[0].first[0]).astype(self.space.dtype)
         rows = actions.reshape(len(actions), self.size) + self.origin
@@ -121,13 +124,13 @@ class ActionLayout:
         return (np.concatenate(parts, axis=1) - self.origin).astype(np.float32)
 
     def vectors(self, actions: np.ndarray) -> np.ndarray:
-        """As a network's inputs: what was played, in units, with a one-hot for an index."""
+        """Actions as a network's inputs: as played and in `units`, or an index as a one-hot."""
         if self.discrete:
             return self.groups.one_hots(actions.astype(np.int64)[..., None])
         return self.units.to_unit(self.as_played(actions))
 
     def as_played(self, actions: np.ndarray) -> np.ndarray:
-        """Vectors within their bounds, and whole where the environment gets integers."""
+        """Actions clipped to their bounds, and rounded where the environment gets integers."""
         if self.discrete:
             return actions.astype(np.int64)
         half = 0.5 * self.rounded
@@ -146,7 +149,7 @@ class ActionLayout:
 
 
 def _row(entry: Entry, batch: np.ndarray, row: int) -> Any:
-    """A Box of shape () wants an array, where indexing would give a scalar."""
+    """One row of a batch. A Box of shape () wants an array, where indexing gives a scalar."""
     return batch[row] if type(entry) is Choices else batch[row, ...]
 
 
@@ -160,14 +163,14 @@ def _entry(path: Any, space: Any) -> Entry:
 
 
 def _limits(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
-    """The bounds, or else the most that the type can hold."""
+    """A Box's flat bounds, narrowed to what its type can hold."""
     most = _LARGEST_INTEGER if entry.whole else float(np.finfo(entry.space.dtype).max)
     low, high = (b.ravel().astype(float) for b in (entry.space.low, entry.space.high))
     return low.clip(-most, most), high.clip(-most, most)
 
 
 def _range(entry: Entry) -> np.ndarray:
-    """For each column: its low, its high, its centre and its scale."""
+    """An entry's [4, column] range: rows of lows, highs, centres and scales."""
     zeros, ones = np.zeros(entry.size), np.ones(entry.size)
     if isinstance(entry, Choices):
         return np.stack([zeros, ones, zeros, ones])
@@ -177,7 +180,8 @@ def _range(entry: Entry) -> np.ndarray:
     bounded = np.isfinite(high - low)
     radii = (high - low)[bounded] / 2
     # With one bound, a policy starts a little inside it.
-    centre, scale = np.minimum(np.maximum(zeros, low + 1), high - 1), ones
+    centre = np.minimum(np.maximum(zeros, low + 1), high - 1)
+    scale = ones
     centre[bounded] = low[bounded] + radii
     usual = (radii == radii[:1]) & (_USUAL_RADII[0] <= radii) & (radii <= _USUAL_RADII[1])
     if entry.whole or centre[bounded].any() or not usual.all():

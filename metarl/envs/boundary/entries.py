@@ -25,7 +25,7 @@ _AS_GOOD_AS_INFINITE = 1e30  # many environments write float32's largest number 
 
 
 def leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """A Dict's in the order of their keys, whatever order it was declared in."""
+    """The path and space of each leaf. A Dict's are sorted by key, however it was declared."""
     if isinstance(space, spaces.Dict):
         keys = list(space.keys())
         with contextlib.suppress(TypeError):  # keys of several types
@@ -40,7 +40,7 @@ def leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def nested(space: Any, values: Mapping[Path, Any], path: Path = ()) -> Any:
-    """A value of `space`, from those of its leaves."""
+    """Assemble a value of `space` from the values of its leaves."""
     if isinstance(space, spaces.Dict):
         return {key: nested(part, values, (*path, key)) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
@@ -53,16 +53,18 @@ def dotted(path: Path) -> str:
 
 
 class Entry:
-    """Numbers, which stay as they are. `whose` is "observation" or "action"."""
+    """A leaf whose numbers are passed on as they are. `whose` is "observation" or "action"."""
 
     def __init__(self, whose: str, path: Path, space: Any) -> None:
-        self.path, self.space, self.name = path, space, dotted(path)
+        self.path = path
+        self.space = space
+        self.name = dotted(path)
         self.label = f"the {whose}'s entry {self.name}" if path else f"the {whose}"
         self.count = self.size = math.prod(space.shape)  # of values, and of an agent's columns
         self.whole = space.dtype.kind != "f"
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Flat, and infinite where the space declares none, or only its type's own."""
+        """The flat bounds, infinite where the space declares none, or only its type's own."""
         space = self.space
         if isinstance(space, spaces.MultiBinary):
             return np.zeros(self.count), np.ones(self.count)
@@ -74,7 +76,7 @@ class Entry:
         return low, high
 
     def pick(self, value: Any) -> Any:
-        """Its own part of a whole observation or action."""
+        """This entry's part of a whole observation or action."""
         try:
             for key in self.path:
                 value = value[key]
@@ -83,17 +85,17 @@ class Entry:
         return value
 
     def encode(self, values: Sequence[Any] | np.ndarray, dtype: Any = np.float32) -> np.ndarray:
-        """[row, size], from one of the environment's values a row."""
+        """Convert a batch of the environment's values to a [row, size] array."""
         return self._rows(values, dtype)
 
     def flatten(self, value: Any, dtype: Any) -> np.ndarray:
-        """`encode`, for one value."""
+        """Convert one of the environment's values to a flat array."""
         if type(value) is np.ndarray and value.size == self.size and value.dtype.kind in "biuf":
             return value.astype(dtype).ravel()  # the usual case, and quick
         return self.encode([value], dtype)[0]
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
-        """[row, *shape], in the space's type."""
+        """Convert flat rows to a [row, *shape] array of the space's type."""
         rows = rows.round() if self.whole else rows
         return rows.astype(self.space.dtype).reshape(len(rows), *self.space.shape)
 
@@ -112,7 +114,7 @@ class Entry:
 
 
 class Choices(Entry):
-    """Each value is one of `options`, counted from `first`, and becomes a one-hot."""
+    """A leaf of discrete values, each one of `options` from `first` on, encoded as one-hots."""
 
     def __init__(self, whose: str, path: Path, space: Any) -> None:
         super().__init__(whose, path, space)
@@ -120,19 +122,21 @@ class Choices(Entry):
         options = np.full(self.count, 2) if binary else getattr(space, "nvec", None)
         self.options = np.ravel(space.n if options is None else options).astype(np.int64)
         self.first = np.ravel(0 * self.options if binary else space.start).astype(np.int64)
-        self.size, widest = int(self.options.sum()), int(self.options.max(initial=1))
+        self.size = int(self.options.sum())
+        widest = int(self.options.max(initial=1))
         if widest * self.count > _MOST_CHOICES:
             raise InputError(
                 f"{self.label} is {space}, and the limit for one-hots is {_MOST_CHOICES:,} "
                 "choices; declare it as a Box of integers"
             )
-        self._one_hots, self._groups = akro.Discrete(widest), Groups(self.options)
+        self._one_hots = akro.Discrete(widest)
+        self._groups = Groups(self.options)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.first.astype(float), (self.first + self.options - 1).astype(float)
 
     def indices(self, values: Sequence[Any] | np.ndarray) -> np.ndarray:
-        """[row, count], from 0."""
+        """The [row, count] indices of a batch's choices, counted from 0."""
         indices = self._rows(values, float) - self.first
         legal = (indices >= 0) & (indices < self.options) & (indices == indices.round())
         if not legal.all():
@@ -160,18 +164,19 @@ class Groups:
     """Several one-hots end to end, and the [group, option] table in which they are compared."""
 
     def __init__(self, options: np.ndarray) -> None:
-        self.starts, places = options.cumsum() - options, np.arange(options.max(initial=1))
+        self.starts = options.cumsum() - options
+        places = np.arange(options.max(initial=1))
         self.padding = places >= options[:, None]
         # A short group repeats its first column, which never wins a tie.
         self.columns = self.starts[:, None] + places * ~self.padding
         self.real = (~self.padding).ravel().nonzero()[0]
 
     def best(self, scores: np.ndarray) -> np.ndarray:
-        """From [..., column], each group's highest option."""
+        """Each group's option with the highest score, from [..., column] scores."""
         return scores[..., self.columns].argmax(-1)
 
     def one_hots(self, options: np.ndarray) -> np.ndarray:
-        """From [..., group] to [..., column]."""
+        """Convert [..., group] options to [..., column] one-hots."""
         rows = np.zeros((*options.shape[:-1], len(self.real)), np.float32)
         np.put_along_axis(rows, options + self.starts, 1, axis=-1)
         return rows

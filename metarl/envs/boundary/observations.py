@@ -14,7 +14,10 @@ from metarl.errors import InputError, nearest
 
 
 class ObservationLayout:
-    """Entries lie end to end. Only an observation that is one image of bytes stays bytes."""
+    """How an observation space is laid out as a flat vector, with its entries end to end.
+
+    The vector is of float32, unless the observation is one image of bytes.
+    """
 
     def __init__(
         self,
@@ -24,7 +27,8 @@ class ObservationLayout:
         pictures: Mapping[str, Picture] | None = None,
     ) -> None:
         """`pictures`, by the names of entries, replace those that the space suggests."""
-        self._space, self._is_tuple = space, isinstance(space, spaces.Tuple)
+        self._space = space
+        self._is_tuple = isinstance(space, spaces.Tuple)
         self.entries = [_entry(path, leaf) for path, leaf in _kept(space, leave_out)]
         stops = list(itertools.accumulate(entry.size for entry in self.entries))
         if not stops or not stops[-1]:
@@ -45,18 +49,19 @@ class ObservationLayout:
 
     @property
     def farthest_bound(self) -> float:
-        """The largest size of a finite bound, among the numbers that are no pixels."""
+        """The largest absolute value of a finite bound, leaving out pixels and choices."""
         numbers = (e for e in self.entries if e not in self.pictures and type(e) is Entry)
         sizes = np.abs(np.concatenate([[0], *(b for entry in numbers for b in entry.bounds())]))
         return float(sizes[np.isfinite(sizes)].max())
 
     def columns(self, key: Any) -> slice | None:
-        """Of a Dict's entry, with all that it holds."""
+        """The columns of a Dict's entry, with everything nested in it."""
         own = [columns for entry, columns in self._columns.items() if entry.path[:1] == (key,)]
         return slice(own[0].start, own[-1].stop) if own else None
 
     def flatten(self, observation: Any) -> np.ndarray:
-        space, parts = self._space, []
+        space = self._space
+        parts = []
         if self._is_tuple and length_hint(observation) != len(space):
             raise InputError(f"the observation is {observation!r:.80}, but its space is {space}")
         for entry in self.entries:
@@ -67,7 +72,7 @@ class ObservationLayout:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def unflatten(self, rows: np.ndarray) -> Any:
-        """From [row, size], as the environment gives observations, but with rows in each leaf."""
+        """Convert [row, size] vectors to the environment's nesting, with a batch in each leaf."""
         values = {e.path: e.decode(rows[:, columns]) for e, columns in self._columns.items()}
         return nested(self._space, values)
 
@@ -76,7 +81,8 @@ def _kept(space: Any, leave_out: Sequence[str]) -> list[tuple[Any, Any]]:
     found = list(leaves(space))
     names = {path: {dotted(path[: n + 1]) for n in range(len(path))} for path, _ in found}
     known = sorted(set().union(*names.values()))
-    for name in (name for name in leave_out if name not in known):
+    if unknown := [name for name in leave_out if name not in known]:
+        name = unknown[0]
         hint = f"did you mean {nearest(name, known)!r}?" if known else f"they are one {space}"
         raise InputError(f"the observations have no entry {name!r} to leave out; {hint}")
     return [(path, leaf) for path, leaf in found if names[path].isdisjoint(leave_out)]
@@ -94,7 +100,7 @@ def _entry(path: Any, space: Any) -> Entry:
 
 
 def _require_pixels(entry: Entry, pixels: np.ndarray) -> None:
-    """Either mistake would otherwise give a picture of the right size, and nothing to see in it."""
+    """Refuse an image with other axes or another range, which would flatten without error."""
     sides, declared = ([n for n in each.shape if n > 1] for each in (pixels, entry.space))
     if len(sides) > 1 and sides != declared:
         raise InputError(f"{entry.label} has shape {pixels.shape}, but its space is {entry.space}")

@@ -10,7 +10,7 @@ _SMALLEST_SIDE = 7  # anything less is a table of numbers
 
 
 class Image(NamedTuple):
-    """Stacked frames and colours both count as channels."""
+    """An image's dimensions. Stacked frames and colours both count as channels."""
 
     channels: int
     height: int
@@ -28,10 +28,14 @@ class Picture(NamedTuple):
 
 
 def picture_in(space: Any, columns: slice) -> Picture | None:
-    """Bytes with two axes or more; or, with three or more, any numbers from 0 to 1 or to 255."""
+    """The picture that a space holds, if any.
+
+    That takes bytes on two axes or more, or numbers from 0 to 1 or to 255 on three axes or more.
+    """
     if not isinstance(space, spaces.Box) or len(space.shape) < 2 or not space.high.size:
         return None
-    brightest, shape = float(space.high.max()), space.shape
+    brightest = float(space.high.max())
+    shape = space.shape
     like_pixels = not space.low.any() and space.high.min() == brightest and brightest in (1, 255)
     if space.dtype != np.uint8 and not (like_pixels and len(shape) > 2):
         return None

@@ -59,7 +59,8 @@ def recorded_observations(
     sizes = {entry.name: entry.size for entry in ObservationLayout(space, leave_out).entries}
     pictures = {}
     for name, image in reading["images"].items():
-        shape, brightest = tuple(map(int, image["shape"])), float(image["brightest"])
+        shape = tuple(map(int, image["shape"]))
+        brightest = float(image["brightest"])
         picture = picture_of(slice(sizes[name]), shape, bool(image["colours_last"]), brightest)
         if picture is None or math.prod(shape) != sizes[name] or not brightest > 0:
             raise ValueError(f"{sizes[name]} values can't be read as the image {image}")
@@ -79,7 +80,9 @@ def recorded_actions(reading: Record, space: Any) -> ActionLayout:
 
 def difference(then: Record, now: Record) -> str | None:
     """The first change of spaces that a trained policy can't work with, in words."""
-    for side in (side for side in ("observations", "actions") if side in now):
+    for side in ("observations", "actions"):
+        if side not in now:
+            continue
         old, new = then[side], now[side]
         if old.keys() != new.keys():
             return f"the {side} had {_listed(old)}, and now have {_listed(new)}"

@@ -37,7 +37,7 @@ class Disguised:
 
 
 class Views:
-    """Between the engine's slots and the agent."""
+    """The slots' disguises, applied to observations and goals and undone on actions."""
 
     def __init__(self, tasks: Sequence[Goal | Disguised]) -> None:
         self._plain = all(isinstance(task, Goal) for task in tasks)
@@ -52,7 +52,7 @@ class Views:
         self._offsets = np.zeros_like(self._scales)
 
     def find_points(self, real: np.ndarray) -> None:
-        """Call this when episodes start or are restored, with their observations."""
+        """Find the points to shift, from the observations of episodes that start or resume."""
         # A hidden goal, or an object that isn't there, is all zeros and must stay so.
         present = real[:, _POINTS].any(axis=-1, keepdims=True)
         self._offsets[:, _POINTS] = self._shifts[:, None] * present

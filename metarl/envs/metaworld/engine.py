@@ -21,7 +21,7 @@ _ROW = 8 * OBSERVATION_SIZE  # bytes
 
 
 def choose_path(engine: str, reward_version: str) -> tuple[str, str]:
-    """The path that these settings lead to, and why."""
+    """The path that these settings lead to, "fast" or "reference", and the reason."""
     engine = require_choice("engine", engine, ENGINES)
     reward_version = require_choice("reward version", reward_version, REWARD_VERSIONS)
     if engine == "reference":
@@ -36,7 +36,7 @@ def choose_path(engine: str, reward_version: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class SlotState:
-    """All of one slot, task included. It pickles, and fits any slot on either path."""
+    """One slot's whole state, task included. It pickles, and fits any slot on either path."""
 
     goal: Goal
     moment: Moment
@@ -45,14 +45,16 @@ class SlotState:
 
 
 class Engine:
-    """MuJoCo answers a blow-up by putting the scene back in its model's pose, at time 0.
+    """Meta-World simulations side by side, one in each slot.
 
-    The official episode then goes on. Here that is an error, or with `outlast_blow_ups` a notice.
+    MuJoCo answers a blow-up by putting the scene back in its model's pose, at time 0, and the
+    official episode goes on. Here that is an error, or with `outlast_blow_ups` a notice.
     """
 
     def __init__(self, engine: str, reward_version: str, *, outlast_blow_ups: bool = False) -> None:
         self.path, self.reason = choose_path(engine, reward_version)
-        self._asked_for, self._outlast_blow_ups = engine, outlast_blow_ups
+        self._asked_for = engine
+        self._outlast_blow_ups = outlast_blow_ups
         self._reward_version = reward_version.lower()
         self._models: dict[str, FamilyModel] = {}
         self._slots: list[Slot] = []
@@ -60,7 +62,7 @@ class Engine:
         self.set_goals([])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Slots hold views into their simulations, which a plain copy would cut loose."""
+        """The slots' states. A plain copy would cut their views loose from the simulations."""
         started = (self.steps != _NEEDS_RESET).nonzero()[0].tolist()
         return {
             "engine": self._asked_for,
@@ -78,7 +80,7 @@ class Engine:
             self.set_state(index, state)
 
     def set_goals(self, goals: Sequence[Goal]) -> None:
-        """One slot for each goal, all in need of a reset."""
+        """Make one slot for each goal. All need a reset afterwards."""
         spare = defaultdict(list)
         for goal, slot in zip(self.goals, self._slots, strict=True):
             spare[goal.family].append(slot)
@@ -106,19 +108,15 @@ class Engine:
         self._require_steppable(actions, counts > 0)
         # In the action's own dtype, as the official step does it.
         moves = (np.minimum(np.maximum(actions, -1), 1) * _METRES_PER_UNIT_ACTION).tolist()
-        rewards, successes, rows = (
-            [0.0] * len(counts),
-            [False] * len(counts),
-            self._observation_rows,
-        )
+        rewards = [0.0] * len(counts)
+        successes = [False] * len(counts)
+        rows = self._observation_rows
         # A slot takes all its steps while its simulation is in the processor's caches.
         for index, count in enumerate(counts.tolist()):
-            slot, action, move, start = (
-                self._slots[index],
-                actions[index],
-                moves[index],
-                index * _ROW,
-            )
+            slot = self._slots[index]
+            action = actions[index]
+            move = moves[index]
+            start = index * _ROW
             for _ in range(count):
                 stable = slot.simulate(action, move)
                 if not stable:
@@ -136,7 +134,8 @@ class Engine:
     def get_state(self, index: int) -> SlotState:
         if self.steps[index] == _NEEDS_RESET:
             raise InputError(f"slot {index} has no state yet; call reset() first")
-        moment, observation = self._slots[index].save(), self.observations[index].copy()
+        moment = self._slots[index].save()
+        observation = self.observations[index].copy()
         return SlotState(self.goals[index], moment, observation, int(self.steps[index]))
 
     def set_state(self, index: int, state: SlotState) -> None:
@@ -145,7 +144,8 @@ class Engine:
         self.goals[index] = state.goal
         self.reset([index])
         self._slots[index].restore(state.moment, state.observation)
-        self.observations[index], self.steps[index] = state.observation, state.steps
+        self.observations[index] = state.observation
+        self.steps[index] = state.steps
 
     def _new_slot(self, family: str) -> Slot:
         if self.path == "reference":
@@ -160,7 +160,9 @@ class Engine:
             index = int((active & np.isin(self.steps, (_NEEDS_RESET, HORIZON))).argmax())
             raise InputError(f"slot {index} has no episode under way; call reset() first")
         if not np.isfinite(actions).all():
-            for index in (active & ~np.isfinite(actions).all(axis=1)).nonzero()[0]:
+            broken = active & ~np.isfinite(actions).all(axis=1)
+            if broken.any():
+                index = int(broken.argmax())
                 raise SimulationError(f"{self._where(index)}: action {actions[index]} isn't finite")
 
     def _report_blow_up(self, index: int) -> None:

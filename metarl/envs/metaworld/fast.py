@@ -26,7 +26,8 @@ _SUBSTEPS = 5
 _NO_POSE = ((0.0, 0.0, 0.0), NO_ORIENTATION)
 _GRIPPER_SPAN = 0.1
 _read_point = Struct("3d").unpack_from
-_write_pair, _write_point = Struct("2d").pack_into, Struct("3d").pack_into
+_write_pair = Struct("2d").pack_into
+_write_point = Struct("3d").pack_into
 _pack_frame = Struct(f"{FRAME_SIZE}d").pack
 # The official attributes behind a scene's target, obj_start, tcp_start and hand_start.
 _SET_BY_RESET = ("_target_pos", "obj_init_pos", "init_tcp", "hand_init_pos")
@@ -62,10 +63,12 @@ class FamilyModel:
     def arrange(self, start: Start) -> None:
         """Put the furniture where one goal has it. A reset also moves sites, but only markers."""
         if self._arranged is not start:
-            self._body_positions[:], self._arranged = start.body_positions, start
+            self._body_positions[:] = start.body_positions
+            self._arranged = start
 
     def _simulate_reset(self, goal: Goal) -> Start:
-        env, self._arranged = self._env, None
+        env = self._env
+        self._arranged = None
         env.set_task(goal.to_official())
         observation, _ = env.reset()
         space = env.sawyer_observation_space
@@ -98,9 +101,13 @@ class FastSlot(Slot):
         return start.observation
 
     def simulate(self, action: np.ndarray, move: Vector) -> bool:
-        shared, model, data, memory = self._shared, self.model, self.data, self._memory
+        shared = self._shared
+        model = self.model
+        data = self.data
+        memory = self._memory
         shared.arrange(self._start)
-        self._action, at = action, shared.layout
+        self._action = action
+        at = shared.layout
         effort = action.item(3)
         _write_pair(memory, at.controls, effort, -effort)
         x, y, z = _read_point(memory, at.mocap)
@@ -122,8 +129,11 @@ class FastSlot(Slot):
         return self._time > before
 
     def result(self) -> tuple[bytes, float, bool]:
-        shared, start, memory = self._shared, self._start, self._memory
-        family, layout = shared.family, shared.layout
+        shared = self._shared
+        start = self._start
+        memory = self._memory
+        family = shared.family
+        layout = shared.layout
         scene = Scene(self.data, memory, layout, self._action, start.for_scene, self._latches)
         x, y, z, cx, cy, cz, dx, dy, dz, rx, ry, rz, lx, ly, lz = layout.gripper(memory)
         scene.tcp = (rx + lx) / 2, (ry + ly) / 2, (rz + lz) / 2

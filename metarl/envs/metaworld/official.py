@@ -49,7 +49,7 @@ def lean_model(path: str) -> mujoco.MjModel:
 
 
 def entries_kept(lean: mujoco.MjModel) -> np.ndarray:
-    """Marks a lean model's state in the official one's, which has a force for each idle body."""
+    """A mask of a lean model's state in the official one, which has forces on the idle bodies."""
     forces_start = mujoco.mj_stateSize(lean, PHYSICS & (_BODY_FORCES - 1))
     idle = 6 * len(_IDLE_BODIES)  # every such force is 0, so their order doesn't matter
     kept = np.ones(mujoco.mj_stateSize(lean, PHYSICS) + idle, bool)
@@ -62,7 +62,9 @@ def sketch_model(path: str) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_file(path)
     for geom in spec.geoms:
         if geom.meshname:
-            geom.type, geom.meshname, geom.size = mujoco.mjtGeom.mjGEOM_SPHERE, "", _SPECK
+            geom.type = mujoco.mjtGeom.mjGEOM_SPHERE
+            geom.meshname = ""
+            geom.size = _SPECK
     _drop_looks(spec)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     return spec.compile()
@@ -125,7 +127,7 @@ def unverified_versions() -> str:
 
 
 class _QuickResets:
-    """The official reset's result, for at most half of its simulation.
+    """A mixin that gives the official reset's result, for at most half of its simulation.
 
     A reset places everything, clears the simulation, and places everything again. Each time it
     first lets the hand settle, among the furniture as that stands.
@@ -158,10 +160,12 @@ class _QuickResets:
         model, data = self.model, self.data
         furniture = model.body_pos.tobytes()
         if furniture != self._settled_among:
-            data.mocap_pos, data.mocap_quat = self.hand_init_pos, HAND_POINTING_DOWN
+            data.mocap_pos = self.hand_init_pos
+            data.mocap_quat = HAND_POINTING_DOWN
             data.ctrl = _GRIPPER_OPEN
             mujoco.mj_step(model, data, substeps - 1)
-            self._settled_among, self._nearly_settled = furniture, read_physics(model, data)
+            self._settled_among = furniture
+            self._nearly_settled = read_physics(model, data)
         # The rest of the reset reads poses, which the last substep leaves behind.
         mujoco.mj_setState(model, data, self._nearly_settled, PHYSICS)
         mujoco.mj_step(model, data)
@@ -178,7 +182,7 @@ def lean_env(family: str) -> Any:
 
 
 class _DrawsOnly:
-    """Keeps a reset's draws and rejection rules, which don't depend on the simulation."""
+    """A mixin that keeps only a reset's draws and rejection rules, which need no simulation."""
 
     fullpath: str
     random: np.random.RandomState

@@ -62,10 +62,12 @@ def memory_of(data: mujoco.MjData) -> memoryview:
 
 
 class _Offsets(dict[str, int]):
-    """Where one field of named elements lies, each looked up once."""
+    """The byte offsets of one field of named elements, each looked up once."""
 
     def __init__(self, origin: int, accessor: Callable[[str], object], field: str) -> None:
-        self._origin, self._accessor, self._field = origin, accessor, field
+        self._origin = origin
+        self._accessor = accessor
+        self._field = field
 
     def __missing__(self, name: str) -> int:
         offset: int = getattr(self._accessor(name), self._field).ctypes.data - self._origin
@@ -96,7 +98,7 @@ class Layout:
 
 
 def _points(*offsets: int) -> Callable[[memoryview], tuple[float, ...]]:
-    """Reads the points at these rising offsets in one call."""
+    """A function that reads the points at these rising offsets in one call."""
     ends = [0, *(offset + Struct("3d").size for offset in offsets[:-1])]
     gaps = (offset - end for offset, end in zip(offsets, ends, strict=True))
     return Struct("".join(f"{gap}x3d" for gap in gaps)).unpack_from
@@ -110,7 +112,10 @@ _scalar, _point, _quaternion, _matrix = (Struct(f"{n}d").unpack_from for n in (1
 
 
 class Scene:
-    """A slot after one step. It is made anew each time, in memory that the last one left warm."""
+    """What a reward may read of a slot after one step.
+
+    It is made anew each time, in memory that the last one left in the processor's cache.
+    """
 
     __slots__ = (
         "_action",
@@ -192,12 +197,14 @@ class Scene:
         return quaternion_xyzw(_matrix(self._memory, self._at.geom_matrix[name]))
 
     def pads_y(self) -> tuple[float, float]:
-        memory, body = self._memory, self._at.body
+        memory = self._memory
+        body = self._at.body
         return _point(memory, body["leftpad"])[1], _point(memory, body["rightpad"])[1]
 
     def both_pads_press(self, geom: str) -> bool:
         data = self._data
-        pairs, forces = data.contact.geom, data.efc_force[data.contact.efc_address]
+        pairs = data.contact.geom
+        forces = data.efc_force[data.contact.efc_address]
         on_geom = (pairs == data.geom(geom).id).any(axis=1)
         return all(
             forces[on_geom & (pairs == data.geom(pad).id).any(axis=1)].sum() > 0

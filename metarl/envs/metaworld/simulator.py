@@ -53,7 +53,7 @@ class MetaWorldSimulator(Simulator):
 
     @property
     def repeats_itself(self) -> bool:
-        """The reference path is for checking, so it is spared no episode."""
+        """Whether the path is the fast one. The reference path, a check, plays every episode."""
         return choose_path(self.engine, self.reward_version)[0] == "fast"
 
     def describe(self) -> dict[str, str]:
@@ -80,7 +80,7 @@ class MetaWorldSimulator(Simulator):
 
 
 class MetaWorldSlots(Slots):
-    """A task's `params` is its `Goal`, or that `Disguised`."""
+    """The engine's slots. A task's `params` is a `Goal`, or a `Disguised` one."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -91,7 +91,7 @@ class MetaWorldSlots(Slots):
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._engine.reset(mask.nonzero()[0])
-        self._look_again()
+        self._update_views()
         return self._views.observations(self._engine.observations)
 
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
@@ -124,10 +124,10 @@ class MetaWorldSlots(Slots):
             self._engine.set_state(
                 index, SlotState(goal, moment, slot["observation"], slot["steps"])
             )
-        self._look_again()
+        self._update_views()
         return np.ones(len(saved), bool)
 
-    def _look_again(self) -> None:
-        """Work out what stays the same until the next reset."""
+    def _update_views(self) -> None:
+        """Work out the disguises' offsets and the targets, which hold until the next reset."""
         self._views.find_points(self._engine.observations)
         self._targets = self._views.targets(self._engine.targets)

@@ -19,7 +19,7 @@ _LATCHES = ("_target_to_obj_init", "reachCompleted", "pickCompleted", "placeComp
 
 @dataclass(frozen=True)
 class Moment:
-    """Where a simulation stands within an episode."""
+    """A simulation's state within an episode."""
 
     physics: np.ndarray  # laid out for the official model
     latches: dict[str, Any]
@@ -38,14 +38,14 @@ class Slot(ABC):
 
     @abstractmethod
     def simulate(self, action: np.ndarray, move: Vector) -> bool:
-        """`move` is the action's x, y and z in metres. False if the simulation blew up."""
+        """Step the physics, and return False on a blow-up. `move` is the action in metres."""
 
     @abstractmethod
     def result(self) -> tuple[bytes, float, bool]:
         """The observation as packed float64, the reward, and success."""
 
     def after_blow_up(self) -> None:  # noqa: B027
-        """Follows the `result` of a step in which MuJoCo started the simulation afresh."""
+        """Repair the simulation after the `result` of a step in which MuJoCo restarted it."""
 
     @abstractmethod
     def save(self) -> Moment: ...
@@ -56,7 +56,7 @@ class Slot(ABC):
 
 
 class ReferenceSlot(Slot):
-    """The official environment, as it is."""
+    """A slot that steps the official environment, unchanged."""
 
     def __init__(self, family: str, reward_version: str) -> None:
         self._env: Any = ALL_V3_ENVIRONMENTS[family](reward_function_version=reward_version)

@@ -9,7 +9,7 @@ _LOG_TENTH = log(0.1)
 
 
 def near(distance: float, radius: float, margin: float) -> float:
-    """1 within `radius`, falling with a long tail through 0.1 at `margin` beyond it."""
+    """A score of 1 within `radius`, with a long tail through 0.1 at `margin` beyond it."""
     if distance <= radius:
         return 1.0
     if margin == 0:
@@ -19,7 +19,7 @@ def near(distance: float, radius: float, margin: float) -> float:
 
 
 def near_gaussian(distance: float, radius: float, margin: float) -> float:
-    """Like `near`, with a Gaussian's thin tail."""
+    """The score of `near`, with a Gaussian's thin tail."""
     if distance <= radius:
         return 1.0
     if margin == 0:
@@ -29,7 +29,7 @@ def near_gaussian(distance: float, radius: float, margin: float) -> float:
 
 
 def between(value: float, low: float, high: float, margin: float) -> float:
-    """1 from `low` to `high`, with `near`'s tail on either side."""
+    """A score of 1 from `low` to `high`, with `near`'s tail on either side."""
     return near(low - value if value < low else value - high, 0.0, margin)
 
 
@@ -51,7 +51,7 @@ def closing(scene: Scene) -> float:
 
 
 def aligned(scene: Scene, ideal: Vector, slack: float) -> float:
-    """1 when the object's quaternion is `ideal`, falling linearly to 0 at `slack` from it."""
+    """A score that falls linearly from 1, at the quaternion `ideal`, to 0 at `slack` from it."""
     return max(1.0 - dist(scene.obj_orientation, ideal) / slack, 0.0)
 
 
@@ -84,17 +84,17 @@ def caged(
 
 
 def gripped(scene: Scene, cage: float, full_effort: float = 1.0) -> float:
-    """Squeezing counts only once the object is caged."""
+    """A score for squeezing, which counts only once the object is caged."""
     return both(cage, squeeze(scene, full_effort)) if cage > 0.97 else 0.0
 
 
 def grasp(scene: Scene, cage: float, full_effort: float = 1.0) -> float:
-    """Half for caging the object, half for gripping it."""
+    """A score that is half for caging the object, and half for gripping it."""
     return (gripped(scene, cage, full_effort) + cage) / 2
 
 
 def reach_and_grip(scene: Scene, obj: Vector, grip: float, radius: float) -> float:
-    """Half for bringing the gripper within `radius` of `obj`, half for gripping it."""
+    """A score that is half for coming within `radius` of `obj`, and half for gripping it."""
     margin = abs(dist(scene.obj_start, scene.tcp_start) - radius)
     return (grip + near(dist(obj, scene.tcp), radius, margin)) / 2
 
@@ -111,13 +111,13 @@ def straddled(scene: Scene, radius: float, pad_reach: float) -> float:
 
 
 def caged_by_sides(scene: Scene, radius: float, xz_reach: float) -> float:
-    """`caged` for the families that tell the left pad from the right."""
+    """The score of `caged`, for the families that tell the left pad from the right."""
     met = _met_in_xz(scene, scene.obj, scene.obj_start, xz_reach)
     return both(straddled(scene, radius, 0.05), met)
 
 
 def pinch(scene: Scene, *, radius: float, slack: float, xz_reach: float) -> float:
-    """Half for caging the object, half for then bringing the pads within `slack` of it."""
+    """A score that is half for caging the object, and half for pads within `slack` of it."""
     cage = caged_by_sides(scene, radius, xz_reach)
     return (cage + (straddled(scene, radius, radius + slack) if cage > 0.95 else 0.0)) / 2
 

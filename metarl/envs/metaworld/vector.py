@@ -97,7 +97,8 @@ class MetaWorldVectorEnv(VectorEnv):
     def step(
         self, actions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        engine, actions = self._engine, np.asarray(actions)
+        engine = self._engine
+        actions = np.asarray(actions)
         if actions.shape != self.action_space.shape:
             raise InputError(
                 f"expected actions of shape {self.action_space.shape}, got {actions.shape}"

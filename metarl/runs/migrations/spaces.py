@@ -71,9 +71,11 @@ def _first_reading(spec: EnvSpec) -> dict[str, Any]:
     ranges = {}
     for entry in spec.action_layout.entries:
         if isinstance(box := entry.space, spaces.Box):
-            centre, scale = np.zeros(entry.size), np.ones(entry.size)
+            centre = np.zeros(entry.size)
+            scale = np.ones(entry.size)
             ranges[entry.name] = np.stack([box.low.ravel(), box.high.ravel(), centre, scale])
-    space, pictures = spec.observation_space, {}
+    space = spec.observation_space
+    pictures = {}
     if isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4:
         colours_last = len(space.shape) > 2 and space.shape[-1] <= _MOST_COLOURS
         if picture := picture_of(slice(space.low.size), space.shape, colours_last, 255):
@@ -90,7 +92,8 @@ def _first_horizon(config: Mapping[str, Any], benchmark: Benchmark) -> int:
     if len(benchmark.train.families) > 1 or benchmark.holds_out_tasks:
         return horizon
     make_env: Any = benchmark.train.evaluation_tasks(1, seed=0)[0].make_env
-    layer, wrapped = make_env, False
+    layer = make_env
+    wrapped = False
     while isinstance(layer, functools.partial):
         if layer.func is make_registered:
             return horizon if layer.keywords["max_episode_steps"] else _FIRST_DEFAULT_HORIZON

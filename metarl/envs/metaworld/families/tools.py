@@ -34,7 +34,7 @@ _WRENCH_LEVEL = (0.707, 0.0, 0.0, 0.707)
 
 
 def _clear_of_box(s: Scene, point: Vector, box: int) -> float:
-    """1 outside one of the boxes beside the hole; inside, falling to 0 towards its corner."""
+    """A score of 1 outside a box beside the hole, which falls to 0 towards its corner."""
     zero = s.site(f"bottom_right_corner_collision_box_{box}")
     one = s.site(f"top_left_corner_collision_box_{box}")
     clearance = 1.0
