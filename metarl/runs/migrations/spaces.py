@@ -32,7 +32,7 @@ _MOST_COLOURS = 4
 
 def migrate_spaces(config: Mapping[str, Any], benchmark: Benchmark) -> tuple[Record, Benchmark]:
     """A run's "spaces" as they are recorded today, and its benchmark without old attributes."""
-    then = config.get("spaces") or {"version": 1}
+    then: Record = config.get("spaces") or {"version": 1}
     if "version" not in then:
         return then, benchmark
     if "_derived" not in vars(benchmark.spec.environment):  # from an old benchmark.pkl
