@@ -30,7 +30,7 @@ _STEPS = 10
 
 
 def check_task_sampler(sampler: TaskSampler | Callable[..., TaskSampler]) -> None:
-    """Given a function of `seed` that builds the sampler, it checks the use of that seed too."""
+    """Check a task sampler. Given a function of `seed` that builds one, check its seed too."""
     first, again, other = _three(sampler, TaskSampler)
     _report(type(first).__name__, _sampler_problems(first, again, other))
 
@@ -38,7 +38,7 @@ def check_task_sampler(sampler: TaskSampler | Callable[..., TaskSampler]) -> Non
 def check_benchmark(
     benchmark: Benchmark | Callable[..., Benchmark], *, allow_overlap: bool = False
 ) -> None:
-    """As `check_task_sampler` on each split, then plays a few steps of a few tasks."""
+    """Check each split as `check_task_sampler` does, then play a few steps of a few tasks."""
     first, again, other = _three(benchmark, Benchmark)
     problems = []
     for split in first.splits:
@@ -52,7 +52,7 @@ def check_benchmark(
 
 
 def _three(subject: Any, kind: type) -> tuple[Any, Any, Any]:
-    """Two built from one seed and, if there is a way to build it, a third from another."""
+    """Two instances from one seed and, if `subject` builds them, a third from another."""
     if callable(subject):
         first, again, other = (user_code.call(subject, offered={"seed": n}) for n in (0, 0, 1))
     else:
@@ -125,7 +125,7 @@ def _resumes(running: TaskSampler, fresh: TaskSampler) -> bool:
 
 
 def _fingerprints(tasks: Sequence[Task]) -> list[bytes]:
-    """Equal for tasks that build the same environment, whatever their ids."""
+    """A hash of each task, equal for those that build the same environment under any id."""
 
     def plain(value: Any) -> bytes:
         file = io.BytesIO()
@@ -174,11 +174,9 @@ def _env_problems(spec: EnvSpec, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def _trajectory(slots: Slots, spec: EnvSpec, task: Task) -> np.ndarray:
-    rng, playing, space = (
-        np.random.default_rng(0),
-        np.ones(1, bool),
-        copy.deepcopy(spec.action_space),
-    )
+    rng = np.random.default_rng(0)
+    playing = np.ones(1, bool)
+    space = copy.deepcopy(spec.action_space)
     space.seed(0)
     slots.set_tasks([task])
     seen = [slots.reset(playing, rng)]
@@ -195,7 +193,8 @@ def _overlap(benchmark: Benchmark, one: str, other: str) -> list[str]:
         count = min(sampler.n_tasks or _DRAWS_FOR_OVERLAP, _MOST_LISTED)
         return draw_tasks(copy.deepcopy(sampler), count)
 
-    trained, tested = set(_fingerprints(many(benchmark.splits[one]))), many(benchmark.splits[other])
+    trained = set(_fingerprints(many(benchmark.splits[one])))
+    tested = many(benchmark.splits[other])
     shared = list(itertools.compress(tested, (p in trained for p in _fingerprints(tested))))
     if not shared:
         return []

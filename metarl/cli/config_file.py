@@ -252,7 +252,7 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 
 def _merged(mapping: dict[str, Any], source: Any) -> dict[str, Any]:
-    """YAML's merge: a key that is there already wins, in any of its spellings."""
+    """Merge as YAML does: a key that is there already wins, in any of its spellings."""
     if not isinstance(source, dict):
         raise InputError(f"{_MERGE} takes a mapping or a list of them, as in `{_MERGE}: *defaults`")
 

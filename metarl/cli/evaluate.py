@@ -127,10 +127,10 @@ def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
     changes = [name for name in ("benchmark", "families", "without") if arguments[name]]
     if arguments["from_epoch"].lower() != "last" and not _plans(find_run(arguments["run"])):
         changes.append("from_epoch")
-    for name in [*changes, *sorted(options - {"engine", "episodes"})]:
+    if changes := [*changes, *sorted(options - {"engine", "episodes"})]:
         raise InputError(
             f"--save keeps the final policy's score on the run's own benchmark, so it can't go "
-            f"with {flag(name)}; redirect --json to a file"
+            f"with {flag(changes[0])}; redirect --json to a file"
         )
 
 
@@ -142,7 +142,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.evaluator import Listener, MetaEvaluator
     from metarl.runs.evaluations import evaluation_record
 
-    benchmark, without = saved.benchmark, arguments["without"]
+    benchmark = saved.benchmark
+    without = arguments["without"]
     misled = without == "own-experience"
     agent = Ablated(saved.agent, without) if without and not misled else saved.agent
     seed = saved.algorithm.seed if arguments["seed"] is None else arguments["seed"]

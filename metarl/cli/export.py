@@ -17,12 +17,13 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument(
         "--sampled-actions",
         action="store_true",
-        help="sample them, as while adapting, in place of the mode",
+        help="sample actions, as while adapting, in place of deterministic ones",
     )
 
 
 def run(arguments: dict[str, Any]) -> None:
-    path, saved = output_path(arguments["output"], ".pt2"), open_policy(arguments)
+    path = output_path(arguments["output"], ".pt2")
+    saved = open_policy(arguments)
 
     import torch
 

@@ -59,7 +59,8 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    directory, limits = find_run(arguments["run"]), TrainConfig.among(arguments)
+    directory = find_run(arguments["run"])
+    limits = TrainConfig.among(arguments)
     # Refuse bad values now, before the seconds that imports and workers take.
     TrainConfig(**limits)
     DeviceConfig(**DeviceConfig.among(arguments))

@@ -68,7 +68,8 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
         raise InputError("grid must map settings to their values")
     config = SweepConfig(**SweepConfig.among(base))
     folder = Path(base.get("log_dir") or "data/local/sweep").expanduser()
-    grid, seeds = _grid(base, arguments, reader.settings), _seeds(base, arguments)
+    grid = _grid(base, arguments, reader.settings)
+    seeds = _seeds(base, arguments)
     if (count := math.prod(map(len, grid.values())) * len(seeds)) > _MOST_RUNS:
         raise InputError(f"this sweep has {count:,} runs, and the limit is {_MOST_RUNS:,}")
 

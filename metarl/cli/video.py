@@ -38,7 +38,8 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 
 
 def run(arguments: dict[str, Any]) -> None:
-    config, live = VideoConfig(**VideoConfig.among(arguments)), arguments["play"]
+    config = VideoConfig(**VideoConfig.among(arguments))
+    live = arguments["play"]
     if config.steps * config.size**2 > _MOST_PIXELS:
         raise InputError(f"steps x size x size must be at most {_MOST_PIXELS:,}")
     if live and arguments["output"]:
@@ -72,18 +73,18 @@ def run(arguments: dict[str, Any]) -> None:
 def _stages(
     agent: "TrainedAgent", task: "Task", episodes: int | None, adapts: bool
 ) -> Iterator[str]:
-    """Brings the agent to each stage in turn, and names it."""
+    """Bring the agent to each stage of adaptation in turn, and yield the stage's title."""
     agent.reset(task.family)
     if not adapts or episodes == 0 or not (episodes or agent.protocol.unscored_episodes):
         yield task.family
         return
     yield "before adaptation"
     count = len(agent.adapt(task, episodes))
-    yield f"after {count} episode{'s' * (count != 1)}"
+    yield "after 1 episode" if count == 1 else f"after {count} episodes"
 
 
 def _prepare_graphics(live: bool) -> str | None:
-    """MuJoCo picks its OpenGL when it is imported. Returns why it can't draw, if it can't."""
+    """Pick MuJoCo's OpenGL before it is imported. Returns why it can't draw, if it can't."""
     if sys.platform != "linux":
         return None
     if live:

@@ -81,7 +81,8 @@ class SweepConfig(Settings):
 
 
 def parse_epoch(epoch: str | int, *other_words: str) -> str | int:
-    text, words = str(epoch).strip().lower(), ("first", "last", *other_words)
+    text = str(epoch).strip().lower()
+    words = ("first", "last", *other_words)
     if text not in words and not text.isdecimal():
         raise InputError(f"from_epoch must be {', '.join(words)} or an epoch, got {epoch!r}")
     return text if text in words else int(text)

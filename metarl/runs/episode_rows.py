@@ -36,7 +36,9 @@ def _rows(result: "Evaluation") -> Iterator[tuple[Any, ...]]:
     }
     # Some environments mention success only when it happens.
     said = set(every.families[np.isfinite(every.successes).any(axis=1)].tolist())
-    for phase, played in ((phase, own) for phase, own in phases.items() if own):
+    for phase, played in phases.items():
+        if not played:
+            continue
         tasks = zip(played.families.tolist(), played.task_ids.tolist(), strict=True)
         returns, successes = played.returns.tolist(), (played.successes > 0).tolist()
         for trial, (family, task) in enumerate(tasks):

@@ -1,7 +1,7 @@
 """Where a run's launches ended, as config.json records it. Quick to import: no PyTorch.
 
-A run is evaluated wherever it finishes, and a clock never stops it twice at the same step. So it
-takes these, beside its settings, to repeat it in one launch.
+`train --config` repeats a run in one go, even if it was stopped and resumed. That takes these
+beside the settings: a run is evaluated wherever it finishes, and a time limit may fall anywhere.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from metarl.runs.directory import read_config, reading_config, write_config
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchHistory(Settings):
-    """Each is in steps, and is left out of config.json until it applies."""
+    """The steps at which a run's launches ended. config.json has those that apply."""
 
     total_steps: int | None = None  # in place of the first launch's, which schedules still follow
     earlier_totals: tuple[int, ...] = ()  # where it had finished before a resume took it further
@@ -50,14 +50,14 @@ class LaunchHistory(Settings):
         return (self.reached_target_at or math.inf) < (self.total_steps or 0)
 
     def ended_by_target(self, steps: int, total: int) -> Self:
-        """Its steps become its total, so that `resume` and `sweep` see it finished."""
+        """The history once the target is reached: `steps` is the total, so the run is finished."""
         earlier = self._totals_passed(steps, total)
         return dataclasses.replace(
             self, total_steps=steps, earlier_totals=earlier, reached_target_at=steps
         )
 
     def resumed(self, steps: int, total: int, new_total: int, *, reached_target: bool) -> Self:
-        """From a snapshot at `steps`."""
+        """The history after a resume from a snapshot at `steps`."""
         if new_total == total:
             return dataclasses.replace(self, stopped_at=None)
         return type(self)(
@@ -67,7 +67,7 @@ class LaunchHistory(Settings):
         )
 
     def to_repeat(self, first_total: int) -> Self:
-        """With another seed or setting, the target may take longer to reach than it did."""
+        """The history that a repeat starts with, since its target may take longer to reach."""
         if not self.total_steps or self.total_steps != self.reached_target_at:
             return self
         total = max(self.total_steps, first_total)

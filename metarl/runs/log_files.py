@@ -28,7 +28,7 @@ def read_rows(directory: Path) -> tuple[list[str], list[list[str]]]:
 
 
 def drop_rows_after(directory: Path, epoch: int) -> None:
-    """Columns that only the dropped rows had go too."""
+    """Cut progress.csv back to an epoch, with the columns that only later rows had."""
     header, rows = read_rows(directory)
     rows = [row for row in rows if int(row[0]) <= epoch]
     used = [index for index in range(len(header)) if any(row[index] for row in rows)]
@@ -37,10 +37,11 @@ def drop_rows_after(directory: Path, epoch: int) -> None:
 
 class ProgressWriter:
     def __init__(self, directory: Path) -> None:
-        self._directory, self._columns = directory, read_rows(directory)[0]
+        self._directory = directory
+        self._columns = read_rows(directory)[0]
 
     def append(self, values: Mapping[str, Any]) -> None:
-        """A value that isn't given is blank."""
+        """Add a row, and any new columns. A value that isn't given is blank."""
         cells = {as_text(name): as_text(value) for name, value in values.items()}
         if new := [name for name in cells if name not in self._columns]:
             rows = [row + [""] * len(new) for row in read_rows(self._directory)[1]]
@@ -69,7 +70,7 @@ _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 
 
 class EventFile:
-    """Stands in for tensorboardX's writer, which starts a new file each time it is opened.
+    """A run's one TensorBoard file. tensorboardX's writer starts a new one each time it opens.
 
     That one also writes on a thread, so a kill loses its last events and a full disk hangs it.
     """
@@ -104,7 +105,8 @@ def read_events(path: Path) -> Iterator[tuple[Any, int]]:
     from google.protobuf.message import DecodeError
     from tensorboardX.proto.event_pb2 import Event
 
-    data, end = path.read_bytes(), 0
+    data = path.read_bytes()
+    end = 0
     while end + _LENGTH.size <= len(data):
         start = end + _LENGTH.size + _CHECKSUM.size
         [length] = _LENGTH.unpack_from(data, end)

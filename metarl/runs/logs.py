@@ -67,11 +67,12 @@ class Terminal:
 
 
 class RunLog(logging.Handler):
-    """While it is open, it also takes the package's notices."""
+    """A run's log. While it is open, it also takes the package's notices."""
 
     def __init__(self, directory: Path, steps: int, total_steps: int, heading: str) -> None:
         super().__init__()
-        self._directory, self._heading = directory, heading
+        self._directory = directory
+        self._heading = heading
         self._terminal = Terminal(steps, total_steps)
         self._terminal.say(heading)
         self._said: set[str] = set()
@@ -92,7 +93,7 @@ class RunLog(logging.Handler):
             self.outputs.text(message)
 
     def last_words(self, message: str) -> None:
-        """To the terminal alone, and at any cost: the disk may be full, or the pipe closed."""
+        """Print to the terminal alone, and never fail: the disk may be full, or the pipe shut."""
         with contextlib.suppress(OSError):
             self._terminal.say(message)
 

@@ -122,7 +122,8 @@ class WandbOutput(dowel.LogOutput):
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # nothing is sent but the log
         import wandb
 
-        self._directory, self._described = Path(log_dir).expanduser().absolute(), False
+        self._directory = Path(log_dir).expanduser().absolute()
+        self._described = False
         name, parent = self._directory.name, self._directory.parent.name
         group = parent if re.fullmatch(r"seed-\d+", name) else None  # as a sweep names them
         try:

@@ -1,4 +1,4 @@
-"""Which files make up a snapshot's replay.
+"""The journal of the files that make up a snapshot's replay.
 
 Replay is too large to write every time, so a snapshot adds a file of the transitions that are new.
 Small files are merged as they pile up: their number grows with the logarithm of a run's length, and
@@ -50,7 +50,7 @@ class ReplayJournal:
     def advance(
         self, epoch: int, replays: Mapping[str, Replay], *, kept_until: int, to_keep: bool
     ) -> News:
-        """What this epoch's file is to hold.
+        """Enter this epoch's file, and return the transitions that it is to hold.
 
         Files up to the epoch `kept_until` belong to snapshots that stay, so merging them would
         save nothing. A snapshot `to_keep` is the last chance to merge those since.
@@ -70,7 +70,8 @@ class ReplayJournal:
         return news
 
     def _first_to_merge(self, kept_until: int, growth: int) -> int:
-        first, total = max(self._parts), 0
+        first = max(self._parts)
+        total = 0
         for epoch, part in reversed(self._parts.items()):
             total += part.n_bytes
             if epoch <= kept_until or total > _MOST_MERGED_BYTES:

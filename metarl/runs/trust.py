@@ -1,6 +1,6 @@
-"""What code a run holds or names, so that it can be refused before any work.
+"""The code that a run holds or names, found so that it can be refused before any work.
 
-`user_code.distrusting` is what makes sure. Quick to import: no PyTorch.
+`user_code.distrusting` catches whatever this misses. Quick to import: no PyTorch.
 """
 
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ def needs_trust(config: Mapping[str, Any]) -> bool:
 
 
 def require_trust(directory: Path, config: dict[str, Any], trusted: bool) -> None:
-    """Call it before workers start: a trusted run may import from the current folder."""
+    """Refuse an untrusted run's code. Call it before workers start, since it sets sys.path."""
     with reading_config(directory):
         stored, references = stored_code(config), references_in(config)
     if stored and not trusted:

@@ -28,7 +28,7 @@ class LostLearner(WorkerError):
 
 @contextlib.contextmanager
 def joined(rank: int, size: int, seconds: float, **where: Any) -> Iterator[None]:
-    """`where` has the backend, and how the ranks find each other."""
+    """Join the ranks' process group. `where` has the backend, and how they find each other."""
     import datetime
 
     global count, index
@@ -54,12 +54,12 @@ def writes() -> bool:
 
 
 def own(items: Sequence[Value]) -> Sequence[Value]:
-    """This rank's share. The ranks' shares, in order, are the whole."""
+    """This rank's share of the items. The ranks' shares, in order, are the whole."""
     return items[-(-len(items) * index // count) : -(-len(items) * (index + 1) // count)]
 
 
 def all_reduce(tensor: "Tensor") -> "Tensor":
-    """Over the ranks, and the same on each to the last bit."""
+    """Sum a tensor over the ranks. Each gets the same sum, to the last bit."""
     if count > 1:
         tensor = tensor.clone()
         with _talking() as distributed:
@@ -68,6 +68,7 @@ def all_reduce(tensor: "Tensor") -> "Tensor":
 
 
 def total(number: int) -> int:
+    """Sum a number over the ranks."""
     return place(number)[1]
 
 
@@ -82,10 +83,12 @@ def place(size: int) -> tuple[int, int]:
 
 
 def meet() -> None:
+    """Wait until every rank is here."""
     total(0)
 
 
 def all_gather(value: Value) -> list[Value]:
+    """Gather every rank's value on every rank."""
     values = [value] * count
     if count > 1:
         with _talking() as distributed:
@@ -94,7 +97,7 @@ def all_gather(value: Value) -> list[Value]:
 
 
 def gather(value: Value) -> list[Value]:
-    """Everyone's, on the rank that writes. The others get only their own."""
+    """Gather every rank's value on rank 0. The others get only their own."""
     values = [value] * (count if writes() else 1)
     if count > 1:
         with _talking() as distributed:
@@ -103,7 +106,7 @@ def gather(value: Value) -> list[Value]:
 
 
 def broadcast(value: Value) -> Value:
-    """That of the rank that writes."""
+    """Broadcast rank 0's value to every rank."""
     values = [value]
     if count > 1:
         with _talking() as distributed:

@@ -16,7 +16,7 @@ _MEGABYTE = 2**20  # Slurm's
 
 
 def granted_cores() -> float:
-    """Infinite if nothing limits them."""
+    """The cores that Slurm and cgroups grant, or infinity if neither sets a limit."""
     limits = [_variable("SLURM_CPUS_PER_TASK")]
     for folder in _cgroups("cpu"):
         quota = _numbers(folder / "cpu.max") or [
@@ -29,7 +29,7 @@ def granted_cores() -> float:
 
 
 def granted_bytes() -> float:
-    """Infinite if nothing limits them."""
+    """The bytes of memory that Slurm and cgroups grant, or infinity if neither sets a limit."""
     limits = [
         _MEGABYTE * _variable("SLURM_MEM_PER_NODE"),
         _MEGABYTE * _variable("SLURM_MEM_PER_CPU") * _variable("SLURM_CPUS_ON_NODE"),
@@ -64,7 +64,7 @@ def _text(path: Path) -> str:
 
 
 def _variable(name: str) -> float:
-    """To Slurm, 0 means all that there is."""
+    """The limit in one of Slurm's environment variables, where 0 means no limit."""
     text = os.environ.get(name, "").strip()
     return int(text) if text.isdecimal() and int(text) else math.inf
 
@@ -100,7 +100,7 @@ def available_bytes() -> float:
 
 @contextlib.contextmanager
 def limited_to(gb: float | None) -> Iterator[None]:
-    """With None, the limit stays what it was."""
+    """Set the memory limit that `require_room` checks. None leaves it as it is."""
     token = _limit.set(gb * 1e9 if gb else _limit.get() or available_bytes())
     try:
         yield
@@ -109,8 +109,9 @@ def limited_to(gb: float | None) -> Iterator[None]:
 
 
 def require_room(parts: Mapping[str, int], certainty: str = "about") -> None:
-    """`parts` are bytes, by what takes them."""
-    needed, limit = sum(parts.values()) / 1e9, (_limit.get() or available_bytes()) / 1e9
+    """Refuse a need for more memory than the limit. `parts` are bytes, by what takes them."""
+    needed = sum(parts.values()) / 1e9
+    limit = (_limit.get() or available_bytes()) / 1e9
     if needed > limit:
         largest = sorted(parts, key=lambda name: -parts[name])[:3]
         shares = ", ".join(f"{name} {parts[name] / 1e9:,.1f}" for name in largest)

@@ -27,7 +27,7 @@ _distrust: ContextVar[_Distrust | None] = ContextVar("distrust", default=None)
 
 @contextlib.contextmanager
 def distrusting(source: Path | None, typed: Collection[str] = ()) -> Iterator[None]:
-    """While values from `source` are in use, only references that the user `typed` are followed.
+    """Follow only the references that the user `typed`, while values from `source` are in use.
 
     Every reference passes through `import_module`, so no kind of part can get round this.
     """
@@ -50,7 +50,7 @@ def untrusted(source: Path, cause: str) -> InputError:
 
 
 def search_current_folder(*, trusted: bool = False) -> None:
-    """As `python -m` does. Workers inherit the search path that there is when they start.
+    """Put the current folder on the import path. Workers inherit the path when they start.
 
     A file in someone's run could stand in for any module, so a run is searched only if `trusted`.
     """
@@ -97,7 +97,7 @@ def load_object(reference: str) -> Any:
 
 
 def name_of(thing: Any) -> str:
-    """MODULE:NAME, whether or not that would find it. Text is left as it is."""
+    """An object's MODULE:NAME, whether or not that would find it. Text is left as it is."""
     if isinstance(thing, str):
         return thing
     named = thing if hasattr(thing, "__qualname__") else getattr(thing, "func", type(thing))
@@ -105,19 +105,20 @@ def name_of(thing: Any) -> str:
 
 
 def is_importable(thing: Any) -> bool:
-    """By its name, in another process."""
+    """Whether another process could import the object by its name."""
     return not name_of(thing).startswith("__main__:") and names(name_of(thing), thing)
 
 
 def names(reference: str, thing: Any) -> bool:
-    """Nothing is imported to find out."""
+    """Whether `reference` names the object. Nothing is imported to find out."""
     module, name = split_reference(reference) or ("", "")
     return getattr(sys.modules.get(module), name, None) is thing
 
 
 def call(function: Callable[..., Any], *subject: Any, offered: Mapping[str, Any]) -> Any:
-    """Pass those of `offered` that it names, and any `subject` as its first other argument."""
-    arguments, left = {}, list(subject)
+    """Call a function with those of `offered` that it names, and `subject` for the rest."""
+    arguments = {}
+    left = list(subject)
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
@@ -143,7 +144,7 @@ def run_holding(path: Path) -> Path | None:
 
 
 def require_no_link_in_a_run(path: Path) -> None:
-    """Before writing to `path`. A link elsewhere, or to a run, is the user's own."""
+    """Refuse to write through a link that lies in a run. Any other link is the user's own."""
     path = path.absolute()
     for step in (path, *path.parents):
         if step.is_symlink() and run_holding(step.parent):

@@ -28,7 +28,7 @@ class Terminated(SystemExit):
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, which a loop that tries again would catch."""
+    """The end of a time limit. It is no Exception, which a loop that tries again would catch."""
 
 
 def overdue(what: str, seconds: float, detail: str = "") -> str:
@@ -40,11 +40,12 @@ def overdue(what: str, seconds: float, detail: str = "") -> str:
 
 @contextlib.contextmanager
 def time_limit(seconds: float, complaint: Callable[[], str]) -> Iterator[None]:
-    """Has no effect where no alarm can be set: on Windows, and outside the main thread."""
+    """Limit a block's time, where an alarm can be set: in the main thread, and not on Windows."""
     if not hasattr(signal, "setitimer") or threading.current_thread() != threading.main_thread():
         yield
         return
-    ticks, places = 0, list[str]()
+    ticks = 0
+    places: list[str] = []
 
     def failure(*notes: str) -> str:
         return f"{complaint()}. It was here:\n{''.join([*places, *notes]).rstrip()}"
@@ -77,7 +78,7 @@ def time_limit(seconds: float, complaint: Callable[[], str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def setting_up(timeout: float) -> Iterator[None]:
-    """Around the making of a benchmark or an algorithm, which builds environments here."""
+    """Limit the time to make a benchmark or an algorithm, which builds environments here."""
     complaint = functools.partial(overdue, "setting up", timeout)
     with time_limit(timeout + _SECONDS_TO_IMPORT, complaint), refusing_exits():
         yield
@@ -85,7 +86,7 @@ def setting_up(timeout: float) -> Iterator[None]:
 
 @contextlib.contextmanager
 def allowing(timeout: float) -> Iterator[None]:
-    """Sets the limit of each `watched` block inside."""
+    """Set the time limit of each `watched` block inside."""
     token = _timeout.set(timeout)
     try:
         yield
@@ -108,7 +109,7 @@ def watched(what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def refusing_exits() -> Iterator[None]:
-    """`sys.exit(0)` in an environment would pass for a finished run. Signal handlers may exit."""
+    """Make an error of a `sys.exit` outside a signal handler, or it would pass for success."""
     try:
         yield
     except SystemExit as error:
@@ -128,7 +129,7 @@ def _came_from_a_handler(error: SystemExit) -> bool:
 
 
 class Interrupts:
-    """Both raise at once, so that cleanup runs, except while an epoch is being recorded.
+    """Handlers of SIGINT and SIGTERM that raise at once, so that cleanup runs, unless `held`.
 
     A handler that the program already has is called in place of raising.
     """

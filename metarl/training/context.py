@@ -1,4 +1,4 @@
-"""Giving a launcher its run directory."""
+"""The run directory that a launcher gets."""
 
 import functools
 import itertools
@@ -14,7 +14,7 @@ _DEFAULT_ROOT = Path("data/local")
 
 
 class ExperimentContext:
-    """Where a run is written, and which snapshots it keeps."""
+    """The directory of a new run, and which snapshots it keeps."""
 
     def __init__(
         self,
@@ -31,7 +31,8 @@ class ExperimentContext:
 
 def new_log_dir(name: str) -> Path:
     """Create data/local/NAME, or NAME_1 and so on if that is taken."""
-    directory, numbers = _DEFAULT_ROOT / name, itertools.count(1)
+    directory = _DEFAULT_ROOT / name
+    numbers = itertools.count(1)
     require_no_link_in_a_run(directory.parent)
     directory.parent.mkdir(parents=True, exist_ok=True)
     while True:

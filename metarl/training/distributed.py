@@ -22,7 +22,7 @@ _unsent = logging.handlers.BufferingHandler(capacity=sys.maxsize)
 
 @contextlib.contextmanager
 def forwarding_notices() -> Iterator[None]:
-    """To the log of the rank that writes."""
+    """Keep this rank's notices, so that they reach rank 0's log at the epoch's end."""
     notices.addHandler(_unsent)
     try:
         yield
@@ -31,7 +31,7 @@ def forwarding_notices() -> Iterator[None]:
 
 
 def of_all_ranks(result: EpochResult, state: dict[str, Any]) -> EpochResult:
-    """Also checks that the ranks still share one algorithm, which a user's part could undo."""
+    """Combine the ranks' results, and check that their algorithms still agree."""
     if distributed.count == 1:
         return result
     shared = {name: state[name] for name in ("agent", "learner")}
@@ -42,17 +42,18 @@ def of_all_ranks(result: EpochResult, state: dict[str, Any]) -> EpochResult:
     for rank, (theirs, messages) in list(enumerate(distributed.gather((sums, said))))[1:]:
         for message in messages:
             notices.warning("%s", message)
-        for name in (name for name in sums if sums[name] != theirs[name]):
+        if differing := [name for name in sums if sums[name] != theirs[name]]:
             raise WorkerError(
-                f"learners 0 and {rank} no longer agree on {name}: something changes it by one "
-                "rank's own data, or they run on different kinds of processor"
+                f"learners 0 and {rank} no longer agree on {differing[0]}: something changes it by "
+                "one rank's own data, or they run on different kinds of processor"
             )
-    steps, outcomes = distributed.total(result.steps), Outcomes.of_all_ranks(result.outcomes)
+    steps = distributed.total(result.steps)
+    outcomes = Outcomes.of_all_ranks(result.outcomes)
     return EpochResult(steps, outcomes, result.statistics)
 
 
 class RanksReplay:
-    """The writer keeps a copy of the others', to which each snapshot adds what is new."""
+    """Every rank's replay. Rank 0 keeps copies, to which each snapshot adds what is new."""
 
     def __init__(self, own: Mapping[str, Replay]) -> None:
         self._own = own
@@ -64,16 +65,17 @@ class RanksReplay:
         if distributed.count == 1 or not self._own:
             return self._own, {}
         news = {}
-        for name, replay in () if distributed.writes() else self._own.items():
-            news[_name(name, distributed.index)] = sent = replay.news(self._sent.get(name))
-            self._sent[name] = sent["added"]
+        if not distributed.writes():
+            for name, replay in self._own.items():
+                news[_name(name, distributed.index)] = sent = replay.news(self._sent.get(name))
+                self._sent[name] = sent["added"]
         for theirs in distributed.gather(news)[1:]:
             for name, rows in theirs.items():
                 self._all[name].take_in(rows)
         return self._all, {"replay_ranks": distributed.count}
 
     def load(self, snapshots: Snapshots, which: str | int) -> dict[str, Any]:
-        """A snapshot's state. If another count of ranks wrote it, its replay is dealt out anew."""
+        """Load a snapshot. If another count of ranks wrote it, its replay is dealt out anew."""
         header = snapshots.load(which) if self._own else {}
         if (then := header.get("replay_ranks", 1)) == distributed.count or not self._own:
             state = snapshots.load(which, self._all if distributed.writes() else self._mine())

@@ -46,6 +46,8 @@ class Position:
 
 @dataclass(frozen=True)
 class EpochLoop:
+    """The epochs of one launch of a run."""
+
     algorithm: Algorithm
     monitor: Monitor
     snapshots: Snapshots
@@ -54,18 +56,25 @@ class EpochLoop:
     schedule_steps: int  # the total at the first launch, which schedules go on following
 
     def follow(self, sampler: Sampler) -> None:
-        """The part of a rank that doesn't write: it does as the one in `run` says."""
-        position, stopping = self.position, False
+        """Train as a rank that doesn't write, for as long as rank 0's `run` says."""
+        position = self.position
+        stopping = False
         with refusing_exits(), allowing(sampler._timeout), forwarding_notices():
             while not stopping:
                 orders: Any = distributed.broadcast(None)
                 position.steps = self._train(sampler, *orders)[0]
-                position.epoch, stopping = position.epoch + 1, distributed.broadcast(False)
+                position.epoch += 1
+                stopping = distributed.broadcast(False)
                 self._state(final=stopping)
 
     def run(self, sampler: Sampler, log: RunLog, config: TrainConfig, directory: Path) -> None:
-        position, began, total_steps = self.position, time.perf_counter(), config.steps
-        history, seconds_before, stopping = LaunchHistory.read(directory), position.seconds, False
+        """Train, log and save epochs until the steps, the time limit or the target end the run."""
+        position = self.position
+        history = LaunchHistory.read(directory)
+        total_steps = config.steps
+        seconds_before = position.seconds
+        began = time.perf_counter()
+        stopping = False
         untouched = copy.deepcopy(trainable(self.algorithm.agent)) if position.epoch < 0 else {}
         with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
             while not stopping:
@@ -73,10 +82,11 @@ class EpochLoop:
                 steps, row = self._train(
                     sampler, *distributed.broadcast((history, total_steps, target))
                 )
-                untouched = untouched and _report_idle_weights(untouched, self.algorithm)
+                untouched = untouched and _report_unchanged_weights(untouched, self.algorithm)
                 reached = _reaches(target, self.monitor.training_score(row))
                 if ends_at_target := reached and not history.goes_past_target():
-                    history, total_steps = history.ended_by_target(steps, total_steps), steps
+                    history = history.ended_by_target(steps, total_steps)
+                    total_steps = steps
                 elapsed = time.perf_counter() - began
                 out_of_time = (
                     steps >= history.stopped_at
@@ -85,7 +95,8 @@ class EpochLoop:
                 )
                 stopping = distributed.broadcast(steps >= total_steps or out_of_time)
                 with interrupts.held():
-                    position.epoch, position.steps = position.epoch + 1, steps
+                    position.epoch += 1
+                    position.steps = steps
                     position.seconds = seconds_before + elapsed
                     position.reached_target |= reached
                     if stopping and (config.minutes or history.stopped_at):
@@ -93,17 +104,21 @@ class EpochLoop:
                     elif ends_at_target:
                         history.write(directory)
                     self._record(row, log, final=stopping)
-        verb = "Finished" if steps >= total_steps else "Reached the time limit after"
-        verb = "Reached the target return after" if ends_at_target else verb
+        if ends_at_target:
+            verb = "Reached the target return after"
+        else:
+            verb = "Finished" if steps >= total_steps else "Reached the time limit after"
         log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
 
     def _train(
         self, sampler: Sampler, history: LaunchHistory, total_steps: int, target: float | None
     ) -> tuple[int, dict[str, float]]:
-        """One epoch, and its evaluation if one is due. Returns the steps so far and the columns."""
-        algorithm, steps_before = self.algorithm, self.position.steps
-        began, sampled_before = time.perf_counter(), sampler.seconds
-        sampler._infos.take()  # an evaluation's
+        """Train an epoch, and evaluate if it is due. Returns the steps so far and the row."""
+        algorithm = self.algorithm
+        steps_before = self.position.steps
+        sampled_before = sampler.seconds
+        began = time.perf_counter()
+        sampler._infos.take()  # drops those of the last evaluation
         try:
             result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
             _require_finite(result.statistics, state := algorithm.state_dict())
@@ -113,7 +128,8 @@ class EpochLoop:
         result = of_all_ranks(result, state)
         if result.outcomes and algorithm.benchmark.train.takes_feedback:
             algorithm.benchmark.train.update(result.outcomes.by_task())
-        trained, sampling = time.perf_counter(), sampler.seconds - sampled_before
+        trained = time.perf_counter()
+        sampling = sampler.seconds - sampled_before
         steps = steps_before + result.steps
         whole_trial = algorithm.benchmark.protocol.whole_trial
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
@@ -133,7 +149,7 @@ class EpochLoop:
         }
 
     def _record(self, row: dict[str, float], log: RunLog, *, final: bool) -> None:
-        """The row goes first: a resume drops rows past its snapshot, but can't make up any."""
+        """Write the row, then the snapshot: a resume can drop a row, but can't make one up."""
         position, algorithm = self.position, self.algorithm
         counts = {"Epoch": position.epoch, "TotalEnvSteps": position.steps}
         state, replays = self._state(final=final)
@@ -157,23 +173,23 @@ def _reaches(target: float | None, score: list[float] | None) -> bool:
     return target is not None and score is not None and score[-1] >= target
 
 
-def _report_idle_weights(first: dict[str, Tensor], algorithm: Algorithm) -> dict[str, Tensor]:
-    """Returns `first` again if learning hasn't begun."""
+def _report_unchanged_weights(first: dict[str, Tensor], algorithm: Algorithm) -> dict[str, Tensor]:
+    """Warn of weights that the first update left alone. Returns `first` until that update."""
     now = trainable(algorithm.agent)
-    idle = [name for name in first if name in now and now[name].equal(first[name])]
-    if len(idle) == len(first):
+    unchanged = [name for name in first if name in now and now[name].equal(first[name])]
+    if len(unchanged) == len(first):
         return first
-    if idle and not is_built_in(type(algorithm)):
+    if unchanged and not is_built_in(type(algorithm)):
         notices.warning(
             "the first update left the agent's %s unchanged: it is in no optimiser, or no loss "
             "depends on it",
-            ", ".join(idle),
+            ", ".join(unchanged),
         )
     return {}
 
 
 def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None:
-    """Learners check their losses, but the epoch's last gradient can still have gone wrong."""
+    """Check statistics and state, since the last gradient may follow a finite loss."""
     for name, value in statistics.items():
         require_finite(f"Learner/{name}", value)
     for name, tensor in tensors_in(state):

@@ -1,4 +1,4 @@
-"""Refusing a run that can't fit in memory, before it starts."""
+"""The memory that a run needs, checked before it starts."""
 
 from metarl.algos.base import Algorithm
 from metarl.envs.task import Simulator
@@ -6,9 +6,11 @@ from metarl.system.resources import BYTES_A_PROCESS, limited_to, require_room
 
 
 def require_memory(algorithm: Algorithm, workers: int | None, gb: float | None) -> int:
-    """Returns the bytes needed. `workers` are those on this machine, or None on a cluster."""
-    footprint, source = algorithm.footprint(), algorithm.benchmark.train
-    simulators, make_env = 0, source.evaluation_tasks(1, seed=0)[0].make_env
+    """Refuse a run that can't fit, or return its bytes. `workers` is None on a cluster."""
+    footprint = algorithm.footprint()
+    source = algorithm.benchmark.train
+    make_env = source.evaluation_tasks(1, seed=0)[0].make_env
+    simulators = 0
     if isinstance(make_env, Simulator) and workers is not None:
         processes = max(workers, 1)
         slots = -(-footprint.slots // processes)

@@ -1,4 +1,4 @@
-"""The light evaluations that run during training."""
+"""The evaluations during training, under a reduced protocol."""
 
 import dataclasses
 
@@ -13,10 +13,11 @@ _MOST_EVALUATIONS = 50
 
 
 class Monitor:
-    """Evaluates at even intervals of steps, as often as a tenth of the run's steps pays for."""
+    """Evaluations at even intervals, which take about a tenth as many steps as training."""
 
     def __init__(self, algorithm: Algorithm, config: TrainConfig) -> None:
-        benchmark, self._agent = algorithm.benchmark, algorithm.agent
+        benchmark = algorithm.benchmark
+        self._agent = algorithm.agent
         splits = {"Evaluation/" if benchmark.test is None else "MetaTrain/": "train"}
         set_aside = (benchmark._recipe or {}).get("validation_families")
         if split := config.split or ("validation" if set_aside else benchmark.test and "test"):
@@ -40,10 +41,8 @@ class Monitor:
             for prefix, split in splits.items()
             if config.evaluation_goals
         }
-        for (
-            evaluator
-        ) in self._evaluators.values():  # refuses a family that the policy can't be told
-            self._agent.initial_state(evaluator.families)
+        for evaluator in self._evaluators.values():
+            self._agent.initial_state(evaluator.families)  # refuses a family that it can't be told
         episodes = sum(evaluator.n_episodes(self._agent) for evaluator in self._evaluators.values())
         cost = _TRAINING_STEPS_PER_EVALUATION_STEP * episodes * benchmark.spec.max_episode_length
         # The last one falls on the run's end, so even the shortest run has it.
@@ -66,15 +65,15 @@ class Monitor:
         return columns
 
     def training_score(self, row: dict[str, float]) -> list[float] | None:
-        """The evaluator's, or else the rollouts'."""
+        """A row's score on training tasks: the evaluator's, or else the rollouts'."""
         return self._score(row, "train")
 
     def choosing_score(self, row: dict[str, float]) -> list[float] | None:
-        """What the best policy is chosen by, which is never the test split."""
+        """The score that chooses the best policy, which is never the test split's."""
         return self._score(row, "validation" if "MetaValidation/" in self._evaluators else "train")
 
     def _score(self, row: dict[str, float], split: str) -> list[float] | None:
-        """Success, then return."""
+        """A split's success rate and return, in the order in which they count."""
         prefix = next((p for p, each in self._evaluators.items() if each.split == split), "")
         if f"{prefix}Average/AverageReturn" not in row:
             return None

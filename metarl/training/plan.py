@@ -6,6 +6,7 @@ Quick to import, so that a mistake in the flags is named before PyTorch loads.
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metarl.algos.presets import PRESETS, Traits
@@ -248,18 +249,28 @@ def benchmark_of(flags: Flags) -> "Benchmark":
     """Build the benchmark. A repeat of a run reads its spaces as that run did."""
     with setting_up(flags.get("timeout", SamplerConfig.timeout)):
         benchmark = make_benchmark(**benchmark_arguments(flags))
-    if not (path := flags.get("repeats")):
-        return benchmark
+        return _as_recorded(flags["repeats"], benchmark) if "repeats" in flags else benchmark
+
+
+def _as_recorded(path: Path, benchmark: "Benchmark") -> "Benchmark":
+    """The benchmark with the spaces that a config.json records, if it is still the same one."""
+    from metarl.runs.migrations.spaces import migrate_spaces
     from metarl.runs.recorded_spaces import as_trained_on
 
+    config = read_config_file(path)
+    with reading_config(path.parent):
+        horizon = migrate_spaces(config, benchmark)[0]["reading"]["horizon"]
+        # Where the file's own options set the horizon, another one means that they were edited.
+        by_options = config["benchmark"].get("horizon", True) is not None
+    if by_options and horizon != benchmark.spec.max_episode_length:
+        return benchmark
     try:
-        as_recorded = as_trained_on(path.parent, read_config_file(path), benchmark)
-    except InputError:  # the environment has changed, which a new run has no reason to refuse
+        as_recorded = as_trained_on(path.parent, config, benchmark)
+    except InputError:  # the spaces have changed, which a new run has no reason to refuse
         return benchmark
     if as_recorded is not benchmark:
         notices.warning(
-            "%s is read with the spaces that %s records; a run without --config reads it by its "
-            "own",
+            "%s is read with the spaces that %s records; a run without --config reads its own",
             benchmark.name,
             path,
         )

@@ -1,4 +1,4 @@
-"""Taking many runs to their end, each in a process of its own. Quick to import: no PyTorch."""
+"""A sweep's runs, each in a process of its own. Quick to import: no PyTorch."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""Starting a run, and carrying one on."""
+"""The trainer, which starts a run or resumes one."""
 
 import contextlib
 import dataclasses
@@ -187,6 +187,7 @@ class Trainer:
             )
             # The run goes on past its first time limit, and so must a repeat of it.
             untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
+            untimed["spaces"] = loop.algorithm.benchmark.spec.record()
             untimed["sampler"] = {"shards": sampler.shards, "learners": distributed.count}
             write_config(directory, history.in_config(untimed))
             notes += _changes(recorded, loop.algorithm)

@@ -30,8 +30,8 @@ def test_a_seed_fixes_the_log_on_every_back_end(tmp_path, read_progress):
     assert "engine: fast" in (tmp_path / "a/debug.log").read_text()
 
     # A fresh process reproduces the logged evaluation from the snapshot.
-    light = ["--goals", "1", "--adaptation-episodes", "1", "--episodes", "1", "--sampler=local"]
-    result = json.loads(run_python("-m", "metarl", "evaluate", tmp_path / "a", *light, "--json"))
+    reduced = ["--goals", "1", "--adaptation-episodes", "1", "--episodes", "1", "--sampler=local"]
+    result = json.loads(run_python("-m", "metarl", "evaluate", tmp_path / "a", *reduced, "--json"))
     assert result["average_return"] == float(a[-1]["MetaTest/Average/AverageReturn"])
     assert result["protocol"]["reward_version"] == "v2" and "metaworld" in result["versions"]
 

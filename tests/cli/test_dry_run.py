@@ -139,3 +139,15 @@ def test_help_without_a_benchmark_has_no_default_that_a_preset_may_change(help_o
 def test_help_for_a_command_that_would_be_refused_says_why(help_of):
     defaults, text = help_of("rl2 metaworld")
     assert defaults["--discount"] is None and "needs train_families" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "option", "value"), [("navigation", "horizon", 7), ("bandit", "arms", 3)]
+)
+def test_an_edited_option_wins_over_the_spaces_in_the_file(words, option, value, dry_run, caplog):
+    config = dry_run(f"rl2 {words} --preset smoke")
+    config["benchmark"][option] = value
+    Path("plan.json").write_text(json.dumps(config))
+    typed = dry_run(f"rl2 {words} --preset smoke --{option} {value}")
+    assert dry_run("--config plan.json")["spaces"] == typed["spaces"] != config["spaces"]
+    assert not caplog.messages

@@ -9,7 +9,7 @@ import pytest
 import metarl
 from metarl.cli.main import main
 
-LIGHT = metarl.EvaluationProtocol(goals=3, adaptation_episodes=1, episodes=1)
+REDUCED = metarl.EvaluationProtocol(goals=3, adaptation_episodes=1, episodes=1)
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def trained(tmp_path):
 
 
 def evaluated(benchmark, agent, **more):
-    return metarl.MetaEvaluator(benchmark, protocol=LIGHT, **more).evaluate(
+    return metarl.MetaEvaluator(benchmark, protocol=REDUCED, **more).evaluate(
         agent, metarl.LocalSampler(shards=1)
     )
 
