@@ -3,29 +3,29 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 NOW := $(shell date +%Y%m%d-%H%M%S)
 RUN := data/local/rl2-ml10-$(NOW)
-LIGHT := --goals 3 --adaptation-episodes 1 --episodes 1
+REDUCED := --goals 3 --adaptation-episodes 1 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run check test test-gpu lowest lint bench results
+.PHONY: run check test test-gpu lowest lint docs bench results
 
 # About five minutes on two cores of an AMD EPYC.
 run: .venv/installed
 	$(BIN)/metarl train rl2 ml10 --evaluation-goals 0 --log-dir $(RUN)
-	$(BIN)/metarl evaluate $(RUN) --split train $(LIGHT)
-	$(BIN)/metarl evaluate $(RUN) --split test $(LIGHT)
+	$(BIN)/metarl evaluate $(RUN) --split train $(REDUCED)
+	$(BIN)/metarl evaluate $(RUN) --split test $(REDUCED)
 
 check: lint
 	$(PYTEST) --quiet -m "not slow"
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(PYTEST)
 
-# Every CUDA path, and then the main recipes' speed on the CPU and on the GPU.
-test-gpu: .venv/installed
+# Every CUDA path, and then the main presets' speed on the GPU and on the CPU.
+test-gpu: .venv/installed-dev
 	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no GPU")'
 	$(PYTEST) tests/learners/test_device.py -k "cuda and not pretend"
-	$(BIN)/python -m benchmarks.devices
+	$(BIN)/python -m benchmarks.speed.training --device cuda
 
 # Every test, on the lowest version of each package that setup.cfg allows.
 lowest:
@@ -34,24 +34,34 @@ lowest:
 	build/lowest/bin/python -m pip install --constraint build/lowest.txt --editable ".[dev,atari,robotics,popgym,minigrid,teams]"
 	build/lowest/bin/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/sampling/test_ray.py
 
-lint: .venv/installed
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
-bench: .venv/installed
-	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python -m benchmarks
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.speed
 
 # About an hour on two cores.
 results: .venv/installed
-	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python -m benchmarks.results --log-dir data/local/results-$(NOW)
-	$(BIN)/python -m benchmarks --section single_task
+	$(BIN)/python -m benchmarks.results reproductions --again
 
+# metarl and its requirements alone.
 .venv/installed: setup.cfg setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("metarl needs Python 3.11 to 3.13: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[dev,ray,atari,robotics,popgym,minigrid,minari,teams,wandb]"
+	$(INSTALL) --editable .
+	touch $@
+
+# The other targets each add their own extras.
+EXTRAS_dev := dev,ray,atari,robotics,popgym,minigrid,minari,teams,wandb
+EXTRAS_docs := docs
+EXTRAS_bench := bench,robotics
+
+.venv/installed-%: .venv/installed
+	$(INSTALL) --editable ".[$(EXTRAS_$*)]"
 	touch $@
