@@ -1,1 +1,1 @@
-"""Speed and memory measurements. Run them from the repository root, on an idle machine."""
+"""The commands behind every measured figure in the manual. Run them from the clone's root."""

@@ -1,20 +1,40 @@
-"""Markdown tables, and their marked places in the docs."""
+"""Markdown tables, and their marked places in the manual."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.commands import ROOT
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def markdown(self) -> str:
+        rule = ["---"] * len(self.headers)
+        return "".join(line(cells) + "\n" for cells in [self.headers, rule, *self.rows])
 
 
 def line(cells: Sequence[str]) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def write_table(name: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Replace what stands between `<!-- name -->` and `<!-- end -->`, on whichever page has it."""
-    table = "\n".join(map(line, [headers, ["---"] * len(headers), *rows]))
-    start = f"<!-- {name} -->\n"
-    [page] = [page for page in ROOT.glob("docs/*.md") if start in page.read_text("utf-8")]
-    before, after = re.split(f"(?s){start}.*?(?=<!-- end -->)", page.read_text("utf-8"))
-    page.write_text(f"{before}{start}{table}\n{after}", "utf-8")
+def pages() -> list[Path]:
+    return sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/*.md")])
+
+
+def place_of(name: str) -> re.Pattern[str]:
+    """A pattern for the text between a table's marker, `<!-- name -->`, and `<!-- end -->`."""
+    return re.compile(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
+
+
+def publish(name: str, table: Table) -> None:
+    """Print a table, and write it into each page that has its marker."""
+    print(f"\n{name}:\n{table.markdown()}", flush=True)
+    for page in pages():
+        text, count = place_of(name).subn(lambda _: table.markdown(), page.read_text("utf-8"))
+        if count:
+            page.write_text(text, "utf-8")
+            print(f"Written into {page.relative_to(ROOT)}", flush=True)

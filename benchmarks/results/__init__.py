@@ -1,0 +1,1 @@
+"""Scores: training and evaluating the runs in runs.toml."""

@@ -1,0 +1,82 @@
+"""The cells that several tables of results share."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.results.runs import CPU_SECONDS, Result
+from metarl.aids.config import aids_in_use
+
+# The letter of each aid, as docs/results.md explains them, in the order in which they are shown.
+AID_LETTERS = {
+    "action_repeat": "A",
+    "episode_length": "E",
+    "random_start_steps": "R",
+    "disguise": "D",
+    "success_bonus": "S",
+    "object_bonus": "O",
+    "offsets": "F",
+    "frame_differences": "F",
+    "orientations": "F",
+    "reward_slope": "F",
+    "critic_sees_goal": "C",
+    "critic_sees_family": "C",
+    "aux_loss": "G",
+    "goal_weight": "G",
+    "task_sampler": "U",
+}
+_DRAWS = 10_000
+
+
+def aid_letters(record: Mapping[str, Any]) -> str:
+    """The aids in a config's record as one word. One that has no letter is named."""
+    used = aids_in_use(record)
+    letters = "".join(dict.fromkeys(AID_LETTERS[name] for name in AID_LETTERS if name in used))
+    others = [name for name in used if name not in AID_LETTERS]
+    return ", ".join(filter(None, [letters, *others])) or "none"
+
+
+def aids(results: Sequence[Result]) -> str:
+    return " / ".join(dict.fromkeys(aid_letters(each.config()["aids"]) for each in results))
+
+
+def cpu_minutes(results: Sequence[Result], digits: int = 0) -> str:
+    """The slowest seed's minutes. Where only the clock's are known, they are an upper bound."""
+    if all((each.folder / CPU_SECONDS).exists() for each in results):
+        return f"{max(each.cpu_seconds() for each in results) / 60:.{digits}f}"
+    return f"≤ {max(each.clock_seconds() for each in results) / 60:.{digits}f}"
+
+
+def mean_and_each(
+    values: Sequence[float], *, scale: int = 1, digits: int = 1, interval: Sequence[str] = ()
+) -> str:
+    """The mean in bold, its interval if there is one, and each seed's value."""
+    cell = f"**{scale * statistics.mean(values):.{digits}f}**"
+    if interval:
+        cell += f" [{', '.join(interval)}]"
+    if len(values) > 1:
+        cell += f" ({', '.join(f'{scale * value:.{digits}f}' for value in values)})"
+    return cell
+
+
+def percentages(rates: Sequence[float], interval: Sequence[float] = ()) -> str:
+    return mean_and_each(rates, scale=100, interval=[f"{100 * end:.0f}" for end in interval])
+
+
+def success_interval(evaluations: Sequence[dict[str, Any]]) -> tuple[float, float]:
+    """A 95% interval of the mean success, by drawing the seeds again, then each family's rate."""
+    rng, goals = np.random.default_rng(0), evaluations[0]["protocol"]["goals"]
+    rates = np.array([family_rates(each) for each in evaluations])
+    seeds = rng.integers(len(rates), size=(_DRAWS, len(rates)))
+    # Jeffreys' prior, shared among the families, keeps a width where every goal succeeded.
+    prior = 0.5 / rates.size
+    solved = goals * rates[seeds]
+    means = rng.beta(solved + prior, goals - solved + prior).mean(axis=(1, 2))
+    low, high = np.quantile(means, [0.025, 0.975])
+    return min(low, rates.mean()), max(high, rates.mean())
+
+
+def family_rates(evaluation: dict[str, Any]) -> list[float]:
+    return [family["success_rate"] for family in evaluation["per_task"].values()]

@@ -1,0 +1,312 @@
+"""The tables of results, each made from the runs that name it in runs.toml."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import metarl
+from benchmarks.results import cells
+from benchmarks.results.runs import PUBLISHED, RUNS, Result, Run
+from benchmarks.tables import Table
+from metarl.evaluation.intervals import student, worst_mean
+
+
+class Row(NamedTuple):
+    """A finished run, with its results by seed."""
+
+    run: Run
+    results: list[Result]
+    baseline: Result | None  # its first seed
+
+    @property
+    def command(self) -> str:
+        return f"`{self.run.train.partition(' --config')[0]}`"
+
+    @property
+    def aids(self) -> str:
+        return cells.aids(self.results)
+
+    def evaluations(self, name: str | None = None) -> list[dict[str, Any]]:
+        """Each seed's evaluation of that name, by default the first that the run lists."""
+        return [each.evaluation(name or next(iter(self.run.scores))) for each in self.results]
+
+    def successes(self, name: str | None = None) -> list[float]:
+        return [each["success_rate"] for each in self.evaluations(name)]
+
+    def returns(self, name: str | None = None) -> list[float]:
+        return [each["average_return"] for each in self.evaluations(name)]
+
+
+def build(name: str, workspace: Path) -> Table:
+    """Make a table from the files of its runs, all of which must have finished."""
+    rows = []
+    for run in RUNS.values():
+        if name in run.tables:
+            baseline = RUNS[run.baseline].results(workspace)[0] if run.baseline else None
+            rows.append(Row(run, run.results(workspace), baseline))
+    return TABLES[name](rows)
+
+
+def _leaderboard(suite: str, rows: Sequence[Row]) -> Table:
+    held_out = suite.startswith("ml")
+    lines = []
+    for row in rows:
+        words = [word for word in row.run.train.split() if word != suite]
+        sizes = f"{row.results[0].steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)
+        scores = _success(row, "train"), _success(row, "test") if held_out else _worst_fifth(row)
+        method = row.run.label or f"`{' '.join(words)}`"
+        lines.append([method, row.aids, *sizes, str(len(row.results)), *scores])
+    for method, steps, *figures in PUBLISHED.get(suite, ()):
+        lines.append([f"*{method}*", "", steps, "", *figures])
+    headers = ["Method", "Aids", "Steps", "CPU minutes", "Seeds"]
+    if held_out:
+        return Table([*headers, "Training tasks", "Held out"], lines)
+    return Table([*headers, "Success", "Worst fifth of the families"], lines)
+
+
+def _success(row: Row, split: str) -> str:
+    name = f"evaluation-{split}"
+    if name not in row.run.scores:
+        return ""
+    evaluations = row.evaluations(name)
+    cell = cells.percentages(row.successes(name), cells.success_interval(evaluations))
+    goals = evaluations[0]["protocol"]["goals"]
+    if goals < row.results[0].config()["protocol"]["goals"]:
+        cell += f", {goals} goals a family"
+    return cell
+
+
+def _worst_fifth(row: Row) -> str:
+    rates = map(cells.family_rates, row.evaluations("evaluation-train"))
+    return cells.percentages([worst_mean(each) or 0 for each in rates])
+
+
+def _adaptation(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        names = [f"check-{name}" for name in row.run.checks if name.startswith("without")]
+        if names:  # these are on training tasks
+            names.insert(0, "evaluation-train")
+        for result in map(row.results[0].evaluation, ["evaluation-test", *names]):
+            protocol, curve = result["protocol"], result["adaptation_curve"]
+            stages = result["before_adaptation"], curve[0], curve[-1], result
+            figures = [f"{stage['success_rate']:.1%}" for stage in stages]
+            # MAML plays its adaptation episodes side by side, before it has learned from any.
+            if row.run.train.startswith("maml"):
+                figures[1:3] = "", ""
+            tasks = f"{protocol['split']}, {protocol['goals']} goals"
+            lines.append([row.command, row.aids, tasks, protocol.get("without", ""), *figures])
+    stages_headers = "Before", "First episode", "Tenth episode", "After"
+    return Table(["Run", "Aids", "Tasks", "Without", *stages_headers], lines)
+
+
+_SCOUT_SCORES = {
+    "check-sampled": "validation, 4 goals a family, sampled actions",
+    "evaluation-validation": "validation, 4 goals a family",
+    "evaluation-test": "test",
+    "evaluation-train": "train, 10 goals a family",
+}
+_SCOUT_ABLATIONS = {
+    "check-sampled": "nothing",
+    "check-without-rewards": "rewards are 0",
+    "check-misled": "it adapts on another family's task",
+    "check-no-views": "every attempt has the plain view",
+    "check-no-trail": "only the best view is kept",
+    "check-replay": "the trail is replayed blindly",
+}
+
+
+def _gain(evaluation: dict[str, Any]) -> tuple[float, float, str]:
+    """Success in % before and after adapting, and the gain with its interval."""
+    before = 100 * evaluation["before_adaptation"]["success_rate"]
+    after = 100 * evaluation["success_rate"]
+    low, high = (100 * limit for limit in evaluation["gain"]["success_interval"])
+    return before, after, f"{after - before:+.1f} [{low:+.0f}, {high:+.0f}]"
+
+
+def _scout(rows: Sequence[Row]) -> Table:
+    [row], lines = rows, []
+    for name, title in _SCOUT_SCORES.items():
+        befores, afters, gains = zip(*map(_gain, row.evaluations(name)), strict=True)
+        before = statistics.mean(befores)
+        gain = f"**{statistics.mean(afters) - before:+.1f}**"
+        lines.append([title, f"{before:.1f}", cells.mean_and_each(afters), gain, ", ".join(gains)])
+    headers = [f"Tasks (aids: {row.aids})", "Before", "After (each seed)", "Gain"]
+    return Table([*headers, "Each seed's, with its interval"], lines)
+
+
+def _ablations(rows: Sequence[Row]) -> Table:
+    [row], lines = rows, []
+    for name, title in _SCOUT_ABLATIONS.items():
+        before, after, gain = _gain(row.results[0].evaluation(name))
+        lines.append([title, f"{before:.1f}", f"{after:.1f}", gain])
+    return Table([f"What is changed (aids: {row.aids})", "Before", "After", "Gain"], lines)
+
+
+def _presets(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        seconds = statistics.mean(each.cpu_seconds() for each in row.results)
+        speed = f"{seconds:.0f} s", f"{round(row.results[0].steps() / seconds, -2):,.0f}"
+        lines.append([row.command, row.aids, cells.percentages(row.successes()), *speed])
+    return Table(["Preset", "Aids", "Success % (each seed)", "CPU time", "Steps/s"], lines)
+
+
+def _settings(rows: Sequence[Row]) -> Table:
+    def outcome(result: Result) -> str:
+        success = result.evaluation("evaluation-train")["success_rate"]
+        return f"{success:.1%} in {result.cpu_seconds():.0f} s"
+
+    lines = []
+    for row in rows:
+        assert row.baseline, f"{row.run.name} needs a baseline"
+        preset = f"`{row.run.train.partition(' --')[0]}`", cells.aids([row.baseline])
+        lines.append([row.run.label, *preset, outcome(row.baseline), outcome(row.results[0])])
+    return Table(["Aid", "In", "Its aids", "With it", "Without"], lines)
+
+
+def _overlap(rows: Sequence[Row]) -> Table:
+    lines = [[row.command, row.aids, cells.percentages(row.successes())] for row in rows]
+    return Table(["Run", "Aids", "Success % (each seed)"], lines)
+
+
+def _paper(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        [result] = row.results
+        families = metarl.make_benchmark(row.run.benchmark).train.families
+        columns = {f"{family}/AverageReturn" for family in families}
+        epochs = [epoch for epoch in result.epochs() if columns & epoch.keys()]
+        fifth = math.ceil(len(epochs) / 5)
+        first, last = _means(epochs[:fifth], columns), _means(epochs[-fifth:], columns)
+        both = first.keys() & last.keys()
+        returns = [f"{statistics.mean(means[c] for c in both):.0f}" for means in (first, last)]
+        gained = f"{sum(last[c] > first[c] for c in both)} of {len(both)}"
+        command = row.command.replace(" --preset paper", "")
+        lines.append([command, row.aids, *returns, gained, f"{result.peak_gb():.1f}"])
+    headers = ["Run", "Aids", "Return at first", "At the end", "Families that gained", "Peak GB"]
+    return Table(headers, lines)
+
+
+def _means(epochs: Sequence[dict[str, float]], columns: set[str]) -> dict[str, float]:
+    """The mean of each column, over the epochs that have it."""
+    values = {column: [each[column] for each in epochs if column in each] for column in columns}
+    return {column: statistics.mean(found) for column, found in values.items() if found}
+
+
+def _reproductions(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        [result], [evaluation] = row.results, row.evaluations()
+        if row.run.figure == "success":
+            goals = evaluation["protocol"]["goals"]
+            figure = f"success on its {goals} goals", f"{evaluation['success_rate']:.0%}"
+        elif row.run.figure == "last-episode":
+            first, *_, last = (each["average_return"] for each in evaluation["adaptation_curve"])
+            figure = "return in the last episode (the first)", f"{last:.2f} ({first:.2f})"
+        else:
+            score = evaluation["average_return"]
+            figure = "return on test tasks", f"{score:z.{1 if abs(score) > 1 else 2}f}"
+        sizes = f"{result.steps() / 1e6:.3g}M", f"{result.clock_seconds() / 60:.1f}"
+        lines.append([row.command, row.aids, *sizes, *figure, row.run.published])
+        if row.run.wrong_context:
+            wrong = evaluation["average_return_with_wrong_context"]
+            lines.append(["", "", "", "", "with another task's context", f"{wrong:.1f}", ""])
+    headers = ["Run", "Aids", "Steps", "Minutes", "Measured", "Result"]
+    return Table([*headers, "Published, or the ceiling"], lines)
+
+
+def _single_tasks(rows: Sequence[Row]) -> Table:
+    lines = [
+        [_with_any_aids(row.command, row), f"{row.results[0].steps():,}", *_single_figure(row)]
+        for row in rows
+    ]
+    return Table(["Run", "Steps", "Measured", "Result"], lines)
+
+
+def _with_any_aids(cell: str, row: Row) -> str:
+    """Name a run's aids in its first cell, in tables whose runs are meant to have none."""
+    return cell if row.aids == "none" else f"{cell} (aids: {row.aids})"
+
+
+def _single_figure(row: Row) -> tuple[str, str]:
+    from benchmarks.results.problems import random_return
+
+    if row.run.figure == "goals-found":
+        found = (
+            sum(epoch["Average/SuccessRate"] * epoch["Average/NumEpisodes"] for epoch in epochs)
+            for epochs in (each.epochs() for each in row.results)
+        )
+        return "goals found in training, each seed", ", ".join(f"{count:.0f}" for count in found)
+    if row.run.figure == "success":
+        return "success", f"{row.successes()[0]:.0%}"
+    [score] = row.returns()
+    if row.run.figure == "score":
+        return f"score; random play: {random_return(row.run.benchmark):.1f}", f"{score:.1f}"
+    if row.baseline:
+        chance = random_return(row.run.benchmark)
+        expert = row.baseline.evaluation("evaluation-train")["average_return"]
+        share = (score - chance) / (expert - chance)
+        return f"share of the way from {chance:.0f} to {expert:.0f}", f"{share:.0%} ({score:.0f})"
+    return "return", f"{score:.0f}"
+
+
+def _planning(rows: Sequence[Row]) -> Table:
+    lines = [
+        [
+            _with_any_aids(row.run.label or row.command, row),
+            cells.cpu_minutes(row.results, digits=1),
+            f"**{statistics.mean(row.returns()):.0f}**",
+            ", ".join(f"{score:.0f}" for score in row.returns()),
+        ]
+        for row in rows
+    ]
+    with_context, blind, told = (np.array(row.returns()) for row in rows[-3:])
+    shares = (with_context - blind) / (told - blind)
+    figures = f"**{shares.mean():.0%}**", ", ".join(f"{share:.0%}" for share in shares)
+    lines.append(["the share of the gap between those two that the context closes", "", *figures])
+    return Table(["Run", "CPU minutes", "Return", "Each seed"], lines)
+
+
+def _teams(rows: Sequence[Row]) -> Table:
+    from benchmarks.results.problems import random_team_return
+
+    def cell(returns: Sequence[float]) -> str:
+        digits = 1 if max(map(abs, returns)) > 2 else 2
+        limits = [f"{limit:.{digits}f}" for limit in student(np.array(returns))]
+        return cells.mean_and_each(returns, digits=digits, interval=limits)
+
+    lines: list[list[str]] = []
+    for row in rows:
+        game = row.run.label
+        if not lines or lines[-1][0] != game:
+            by_chance = [random_team_return(row.run.benchmark, seed) for seed in row.run.seeds]
+            lines.append([game, "random", "", "", cell(by_chance)])
+        team = _with_any_aids(row.results[0].config()["benchmark"]["team"], row)
+        returns = cell(row.returns("evaluation-train")), cell(row.returns("check-sampled"))
+        lines.append([game, team, cells.cpu_minutes(row.results, digits=1), *returns])
+    return Table(["Game", "Team", "CPU minutes", "Deterministic", "Sampled actions"], lines)
+
+
+TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
+    **{
+        suite: functools.partial(_leaderboard, suite)
+        for suite in ("mt50", "mt10", "ml45", "ml10", "ml1")
+    },
+    "adaptation": _adaptation,
+    "scout": _scout,
+    "ablations": _ablations,
+    "reproductions": _reproductions,
+    "presets": _presets,
+    "settings": _settings,
+    "overlap": _overlap,
+    "paper": _paper,
+    "single-tasks": _single_tasks,
+    "planning": _planning,
+    "teams": _teams,
+}

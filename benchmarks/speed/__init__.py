@@ -1,0 +1,1 @@
+"""Speed and memory. These need an idle machine."""

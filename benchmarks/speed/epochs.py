@@ -1,0 +1,228 @@
+"""Epochs in this process: beside physics and RecurrentPPO, and split into their parts."""
+
+import contextlib
+import functools
+import math
+import pickle
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import cloudpickle
+import numpy as np
+import torch
+
+import metarl
+from benchmarks.speed.engine import HORIZON, Episode, official_env, whole_episode_rl2
+from benchmarks.speed.timing import (
+    Row,
+    compare,
+    comparisons,
+    cpu_seconds,
+    default_algorithm,
+    interleaved,
+    seconds,
+)
+from benchmarks.tables import Table
+from metarl.envs.metaworld.engine import Engine
+from metarl.envs.metaworld.goals import Goal
+from metarl.sampling.shard import RolloutRequest, Shard
+from metarl.system.resources import torch_threads
+
+WARM_UP_EPOCHS = 10
+UPDATED = {
+    **dict.fromkeys(("rl2", "rl2-trpo", "maml", "maml-ppo", "pearl"), "ml10"),
+    **dict.fromkeys(("ppo", "trpo", "sac"), "mt10"),
+}
+SCALED: Sequence[tuple[str, dict[str, int]]] = (
+    ("rl2", {}),
+    ("rl2", {"trials": 256}),
+    ("maml", {}),
+    ("pearl", {}),
+)
+WORKERS = (2, 16, 64, 256)
+WORKERS_A_NODE = 16
+BYTES_A_SECOND = 125e6  # 1 Gbit/s, at the trainer
+
+
+def training_table(rounds: int) -> Table:
+    return comparisons(_training_rows(rounds))
+
+
+def _training_rows(rounds: int) -> Iterator[Row]:
+    yield _beside_bare_physics("rl2", "ml10", rounds)
+    yield _beside_bare_physics("ppo", "mt50", rounds)
+    yield _beside_recurrent_ppo(rounds)
+
+
+def _beside_bare_physics(name: str, suite: str, rounds: int) -> Row:
+    """Replay an epoch's actions as bare physics. Each slot must play one episode an epoch."""
+    algorithm, ours, physics = default_algorithm(name, suite), [], []
+    with (
+        torch_threads(1),
+        metarl.LocalSampler(shards=1) as sampler,
+        mock.patch.object(Engine, "step", autospec=True, side_effect=Engine.step) as step,
+    ):
+        for epoch in range(WARM_UP_EPOCHS + rounds):
+            step.reset_mock()
+            elapsed = cpu_seconds(lambda: algorithm.train_epoch(sampler, 0.0))
+            if epoch >= WARM_UP_EPOCHS:
+                engines, actions, counts = zip(
+                    *(call.args for call in step.mock_calls), strict=True
+                )
+                by_slot = zip(
+                    engines[0].goals, np.stack(actions, 1), np.stack(counts, 1), strict=True
+                )
+                bare = sum(_physics_seconds(goal, own.repeat(n, 0)) for goal, own, n in by_slot)
+                ours.append(np.sum(counts) / elapsed)
+                physics.append(np.sum(counts) / bare)
+    return compare(f"`{name} {suite}`, whole training", ours, "its bare physics", physics)
+
+
+def _physics_seconds(goal: Goal, actions: np.ndarray) -> float:
+    played = iter(actions)
+    return Episode(goal.to_official(), lambda _: next(played), len(actions)).physics_seconds()
+
+
+def _beside_recurrent_ppo(rounds: int) -> Row:
+    from sb3_contrib import RecurrentPPO
+    from stable_baselines3.common.vec_env import SubprocVecEnv
+
+    algorithm = whole_episode_rl2()
+    config = algorithm.config
+    batch = config.trials * config.episodes_per_trial * HORIZON
+    tasks = metarl.metaworld_tasks("ml10", seed=0).train_tasks[::50]
+    envs = SubprocVecEnv([functools.partial(official_env, task) for task in tasks])
+    # It has LSTMs only, and no encoder before them; these sizes give it as many weights as ours.
+    peer = RecurrentPPO(
+        "MlpLstmPolicy",
+        envs,
+        n_steps=batch // len(tasks),
+        batch_size=-(-batch // config.minibatches),
+        n_epochs=config.passes,
+        policy_kwargs={
+            "lstm_hidden_size": config.core_size,
+            "enable_critic_lstm": False,
+            "net_arch": {"pi": [128, 128, 128], "vf": list(config.critic_sizes)},
+            "activation_fn": torch.nn.ReLU,
+        },
+        device="cpu",
+        seed=0,
+    )
+    with contextlib.closing(envs), metarl.MultiprocessingSampler(workers=2) as sampler:
+        algorithm.train_epoch(sampler, 0.0)  # workers load their models
+        contenders = {
+            "ours": lambda: batch / seconds(lambda: algorithm.train_epoch(sampler, 0.0)),
+            "peer": lambda: batch / seconds(lambda: peer.learn(batch, reset_num_timesteps=False)),
+        }
+        rates = interleaved(contenders, rounds)
+
+    def weights(*modules: torch.nn.Module) -> str:
+        return f"{sum(p.numel() for m in modules for p in m.parameters()) / 1000:.0f}k weights"
+
+    critic = algorithm.learner.critic.network  # type: ignore[attr-defined]
+    return compare(
+        f"RL2 training, {weights(algorithm.agent, critic)}",
+        rates["ours"],
+        f"RecurrentPPO, {weights(peer.policy)}",
+        rates["peer"],
+    )
+
+
+def updates_table(rounds: int) -> Table:
+    """An epoch's seconds of learning, beside its seconds of sampling."""
+    with metarl.MultiprocessingSampler() as workers, metarl.LocalSampler(shards=1) as local:
+        # SAC's collections are too short for workers, as `metarl train` has it too.
+        return comparisons(
+            _update_rate(name, local if name == "sac" else workers, rounds) for name in UPDATED
+        )
+
+
+def _update_rate(name: str, sampler: Any, rounds: int) -> Row:
+    shortened = {"warmup_steps": 0, "collections": 20} if name == "sac" else {}
+    algorithm = default_algorithm(name, UPDATED[name], **shortened)
+    # PPO has the first two, the off-policy learners the others, and TRPO takes one step.
+    counts = ("passes", "minibatches", "updates", "collections")
+    updates = math.prod(getattr(algorithm.config, count, 1) for count in counts)
+    parts = [_epoch_parts(algorithm, sampler) for _ in range(rounds)]
+    sampling, learning = map(list, zip(*parts, strict=True))
+    what = f"`{name} {UPDATED[name]}`, {updates / statistics.median(learning):.3g} updates/s"
+    return compare(what, learning, "sampling for them", sampling, unit="{:.2f} s")
+
+
+def _epoch_parts(algorithm: metarl.Algorithm, sampler: Any) -> tuple[float, float]:
+    """Train an epoch, and return its seconds of sampling and of learning."""
+    before = sampler.seconds
+    total = seconds(lambda: algorithm.train_epoch(sampler, 0.0))
+    sampling = sampler.seconds - before
+    return sampling, total - sampling
+
+
+@dataclass
+class Collection:
+    agent_bytes: int
+    trial_bytes: int  # there and back, over all trials
+    trial_seconds: list[float]
+
+
+class MeasuringSampler(metarl.LocalSampler):
+    """A sampler that times every trial in a shard of its own, as a large cluster would."""
+
+    def __init__(self) -> None:
+        super().__init__(shards=4096)
+        self.collections: list[Collection] = []
+
+    def _run(
+        self, agent: metarl.Agent, shards: Sequence[Shard], request: RolloutRequest
+    ) -> list[tuple[metarl.EpisodeBatch, Shard]]:
+        results, times = [], []
+        for shard in shards:
+            began = time.perf_counter()
+            results += super()._run(agent, [shard], request)
+            times.append(time.perf_counter() - began)
+        moved = len(cloudpickle.dumps(shards)) + len(pickle.dumps(results))
+        self.collections.append(Collection(len(cloudpickle.dumps(agent)), moved, times))
+        return results
+
+
+def _modelled_seconds(collections: list[Collection], learning: float, workers: int) -> float:
+    """An epoch's seconds if each trial goes to the first free worker, and nothing overlaps."""
+    total = learning
+    for collection in collections:
+        loads = [0.0] * min(workers, len(collection.trial_seconds))
+        for taken in collection.trial_seconds:
+            loads[loads.index(min(loads))] += taken
+        nodes = math.ceil(len(loads) / WORKERS_A_NODE)
+        total += (
+            max(loads) + (nodes * collection.agent_bytes + collection.trial_bytes) / BYTES_A_SECOND
+        )
+    return total
+
+
+def scaling_table(rounds: int) -> Table:
+    """One epoch's parts on this machine, whatever `rounds` is, and a model of more workers."""
+    with MeasuringSampler() as sampler:
+        _scaling_cells("rl2", {"trials": 10, "passes": 1}, sampler)  # loads every family's model
+        rows = [_scaling_cells(name, settings, sampler) for name, settings in SCALED]
+    headers = ["Run", "Trials", "A trial", "Sent: agent, trials", "Learning"]
+    return Table([*headers, *(f"{count} workers" for count in WORKERS)], rows)
+
+
+def _scaling_cells(name: str, settings: dict[str, int], sampler: MeasuringSampler) -> list[str]:
+    algorithm, collections = default_algorithm(name, "ml10", 0, **settings), sampler.collections
+    collections.clear()
+    _, learning = _epoch_parts(algorithm, sampler)
+    flags = "".join(f" --{key} {value}" for key, value in settings.items())
+    agent = sum(each.agent_bytes for each in collections) / 1e6
+    trials = sum(each.trial_bytes for each in collections) / 1e6
+    return [
+        f"`{name} ml10{flags}`",
+        str(algorithm.config.trials),
+        f"{sum(statistics.mean(each.trial_seconds) for each in collections):.2f} s",
+        f"{agent:.1f}, {trials:.0f} MB",
+        f"{learning:.1f} s",
+        *(f"{_modelled_seconds(collections, learning, count):.1f} s" for count in WORKERS),
+    ]
