@@ -56,13 +56,6 @@ class Benchmark:
         # A sampler that deals another's tasks may not pass on what that one says of them.
         return simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).describe()
 
-    def _read_as(self, version: int) -> "Benchmark":
-        from metarl.runs.migrations.spaces import migrate_spaces
-
-        record, _ = migrate_spaces({"spaces": {"version": version}, "benchmark": {}}, self)
-        spec = self.spec.with_reading(record)
-        return self if spec is self.spec else self.same_tasks(spec=spec)
-
     def read_like(self, trained_on: EnvSpec) -> "Benchmark":
         """This benchmark, with its images and actions read as a policy's own were."""
         spec = self.spec.with_reading(trained_on.record())
