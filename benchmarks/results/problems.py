@@ -4,14 +4,12 @@ import dataclasses
 import pkgutil
 from typing import Any, ClassVar
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 import metarl
-from metarl.envs.pendulum import HiddenPendulum
-from metarl.tasks.classic import draw_pendulum
-from metarl.tasks.drawn import drawn_benchmark
 
 KEYS, LOCKS, STEP_COST = 6, {"near": 2, "far": 4}, 0.1
 BEST_RETURN = 1 - STEP_COST * sum(LOCKS.values()) / len(LOCKS)
@@ -63,29 +61,65 @@ class Vault(ParallelEnv):
         }
 
 
-class ToldPendulum(HiddenPendulum):
+def _environment_of(benchmark: str) -> Any:
+    make_env: Any = metarl.make_benchmark(benchmark).train.sample(1)[0].make_env
+    return make_env()
+
+
+class ToldPendulum(gymnasium.ObservationWrapper):
     """A pendulum whose observations end with its mass, length and direction."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.observation_space = spaces.Box(-8, 8, (6,))
+        super().__init__(_environment_of("pendulum-dynamics"))
+        self.observation_space, self.dynamics = spaces.Box(-8, 8, (6,)), np.ones(3)
 
-    def _get_obs(self) -> np.ndarray:
-        return np.append(super()._get_obs(), self.dynamics).astype(np.float32)
+    def set_task(self, dynamics: Any) -> None:
+        self.dynamics = dynamics
+        self.env.get_wrapper_attr("set_task")(dynamics)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return np.append(observation, self.dynamics).astype(np.float32)
+
+
+class ToldTasks(metarl.TaskSampler):
+    """Another sampler's pendulums, as `ToldPendulum`s."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(source.families)
+        self.source = source
+
+    def sample(self, n_tasks: int, with_replacement: bool = False) -> list[metarl.Task]:
+        return self._told(self.source.sample(n_tasks, with_replacement))
+
+    def evaluation_tasks(self, per_family: int, seed: int) -> list[metarl.Task]:
+        return self._told(self.source.evaluation_tasks(per_family, seed))
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.source.state_dict()
+
+    def load_state_dict(self, state: Any) -> None:
+        self.source.load_state_dict(state)
+
+    def _told(self, tasks: list[metarl.Task]) -> list[metarl.Task]:
+        return [dataclasses.replace(task, make_env=ToldPendulum) for task in tasks]
 
 
 def told_pendulum(seed: int) -> metarl.Benchmark:
     """The tasks of `pendulum-dynamics`, with nothing hidden."""
     hidden = metarl.make_benchmark("pendulum-dynamics", seed=seed)
-    spec = dataclasses.replace(hidden.spec, observation_space=ToldPendulum().observation_space)
-    return drawn_benchmark(hidden.name, seed, spec, ToldPendulum, draw_pendulum)
+    return metarl.Benchmark(
+        name=hidden.name,
+        spec=dataclasses.replace(hidden.spec, observation_space=ToldPendulum().observation_space),
+        train=ToldTasks(hidden.train),
+        test=ToldTasks(hidden.test),
+        protocol=hidden.protocol,
+    )
 
 
 def random_return(benchmark: str, episodes: int = 50) -> float:
     """The mean return of uniform random actions on a single task."""
-    make_env: Any = metarl.make_benchmark(benchmark).train.sample(1)[0].make_env
     total = 0.0
-    with make_env() as env:
+    with _environment_of(benchmark) as env:
         env.action_space.seed(0)
         for episode in range(episodes):
             env.reset(seed=episode)
