@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.release.probes import actions, command, next_row, rows, score, weights
-from tests.release.training import OWN_CODE
+from tests.release.training import FEW, OWN_CODE
 
 ROOT = Path(__file__).parents[2]
 MEASURED = {
@@ -19,8 +19,9 @@ MEASURED = {
     for path in sorted(Path(__file__).parent.glob("*/measured.json"))
     for run, figures in json.loads(path.read_text()).items()
 }
-# `make check` takes these through every test, and the other runs only through their actions.
-QUICK = {"rl2-every-aid", "pearl-aids", "dqn-priorities", "own-algorithm"}
+# `make check` takes these runs through every test, and the next ones through their actions.
+QUICK = {"pearl-aids", "dqn-priorities", "own-algorithm"}
+QUICK_ACTIONS = {*FEW, "rl2-previous-no-orientations", "own-borrowed-config", "rl2-ml1-reach-v3"}
 
 
 def as_then(value):
@@ -28,13 +29,23 @@ def as_then(value):
     return pytest.approx(value, rel=1e-3, abs=1e-4)
 
 
-def cases(having=None, quick=lambda run: run.name in QUICK):
+# What a script's run is fine-tuned on, since the command can't name a script's benchmark.
+SAME_SPACES = {
+    "script-algorithm": "",
+    "script-benchmark": "rl2 ml1:reach-v3",
+    "pickled-metaworld": "rl2 ml1:reach-v3",
+    "pickled-gymnasium": "rl2 Pendulum-v1 --horizon 5",
+}
+
+
+def cases(having=None, quick=QUICK):
     """Parametrize a test by the recorded runs, or by those for which `having` was measured."""
     chosen = []
     for (release, run), figures in MEASURED.items():
-        if having and having not in figures:
+        # test_odd_spaces.py scores and trains the runs on odd spaces.
+        if having and (having not in figures or run.parent.name.endswith("-spaces")):
             continue
-        marks = [] if quick(run) else [pytest.mark.slow]
+        marks = [] if run.name in quick else [pytest.mark.slow]
         if not platform.python_version().startswith(figures.get("python", "")):
             marks.append(pytest.mark.skip(reason=f"holds Python {figures['python']}'s bytecode"))
         name = f"{run.parent.name}/{run.name}"
@@ -73,7 +84,7 @@ def is_finite(row):
     return np.isfinite(list(row.values())).all()
 
 
-@cases(quick=lambda run: run.parent.name not in ("71e16d5", "71e16d5-spaces", "fixtures"))
+@cases(quick=QUICK_ACTIONS)
 def test_it_gives_the_same_actions_and_loading_changes_no_file(release, original, then, run):
     prefix = f"{original.relative_to(ROOT).as_posix()}:"
     arrays = recorded_arrays(release)
@@ -121,25 +132,31 @@ def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, t
     if parent := json.loads((run / "config.json").read_text()).get("parent"):
         shutil.copytree(original.parent / parent["run"], parent["run"])
     start = weights(run)
-    one_epoch = "train --config run/config.json --steps 1 --sampler local --trust-code"
-
-    command(f"{one_epoch} --log-dir again")
-    [first] = rows("again")
-    assert is_finite(first)
-    assert first["TotalEnvSteps"] == rows(run)[0]["TotalEnvSteps"]
-
     # Another seed draws other first weights, so that only the parent's can be near.
-    command(f"{one_epoch} --init-from run --seed 7 --log-dir child")
+    one_epoch = "train --steps 1 --seed 11 --evaluation-goals 0 --sampler local --trust-code"
+
+    if any(run.glob("*.pkl")):  # --config leaves a script's run to that script
+        tiny = "--preset smoke --trials 2 --episode-length 5 --threads 1"
+        command(f"{one_epoch} --init-from run {SAME_SPACES[original.name]} {tiny} --log-dir child")
+        assert np.linalg.norm(weights("child") - start) < 0.1
+    else:
+        command(f"{one_epoch} --config run/config.json --log-dir again")
+        [first] = rows("again")
+        assert is_finite(first)
+        assert first["TotalEnvSteps"] == rows(run)[0]["TotalEnvSteps"]
+        command(f"{one_epoch} --config run/config.json --init-from run --log-dir child")
+        child, again = (np.linalg.norm(weights(name) - start) for name in ("child", "again"))
+        # A fine-tuned run's config starts from its parent, and so is no fresh start.
+        assert child < (np.linalg.norm(start) / 4 if parent else 0.8 * again)
     assert is_finite(rows("child")[0])
-    assert np.linalg.norm(weights("child") - start) < np.linalg.norm(start) / 2
 
 
 def test_earlier_epochs_and_the_best_policy_open():
     run = Path(shutil.copytree(OWN_CODE / "all-snapshots", "run"))
-    returns = [row.get("Evaluation/Average/AverageReturn", -np.inf) for row in rows(run)]
+    returns = [row["Average/AverageReturn"] for row in rows(run)]
     by_epoch = [score(run, f"--from-epoch {epoch}") for epoch in range(len(returns))]
     assert len(set(by_epoch)) == len(by_epoch)
-    assert score(run, "--from-epoch best") == by_epoch[np.argmax(returns)]
+    assert score(run, "--from-epoch best") == by_epoch[np.argmax(returns)] != by_epoch[-1]
 
     command("resume run --from-epoch 0 --sampler local")
     assert len(rows(run)) == len(returns)

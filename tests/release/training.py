@@ -80,7 +80,8 @@ REST = {
     "td3-hindsight": f"td3 FetchReach-v4 --horizon 5 {_SAC} --hindsight future --hindsight-goals 1 "
     "--target-noise-clip 0.1 --steps 12",
     "team": f"ppo mpe2.simple_spread_v4:parallel_env --team shared --horizon 8 {_PPO}",
-    "all-snapshots": f"ppo {_PENDULUM} {_PPO} --snapshot-mode all --evaluation-goals 1 --seed 3",
+    # With this seed, the best epoch is neither the first nor the last.
+    "all-snapshots": f"ppo {_PENDULUM} {_PPO} --snapshot-mode all --seed 7",
     "trpo-gone-flags": f"trpo {_PENDULUM} {_PPO} --backtracks 4 --schedule cosine",
     "a2c-gone-flags": f"a2c {_PENDULUM} {_PPO} --collections 1 --rmsprop-decay 0.9 "
     "--final-learning-rate-scale 0.5",
