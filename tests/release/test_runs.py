@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.release.probes import actions, command, next_row, rows, score, weights
-from tests.release.training import FEW, OWN_CODE
+from tests.release.training import OWN_CODE
 
 ROOT = Path(__file__).parents[2]
 MEASURED = {
@@ -20,8 +20,17 @@ MEASURED = {
     for run, figures in json.loads(path.read_text()).items()
 }
 # `make check` takes these runs through every test, and the next ones through their actions.
-QUICK = {"pearl-aids", "dqn-priorities", "own-algorithm"}
-QUICK_ACTIONS = {*FEW, "rl2-previous-no-orientations", "own-borrowed-config", "rl2-ml1-reach-v3"}
+QUICK = {"pearl-aids", "own-algorithm"}
+QUICK_ACTIONS = QUICK | {
+    "rl2-every-aid",
+    "scout",
+    "varibad",
+    "sac-aids",
+    "ppo-overlap",
+    "maml-vime",
+    "own-borrowed-config",
+    "rl2-ml1-reach-v3",
+}
 
 
 def as_then(value):
@@ -151,6 +160,7 @@ def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, t
     assert is_finite(rows("child")[0])
 
 
+@pytest.mark.slow
 def test_earlier_epochs_and_the_best_policy_open():
     run = Path(shutil.copytree(OWN_CODE / "all-snapshots", "run"))
     returns = [row["Average/AverageReturn"] for row in rows(run)]
