@@ -10,7 +10,7 @@ if sys.argv[0] == "-m" and sys.orig_argv[-len(sys.argv)].endswith("metarl"):
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, so that `metarl --help`, workers and users of the engine
 # alone don't wait for what they never touch.

@@ -1,4 +1,5 @@
 from . import testing as testing
+from .aids.base import Aid as Aid
 from .algos.base import Algorithm as Algorithm
 from .algos.base import EpochResult as EpochResult
 from .algos.dqn.algorithm import DQN as DQN
@@ -59,6 +60,7 @@ from .learners.aux_losses import AuxLoss as AuxLoss
 from .learners.gradient_rules import GradientRule as GradientRule
 from .nets.cores import Core as Core
 from .nets.trunks import Trunk as Trunk
+from .registry import algorithm_class as algorithm_class
 from .runs.config import TrainConfig as TrainConfig
 from .runs.evaluations import save_evaluation as save_evaluation
 from .runs.loading import load as load

@@ -46,12 +46,12 @@ ALGORITHMS = {
 
 
 def algorithm_name(name: str) -> str:
-    """As metarl spells it. No user's code runs."""
+    """An algorithm's name as metarl spells it. No user's code runs."""
     return name.strip() if ":" in name else require_choice("algorithm", name, ALGORITHMS)
 
 
 def algorithm_class(algorithm: Any) -> Any:
-    """From its name, or from the class itself."""
+    """Return an algorithm's class, from the name that `metarl train` takes or from MODULE:NAME."""
     if isinstance(algorithm, str) and (entry := ALGORITHMS.get(algorithm_name(algorithm))):
         return pkgutil.resolve_name(f"metarl.algos.{entry.folder}.algorithm:{entry.kind}")
     found = user_code.load_object(algorithm) if isinstance(algorithm, str) else algorithm
@@ -64,7 +64,7 @@ def algorithm_class(algorithm: Any) -> Any:
 
 
 def config_class(algorithm: Any) -> Any:
-    """A built-in's comes without its algorithm, and so without PyTorch."""
+    """An algorithm's config class. A built-in's is imported without PyTorch."""
     if isinstance(algorithm, str) and (entry := ALGORITHMS.get(algorithm_name(algorithm))):
         return pkgutil.resolve_name(f"metarl.algos.{entry.folder}.config:{entry.kind}Config")
     kind = algorithm_class(algorithm).config_type

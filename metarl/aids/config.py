@@ -5,14 +5,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from metarl.config import flat_keys
 from metarl.config.parts import AIDS, PartSettings
-from metarl.config.settings import architecture, setting
-from metarl.config.unused import NO_FRAMES, NO_HIDDEN_GOAL, NO_ORIENTATIONS, ONE_FAMILY
+from metarl.config.settings import Setting, architecture, setting
+from metarl.config.unused import NO_FRAMES, NO_HIDDEN_FAMILY, NO_HIDDEN_GOAL, NO_ORIENTATIONS
 
 if TYPE_CHECKING:
     from metarl.envs.spec import EnvSpec
 
 AID_SETS = ("none", "all")  # the values of --aids
+# The aids that need a learner's help, so an algorithm has to say that it uses them.
+PRIVILEGED = ("critic_sees_goal", "critic_sees_family", "goal_weight")
+# The kinds of aid that an algorithm can refuse as a whole, with the built-in ones of each kind.
+KINDS = {
+    "tasks": ("disguise",),
+    "explore": ("random_start_steps",),
+    "rewards": ("success_bonus", "object_bonus"),
+    "features": ("offsets", "frame_differences", "orientations", "reward_slope"),
+    "reward_features": ("reward_slope",),
+}
 _LINEAR_CRITIC = {"critic": "linear"}
 
 
@@ -71,8 +82,8 @@ class AidSettings(PartSettings):
     )
     critic_sees_family: bool = architecture(
         False,
-        "give the critic the task's family, even where the policy isn't told it",
-        no_effect_with=[_LINEAR_CRITIC, ONE_FAMILY],
+        "give the critic the task's family, where the benchmark hides it",
+        no_effect_with=[_LINEAR_CRITIC, NO_HIDDEN_FAMILY],
     )
     goal_weight: float = setting(
         0.0, "weight of a loss that teaches a task encoder the hidden goal", low=0
@@ -88,12 +99,31 @@ class AidSettings(PartSettings):
         return math.ceil(self.episode_steps(spec) / self.action_repeat)
 
 
+# The setting of each aid, with the value that switches it off.
+OFF = {
+    name: value
+    for name, value in vars(AidSettings()).items()
+    if name not in ("part_settings", "reward_slope_fit")
+}
+
+
+def offered_aids(kind: type) -> dict[str, Setting]:
+    """The aids' settings, but for those whose names the config class `kind` uses for its own."""
+    settings = flat_keys.own_settings(AidSettings)
+    taken = {} if issubclass(kind, AidSettings) else flat_keys.own_settings(kind)
+    return {name: settings[name] for name in settings if name not in taken}
+
+
+def aids_among(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of some flat settings that are aids', and not the config class's own."""
+    own = flat_keys.own_settings(kind).keys() - offered_aids(kind).keys()
+    return {name: x for name, x in flat_keys.among(AidSettings, values).items() if name not in own}
+
+
 def aids_in_use(record: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the "aids" in a config.json or an evaluation that are switched on."""
-    off = vars(AidSettings()) | {"aid": [], "task_sampler": "even", "aux_loss": []}
-    # The other entries are settings of an aid, and not aids.
-    names = [name for name in off if name in record and name != "reward_slope_fit"]
-    return {name: record[name] for name in names if record[name] not in (off[name], ())}
+    off = OFF | {"task_sampler": "even", "aux_loss": ()}
+    return {name: record[name] for name in off if record.get(name, []) not in (off[name], [])}
 
 
 def as_flags(record: Mapping[str, Any]) -> list[str]:

@@ -2,56 +2,69 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
 
+from metarl.aids.choosing import aids_of
+from metarl.aids.config import PRIVILEGED
 from metarl.algos.memory import Footprint, building_within_memory
-from metarl.algos.overlap import Overlap
 from metarl.config.flat_keys import completed
 from metarl.config.settings import Settings
 from metarl.errors import InputError, notices
-from metarl.learners.device import DeviceCopy, choose_device
+from metarl.learners.device import choose_device
 from metarl.learners.optimiser import trainable
-from metarl.learners.relabeller import Relabeller
 from metarl.learners.replay import Replay
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import draw_seed, generator
+from metarl.state import held_state, load_held_state
 from metarl.system.resources import torch_threads
 from metarl.tasks.benchmark import Benchmark
 
 Config = TypeVar("Config", bound=Settings)
 
 _MAX_BATCH_STEPS = 5_000_000  # a whole batch is held in memory
+# These have places of their own in a snapshot.
+_SAVED_APART = ("agent", "learner", "rng", "aids", "replays", "_made_learner")
 
 
 class EpochResult(NamedTuple):
+    """What an epoch did, for the log."""
+
     steps: int
     outcomes: Outcomes | None  # None if no episode ended
     statistics: dict[str, float]  # logged under Learner/
 
     @classmethod
     def of(cls, batch: EpisodeBatch, statistics: dict[str, float]) -> "EpochResult":
-        """For an epoch that played one batch of whole episodes."""
+        """The result of an epoch that played one batch of whole episodes."""
         return cls(batch.n_steps, Outcomes.of(batch), statistics)
 
 
-class _Saveable(Protocol):
-    def state_dict(self) -> dict[str, Any]: ...
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-
 class Algorithm(ABC, Generic[Config]):
+    """Builds an agent, and trains it an epoch at a time.
+
+    The run's aids need no code here: `benchmark.spec` has their features, and the sampler that
+    `train_epoch` gets applies the rest. Snapshots keep every module, optimiser and generator that
+    `build` makes an attribute, and the plain attributes that `saved` names.
+    """
+
     name: ClassVar[str]  # in logs and reports; by default, its parent's or the class's own
     config_type: ClassVar[type[Any]] = Settings  # a dataclass
+    saved: ClassVar[tuple[str, ...]] = ()
+    # Which of critic_sees_goal, critic_sees_family and goal_weight it reads in `aids.settings`.
+    uses_aids: ClassVar[tuple[str, ...]] = ()
+    # Why it can't take an aid, by the aid's name or by its kind, such as "rewards".
+    refuses_aids: ClassVar[Mapping[str, str]] = {}
+    data_parallel: ClassVar[bool] = False  # whether --learners can share its epochs
+    trains_shared_teams: ClassVar[bool] = False
+
     agent: Agent
-    learner: _Saveable | None = None  # such as an optimiser; snapshots keep its state
-    _trains_shared_teams: ClassVar[bool] = False
+    learner: Any = None  # anything with a `state_dict`, such as an optimiser
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -66,97 +79,124 @@ class Algorithm(ABC, Generic[Config]):
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
-        self.benchmark, self.seed = benchmark, seed
-        self.config: Config = self.config_type() if config is None else config
-        if not isinstance(self.config, self.config_type):
+        given: Any = self.config_type() if config is None else config
+        if not isinstance(given, self.config_type):
             raise InputError(
                 f"{type(self).__name__} takes a {self.config_type.__name__}, "
                 f"got {type(config).__name__}"
             )
-        if benchmark.spec.member and not self._trains_shared_teams:
+        if benchmark.spec.member and not self.trains_shared_teams:
             raise InputError(f"{self.name} can't train a shared team; try ppo, or --team central")
-        self.config, self.device = completed(self.config), choose_device(device)
-        self._mirror = DeviceCopy(self.device)
-        self._built_in_learner: Any = None
-        self._learners_weights: set[Tensor] = set()
+        self.seed, self.device = seed, choose_device(device)
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
-        self._relabeller: Relabeller | None = None
-        self._overlap: Overlap[Any] | None = None
         self.rng = generator(seed, self.name)
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch_threads(1),
-            building_within_memory(self.config, self.device),
-        ):
+        with torch.random.fork_rng(devices=[]), torch_threads(1):
             torch.default_generator.manual_seed(draw_seed(self.rng))
-            self.build()
-            # A subclass may have changed the agent after its parent made the learner.
-            if self._has_built_in_learner and self._learners_weights != self._weights():
-                self._start_learning()
+            self.config: Config
+            self.aids, self.config = aids_of(benchmark, completed(given))
+            self.aids.require_usable(self.name, self.aid_refusals())
+            self.benchmark = benchmark.same_tasks(spec=self.aids.spec, aids=self.aids.carried)
+            with building_within_memory(self.config, self.device):
+                self._build()
+            self._torch_rng = torch.Generator().set_state(torch.get_rng_state())
+        self._require_aided_agent()
 
     @abstractmethod
     def build(self) -> None:
-        """Refuse what the algorithm can't do, then make `agent` and `learner`."""
-
-    def _make_learner(self) -> Any:
-        raise NotImplementedError
-
-    def _start_learning(self) -> None:
-        """The last step of a built-in's `build`."""
-        self._mirror = DeviceCopy(self.device)
-        self.learner = self._built_in_learner = self._make_learner()
-        self._learners_weights = self._weights()
-
-    @property
-    def _has_built_in_learner(self) -> bool:
-        return self.learner is not None and self.learner is self._built_in_learner
-
-    def _follow_agent(self) -> None:
-        """After the agent's weights were replaced, for a learner that keeps a copy of them."""
-
-    def _weights(self) -> set[Tensor]:
-        return set(trainable(self.agent).values())
-
-    def _prepare(self) -> None:
-        """Fetch what only a new run's training needs, so that opening a saved one doesn't."""
+        """Refuse what the algorithm can't do, then make `agent` and whatever trains it."""
 
     @abstractmethod
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Collect and learn once. `progress` is the share of the run's steps already taken."""
 
-    def _most_learners(self) -> int:
-        """How many ranks can share an epoch. Raises if a setting rules out more than one."""
-        return 0
-
-    def _collecting_state(self) -> dict[str, Any]:
-        return {"tasks": self.benchmark.train.state_dict(), "rng": self.rng.bit_generator.state}
-
-    def _load_collecting_state(self, state: dict[str, Any]) -> None:
-        self.benchmark.train.load_state_dict(state["tasks"])
-        self.rng.bit_generator.state = state["rng"]
+    def prepare(self) -> None:
+        """Fetch what only training needs, so that opening a saved run doesn't."""
 
     def footprint(self) -> Footprint:
+        """Estimate the memory that an epoch takes, so that a run which can't fit is refused."""
         return Footprint(slots=1, batch_bytes=0, update_bytes=0)
+
+    def run_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
+        """Call `train_epoch` as the trainer does: with the run's aids, and its own randomness."""
+        with torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(self._torch_rng.get_state())
+            aided: Any = self.aids.around(sampler)
+            result = self.train_epoch(aided, progress)
+            self._torch_rng.set_state(torch.get_rng_state())
+        return result
+
+    @classmethod
+    def aid_refusals(cls) -> dict[str, str]:
+        """Why the algorithm can't take each aid that it can't, by the aid's name or kind."""
+        unused = [name for name in PRIVILEGED if name not in cls.uses_aids]
+        reason = "only a learner can apply it, and this one doesn't list it in its uses_aids"
+        return dict.fromkeys(unused, reason) | dict(cls.refuses_aids)
 
     def state_dict(self) -> dict[str, Any]:
         """Everything but replay that changes in training, as tensors, arrays and plain values."""
         return {
             "agent": self.agent.state_dict(),
             "learner": self.learner and self.learner.state_dict(),
-            **self._collecting_state(),
-            **({"overlap": self._overlap.origin} if self._overlap else {}),
-            **({"relabeller": self._relabeller.state_dict()} if self._relabeller else {}),
+            "tasks": self.benchmark.train.state_dict(),
+            "rng": self.rng.bit_generator.state,
+            "aids": self.aids.state_dict(),
+            "held": held_state(self, skipped=_SAVED_APART),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
         if self.learner:
             self.learner.load_state_dict(state["learner"])
-        self._load_collecting_state(state)
-        if self._overlap:
-            self._overlap.resume_from(state["overlap"])
-        if self._relabeller:
-            self._relabeller.load_state_dict(state["relabeller"])
+        self.benchmark.train.load_state_dict(state["tasks"])
+        self.rng.bit_generator.state = state["rng"]
+        self.aids.load_state_dict(state["aids"])
+        load_held_state(self, state["held"])
+
+    def _build(self) -> None:
+        self.build()
+
+    def _require_aided_agent(self) -> None:
+        """Refuse an agent that would play without the run's features or action repeat."""
+        spec = self.benchmark.spec
+        agents = [each for each in self.agent.modules() if isinstance(each, Agent)]
+        sees = not spec.features or any(each.spec.features for each in agents)
+        if not sees or spec.action_repeat not in (1, self.agent.action_repeat):
+            raise InputError(
+                f"{self.name} must build its agent on self.benchmark.spec, which has the run's aids"
+            )
+
+
+class ModularAlgorithm(Algorithm[Config]):
+    """An algorithm that makes its agent and its learner apart, as all the built-in ones do.
+
+    So a subclass may change the agent after `super().build()`, and still have all of it trained.
+    """
+
+    @abstractmethod
+    def make_agent(self) -> Agent:
+        """Refuse what the algorithm can't do, and return a new agent."""
+
+    @abstractmethod
+    def make_learner(self) -> Any:
+        """Return what trains `self.agent`."""
+
+    def build(self) -> None:
+        self.agent = self.make_agent()
+        self._start_learning()
+
+    @property
+    def has_own_learner(self) -> bool:
+        """Whether the learner is still the one that `make_learner` gave."""
+        return self.learner is getattr(self, "_made_learner", False)
+
+    def _start_learning(self) -> None:
+        self.learner = self._made_learner = self.make_learner()
+        self._learned = set(trainable(self.agent).values())
+
+    def _build(self) -> None:
+        self.build()
+        if self.has_own_learner and self._learned != set(trainable(self.agent).values()):
+            self._start_learning()
 
 
 def adaptation_statistics(before: Outcomes, after: Outcomes) -> dict[str, float]:
@@ -167,24 +207,10 @@ def adaptation_statistics(before: Outcomes, after: Outcomes) -> dict[str, float]
 
 
 def require_batch_fits(**factors: int) -> None:
-    """`factors` multiply to the steps in a batch, and are named as the user knows them."""
+    """Refuse too large a batch. `factors` multiply to its steps, and have users' names for them."""
     if math.prod(factors.values()) > _MAX_BATCH_STEPS:
         product = " x ".join(f"{name} {count:,}" for name, count in factors.items())
         raise InputError(f"{product} exceeds the limit of {_MAX_BATCH_STEPS:,} steps a batch")
-
-
-def require_learners_fit(algorithm: Algorithm[Any], learners: int) -> None:
-    if learners == 1:
-        return
-    if not (most := algorithm._most_learners()):
-        raise InputError(
-            f"{algorithm.name} trains on one learner; --learners takes ppo, rl2, scout and sac"
-        )
-    if learners > most:
-        raise InputError(
-            f"{learners} learners need an environment each, and these settings play {most} at "
-            "once; raise --trials or --slots-per-family"
-        )
 
 
 def require_bounded_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:
@@ -213,7 +239,7 @@ def require_discrete_actions(algorithm: str, benchmark: Benchmark, instead: str)
 
 
 def require_vectors(what: str, benchmark: Benchmark) -> None:
-    if benchmark.spec.image:
+    if benchmark.spec.environment.image:
         raise InputError(f"{what} can't read images, which {benchmark.name} observes")
     if benchmark.spec.pictures:
         notices.warning("%s takes %s's pixels for plain numbers", what, benchmark.name)

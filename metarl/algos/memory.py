@@ -51,7 +51,7 @@ _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torc
 
 @contextlib.contextmanager
 def building_within_memory(config: Any, device: torch.device) -> Iterator[None]:
-    """Wide layers take a long time to initialise, so the settings alone are asked first."""
+    """Refuse networks that can't fit: by the settings first, as wide layers initialise slowly."""
     copies = _COPIES_OF_A_WEIGHT if device.type == "cpu" else 1
     try:
         with limited_to(None), _Counting(copies):

@@ -1,14 +1,14 @@
 """What the algorithms' configs and presets share. Quick to import: no PyTorch."""
 
 import inspect
-import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from metarl.config.settings import Settings, architecture, setting
+from metarl.aids import tuned as tuned_sets
+from metarl.aids.config import AidSettings
+from metarl.config.settings import setting, settings_of
 
 if TYPE_CHECKING:
-    from metarl.envs.spec import EnvSpec
     from metarl.tasks.benchmark import Benchmark
 
 PRESETS = ("default", "paper", "smoke")
@@ -30,13 +30,13 @@ class Traits:
     horizon: int
     action_size: int
     one_task: bool
-    held_out: bool  # some tasks are
-    new_families: bool  # whole families are
+    held_out: bool  # whether some tasks are kept out of training
+    new_families: bool  # whether whole families are
     trial_episodes: int  # 0, unless the score is that of a whole trial of so many
     exact_trials: bool  # such a trial has no chance in it but the agent's
     discrete_states: bool
     manipulation: bool  # long episodes of moving things in space
-    metaworld: bool
+    short_episodes: bool  # it recommends training on them, as Meta-World does
     small_actions: bool  # bounded far inside the usual -1 to 1
     goal_conditioned: bool
     image: bool
@@ -52,25 +52,25 @@ class Traits:
         from metarl.envs.gym_slots import simulator_of
         from metarl.envs.team import MEMBERS
 
-        spec, train, protocol = benchmark.spec, benchmark.train, benchmark.protocol
-        actions, sides = spec.action_layout, [min(each.image[1:3]) for each in spec.pictures]
-        bounded, widths = actions.bounded, (actions.high - actions.low) / actions.units.scale
+        spec, train, protocol = benchmark.spec.environment, benchmark.train, benchmark.protocol
+        sides = [min(each.image[1:3]) for each in spec.pictures]
+        actions = spec.action_layout
+        widths = (actions.high - actions.low) / actions.units.scale
         in_space = len(spec.positions) > 1 and spec.max_episode_length >= _LONG_EPISODE
-        held_out = [split for split in (benchmark.test, benchmark.validation) if split]
         return cls(
             families=len(train.families),
             horizon=spec.max_episode_length,
             action_size=spec.action_size,
-            one_task=not held_out and train.n_tasks == 1,
-            held_out=bool(held_out),
-            new_families=any(set(split.families) - set(train.families) for split in held_out),
+            one_task=not benchmark.holds_out_tasks and train.n_tasks == 1,
+            held_out=benchmark.holds_out_tasks,
+            new_families=benchmark.holds_out_families,
             trial_episodes=protocol.episodes * protocol.whole_trial,
             exact_trials=protocol.whole_trial
             and simulator_of(train.evaluation_tasks(1, seed=0)[0]).repeats_itself,
             discrete_states=isinstance(spec.observation_space, Discrete),
-            manipulation=bounded and in_space,
-            metaworld="reward_version" in benchmark.describe(),
-            small_actions=bounded and widths.max() <= 2 * _SMALL_ACTION,
+            manipulation=actions.bounded and in_space,
+            short_episodes=bool(benchmark.all_aids().get("episode_length")),
+            small_actions=actions.bounded and widths.max() <= 2 * _SMALL_ACTION,
             goal_conditioned=spec.goal_conditioned,
             image=bool(sides),
             large_images=max(sides, default=0) >= _LARGE_IMAGE,
@@ -80,103 +80,84 @@ class Traits:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlgorithmSettings(Settings):
-    """A setting that is added defaults to what was done before, since older runs don't have it."""
+class AlgorithmSettings(AidSettings):
+    """The base of the built-in configs, whose keywords include the aids.
+
+    A class's defaults are those of the standard algorithm, and tuning goes in its presets.
+    """
 
     # For collections that are too short to pay for a round trip to a worker.
     samples_in_process: ClassVar[bool] = False
-    # For the configs that don't have these settings.
-    action_repeat, success_bonus, object_bonus, overlap = 1, 0.0, 0.0, False
-    episode_length = cast(int | None, None)
-
-    def episode_actions(self, spec: "EnvSpec") -> int:
-        """The most actions in a training episode."""
-        steps = min(self.episode_length or spec.max_episode_length, spec.max_episode_length)
-        return math.ceil(steps / self.action_repeat)
 
     @classmethod
     def preset_for(cls, benchmark: "Benchmark", name: str) -> Preset:
-        """A default that a user's subclass declares isn't overridden."""
-        theirs = (kind for kind in cls.__mro__ if not kind.__module__.startswith("metarl."))
-        declared = {key for kind in theirs for key in inspect.get_annotations(kind)}
-        # An algorithm's PPO and TRPO forms share a preset.
-        known = {*cls.names(), "steps", "threads", "evaluation_goals", "task_sampler"} - declared
-        preset = cls._preset(Traits.of(benchmark), name)
+        """A preset's flags, with the aids that it was tuned with.
+
+        A subclass's own defaults stay.
+        """
+        traits = Traits.of(benchmark)
+        preset = cls.tuned_aids(traits, name) | cls.presets(traits, name)
         if name == "default" and benchmark.spec.observation_layout.farthest_bound > _LARGE_INPUT:
-            preset = preset | {"normalise_inputs": True}
-        return {key: value for key, value in preset.items() if key in known}
+            preset["normalise_inputs"] = True
+        # An algorithm's PPO and TRPO forms share a preset.
+        known = {*cls.names(), "steps", "threads", "evaluation_goals", "task_sampler"}
+        return {key: preset[key] for key in preset if key in known - cls._declared()}
+
+    @classmethod
+    def adjusted(
+        cls, preset: Preset, tuned: AidSettings, chosen: AidSettings, benchmark: "Benchmark"
+    ) -> Preset:
+        """What changes in a preset that was `tuned` with other aids than those `chosen`.
+
+        The discount, lambda and a collection cover as many simulated steps as they did. Where
+        episodes are longer, an epoch has fewer trials.
+        """
+        values = {name: own.default for name, own in settings_of(cls).items()} | preset
+        changes: Preset = {}
+        if (ratio := chosen.action_repeat / tuned.action_repeat) != 1:
+            for name in values.keys() & {"discount", "gae_lambda"}:
+                changes[name] = round(values[name] ** ratio, 4)
+            if "slot_steps" in values:
+                changes["slot_steps"] = max(round(values["slot_steps"] / ratio), 1)
+        share = tuned.episode_steps(benchmark.spec) / chosen.episode_steps(benchmark.spec)
+        if share < 1 and "trials" in values:
+            fewer = whole_rounds(round(share * values["trials"]), len(benchmark.train.families))
+            changes["trials"] = min(fewer, values["trials"])
+        return {name: changes[name] for name in changes if name not in cls._declared()}
 
     @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
+    def presets(traits: Traits, preset: str) -> Preset:
+        """The settings of the preset of that name, for a benchmark with these traits."""
         raise NotImplementedError
 
+    @staticmethod
+    def tuned_aids(traits: Traits, preset: str) -> Preset:
+        """The aids with which that preset was tuned."""
+        return tuned_sets.usual(traits, preset)
 
-@dataclass(frozen=True, kw_only=True)
-class PaceSettings(AlgorithmSettings):
-    action_repeat: int = architecture(
-        1,
-        "simulated steps for which each action is held; the discount and slot_steps count actions",
-        low=1,
-        high=1000,
-    )
-    episode_length: int | None = setting(
-        None, "cut training episodes short after this many simulated steps", low=1
-    )
+    @classmethod
+    def _declared(cls) -> set[str]:
+        """The settings to which a user's subclass gives defaults."""
+        theirs = (kind for kind in cls.__mro__ if not kind.__module__.startswith("metarl."))
+        return {key for kind in theirs for key in inspect.get_annotations(kind)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class BonusSettings(PaceSettings):
-    success_bonus: float = setting(
-        0.0, "the learner adds this to a successful step's reward; no policy sees it", low=0
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ObjectBonusSettings(AlgorithmSettings):
-    object_bonus: float = setting(
-        0.0,
-        "the learner adds about this to a step that takes the object somewhere new, and a sixth "
-        "of it for being near; no policy sees it",
-        low=0,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class OverlapSettings(AlgorithmSettings):
-    overlap: bool = setting(
-        False, "have workers collect the next batch while the learner works, one update behind"
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrialSettings(PaceSettings):
-    trials: int = setting(40, "tasks played in each epoch", low=1, high=100_000)
-
-
-@dataclass(frozen=True, kw_only=True)
-class DisguiseSettings(AlgorithmSettings):
-    disguise: float = setting(
-        0.0,
-        "mirror half of the training trials, and shift all by about this many metres; 0 is off",
-        low=0,
-    )
+def trials(default: int) -> Any:
+    """The setting of an algorithm that trains on whole trials."""
+    return setting(default, "tasks played in each epoch", low=1, high=100_000)
 
 
 def evaluation_goals(families: int) -> Preset:
     return {"evaluation_goals": 20 if families == 1 else 4 if families <= 10 else 1}
 
 
-def curriculum(families: int) -> Preset:
-    return {"task_sampler": "unsolved"} if families > 1 else {}
-
-
 def whole_rounds(trials: int, families: int) -> int:
-    """Whole rounds of the families, so that each is in every batch."""
+    """A count of trials in whole rounds of the families, so that each is in every batch."""
     return max(trials // families, 1) * families
 
 
 def convolutions(traits: Traits) -> Preset:
-    """The defaults are for large images (Mnih et al. 2013)."""
+    """Smaller convolutions for small images, since the defaults are for Atari's."""
     if not traits.image or traits.large_images:
         return {}
     return {"conv_channels": (8, 16), "conv_kernels": (3, 3), "conv_strides": (1, 1)}

@@ -181,12 +181,14 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
             recorder.write(file)
         elif path:
             write_episodes(path, result)
-    return result, evaluation_record(result, saved.epoch, saved.steps, **facts)
+    return result, evaluation_record(
+        result, saved.algorithm.aids.record(), saved.epoch, saved.steps, **facts
+    )
 
 
 def _transfer_facts(saved: "SavedRun", split: str, families: Sequence[str]) -> dict[str, Any]:
     own, target = saved.algorithm.benchmark, saved.benchmark
-    if target is own:
+    if not saved.transferred:
         return {}
     held_out = [f for f in families if split != "train" and f not in target.train.families]
     if seen := [family for family in held_out if family in own.train.families]:

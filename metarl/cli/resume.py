@@ -81,7 +81,7 @@ def run(arguments: dict[str, Any]) -> None:
     device = arguments.get("device") or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
     with make_sampler(sampling) as sampler, learners(sampling, device, arguments["words"]):
         with loading():
-            from metarl.algos.base import require_learners_fit
+            from metarl.training.distributed import require_learners_fit
             from metarl.training.trainer import Trainer
 
             trainer = Trainer()

@@ -100,6 +100,13 @@ class Features:
             for name, array in part.extend_history(_own(history, index), *step).items()
         }
 
+    def at_start(self, observations: np.ndarray) -> np.ndarray:
+        """The agent's [..., column] observations, as if each one began an episode."""
+        if not self._parts:
+            return observations
+        rows = observations.reshape(-1, observations.shape[-1])
+        return self.of(rows, self.begin(rows)).reshape(*observations.shape[:-1], self.size)
+
     def plain(self, seen: np.ndarray) -> np.ndarray:
         """The environment's [..., column] observations again. What was hidden stays hidden."""
         if not self._parts:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from metarl.aids.base import aided_like
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.evaluation.evaluator import MetaEvaluator
@@ -28,10 +29,11 @@ class MisledEvaluator(MetaEvaluator):
 
 
 class Ablated(Agent):
-    """Without "rewards" the agent is told 0. Without "memory" it can't carry what it infers."""
+    """An agent without its "rewards", which it is told are 0, or without its "memory"."""
 
     def __init__(self, agent: Agent, without: str) -> None:
-        super().__init__(agent.spec)
+        # What features make of past rewards is both a reward and a memory.
+        super().__init__(aided_like(agent.spec, agent.spec.environment, told_rewards=False))
         self._agent, self._without = agent, without
         self.adapts_by_gradient, self.action_repeat = agent.adapts_by_gradient, agent.action_repeat
 
@@ -63,7 +65,9 @@ class Ablated(Agent):
         if self._without == "memory":
             return memory
         rewards = self._shown(batch.rewards)
-        return self._agent.adapt(memory, dataclasses.replace(batch, rewards=rewards))
+        return self._agent.adapt(
+            memory, dataclasses.replace(batch, rewards=rewards, raw_rewards=rewards)
+        )
 
     def _shown(self, rewards: np.ndarray) -> np.ndarray:
         return np.zeros_like(rewards) if self._without == "rewards" else rewards

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError, notices
-from metarl.learners.relabeller import Trajectories, as_played
+from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
 from metarl.tasks.benchmark import Benchmark
 
@@ -88,7 +88,7 @@ def read_demonstrations(path: Path, benchmark: Benchmark) -> Trajectories:
             raise InputError(f"the {name} in {path} aren't all finite numbers, in float32")
     if not spec.discrete:
         _require_bounds(path, benchmark, actions[kept], raw.ours)
-        actions = actions if raw.ours else as_played(spec, actions)
+        actions = actions if raw.ours else spec.action_layout.as_played(actions)
     following = np.roll(observations, -1, axis=0)
     following[raw.lengths.cumsum() - 1] = finals
     steps = Transitions(observations, actions, np.zeros(len(actions)), following, raw.terminated)

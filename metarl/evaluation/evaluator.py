@@ -59,7 +59,8 @@ class MetaEvaluator:
     ) -> None:
         default_split = "train" if benchmark.test is None else "test"
         self.split = require_choice("split", split or default_split, SPLITS)
-        source, self._benchmark = getattr(benchmark, self.split), benchmark
+        self._benchmark = benchmark.plain
+        source = getattr(benchmark, self.split)
         if source is None:
             raise missing_split(benchmark, self.split)
         self.families = _chosen(benchmark, self.split, families)
@@ -86,7 +87,8 @@ class MetaEvaluator:
         *,
         listeners: Sequence[Listener] = (),
     ) -> Evaluation:
-        agent = _bare(agent)
+        """Score the agent on the benchmark as it is, with no training aid but its features."""
+        agent, sampler = _bare(agent), sampler.plain
         protocol = self._protocols[agent.adapts_by_gradient]
         tasks = self._tasks[protocol.goals]
         explored = self._explored(tasks, protocol)
@@ -124,9 +126,8 @@ class MetaEvaluator:
 def missing_split(benchmark: Benchmark, split: str) -> InputError:
     if split == "test":
         return InputError(f"{benchmark.name} has no held-out tasks; use the split 'train'")
-    hint = "; --validation-families sets some aside in training" * (
-        len(benchmark.train.families) > 1
-    )
+    several = len(benchmark.train.families) > 1
+    hint = "; --validation-families sets some aside in training" if several else ""
     return InputError(f"{benchmark.name} has no validation tasks{hint}")
 
 
@@ -199,10 +200,10 @@ def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tu
         f: name for name, each in reversed(benchmark.splits.items()) for f in each.families
     }
     chosen = [require_choice("family", name, everywhere) for name in names]
-    for family in (family for family in chosen if family not in own):
-        other = everywhere[family]
+    if strays := [family for family in chosen if family not in own]:
+        other = everywhere[strays[0]]
         raise InputError(
-            f"{family} is in {benchmark.name}'s {other} split; use the split '{other}'"
+            f"{strays[0]} is in {benchmark.name}'s {other} split; use the split '{other}'"
         )
     return tuple(family for family in own if family in chosen)
 

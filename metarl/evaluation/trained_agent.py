@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from metarl.envs.env_checks import one_number
+from metarl.envs.features import History
 from metarl.envs.gym_slots import GymSlots, simulator_of
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
@@ -44,14 +45,17 @@ class _Underway:
     last: tuple[np.ndarray, np.ndarray] | None = None  # an observation and the action taken on it
     earned: list[float] = field(default_factory=list)  # by that action, at each step so far
     awaits_step: bool = False
+    history: History | None = None  # the features', once there has been an observation
+    last_earned: list[float] = field(default_factory=list)  # by the last action that is over
     tape: Tape = field(default_factory=Tape)
 
 
 class TrainedAgent:
-    """The weights never change. What it finds out about a task lasts until the next `reset`.
+    """A trained agent that works on one task at a time.
 
+    Its weights never change, and what it finds out about a task lasts until the next `reset`.
     As under the evaluation protocol, exploring episodes sample their actions and teach it, and
-    the others take the policy's mode and leave no trace.
+    the others act deterministically and leave no trace.
     """
 
     def __init__(self, agent: Agent, benchmark: Benchmark, seed: int = 0) -> None:
@@ -107,14 +111,14 @@ class TrainedAgent:
         return played
 
     def play(self, task: Any, *, record_memory: bool = False) -> Episode:
-        """One episode with the policy's mode, from what it has found out so far."""
+        """Play one episode with deterministic actions, from what it has found out so far."""
         if isinstance(task, Task) and (self._adapted is None or self._agent.told_family):
             self.reset(task.family)
         with self._slots(task) as slots:
             return self._play(slots, False, record_memory)
 
     def copy(self) -> "TrainedAgent":
-        """The same weights with nothing in memory, and randomness of its own."""
+        """An agent with the same weights, nothing in memory, and randomness of its own."""
         twin = TrainedAgent(self._agent, self.benchmark, self._seed)
         [twin._rng] = self._rng.spawn(1)
         return twin
@@ -129,7 +133,7 @@ class TrainedAgent:
         self._episode, self._unlearned = None, []
 
     def begin_episode(self, *, explore: bool = False) -> None:
-        """An episode that was under way is dropped."""
+        """Start an episode, and drop any that was under way."""
         if self._adapted is None:
             self.reset()
         assert self._adapted is not None
@@ -139,11 +143,11 @@ class TrainedAgent:
 
     def act(self, observation: Any) -> Any:
         """The action for the environment's `step`. Follow it with `observe`."""
-        spec = self._agent.spec
+        spec = self._agent.spec.environment
         return spec.action_layout.one_of(spec.playable(self._act(spec.flatten(observation))), 0)
 
     def observe(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> None:
-        """What the environment's `step` gave. The end of an exploring episode teaches the agent."""
+        """Take in what the environment's `step` gave. An exploring episode teaches at its end."""
         ends = (bool(one_number("an episode's end", flag)) for flag in (terminated, truncated))
         self._observe(self._agent.spec.flatten(observation), one_number("reward", reward), *ends)
 
@@ -162,11 +166,23 @@ class TrainedAgent:
         episode.awaits_step = True
         if episode.last is not None and episode.earned:  # it is still holding that action
             return episode.last[1]
+        seen = self._with_features(episode, observation)
         with torch_threads(1), torch.inference_mode():
             noise = self._rng if episode.exploring else None
-            actions, _, episode.memory = self._agent.act(episode.memory, observation[None], noise)
-        episode.last = observation[None], actions
+            actions, _, episode.memory = self._agent.act(episode.memory, seen, noise)
+        episode.last = seen, actions
         return actions
+
+    def _with_features(self, episode: _Underway, observation: np.ndarray) -> np.ndarray:
+        """The observation that the last action led to, with features, as a batch of one."""
+        features, raw, earned = self._agent.spec.features, observation[None], episode.last_earned
+        if episode.history is None:
+            episode.history = features.begin(raw)
+        elif earned:
+            step = np.array([sum(earned)]), np.array([len(earned)])
+            episode.history = features.extend(episode.history, raw, *step)
+        episode.last_earned = []
+        return features.of(raw, episode.history)
 
     def _observe(self, seen: np.ndarray, reward: float, terminated: bool, truncated: bool) -> None:
         episode = self._episode
@@ -175,19 +191,22 @@ class TrainedAgent:
         episode.awaits_step, episode.earned = False, [*episode.earned, float(reward)]
         if len(episode.earned) < self._agent.action_repeat and not (terminated or truncated):
             return
-        (observations, actions), reward, episode.earned = episode.last, sum(episode.earned), []
-        rewards, ends = np.array([reward], float), np.array([[terminated], [truncated]], bool)
+        observations, actions = episode.last
+        episode.last_earned, episode.earned = episode.earned, []
+        rewards = np.array([sum(episode.last_earned)], float)
+        ends = np.array([[terminated], [truncated]], bool)
         done = ends[0] | ends[1]
         episode.memory = self._agent.observe(episode.memory, observations, actions, rewards, done)
         if episode.exploring:
             episode.tape.record_step(observations, actions, rewards, _ONE, *ends)
-            episode.tape.record_endings(done, seen[None])
         if not done[0]:
             return
         self._episode = None
         if episode.exploring:
             self._adapted = episode.memory
-            self._unlearned.append(episode.tape.to_batch([""], [""], np.zeros(1, int), seen[None]))
+            final = self._with_features(episode, seen)
+            episode.tape.record_endings(done, final)
+            self._unlearned.append(episode.tape.to_batch([""], [""], np.zeros(1, int), final))
             if not self._agent.adapts_by_gradient:
                 self.finish_exploring()
 
@@ -213,11 +232,12 @@ class TrainedAgent:
 
     @contextlib.contextmanager
     def _slots(self, task: Any) -> Iterator[Slots]:
+        spec = self._agent.spec.environment
         if isinstance(task, Task):
-            with contextlib.closing(simulator_of(task).open(self._agent.spec)) as slots:
+            with contextlib.closing(simulator_of(task).open(spec)) as slots:
                 slots.set_tasks([task])
                 yield slots
         else:
-            borrowed = GymSlots(replace(self._agent.spec, goal_size=0))  # only critics want one
+            borrowed = GymSlots(replace(spec, goal_size=0))  # only critics want one
             borrowed.borrow(Task(family="your", id="environment", make_env=lambda: task))
             yield borrowed

@@ -13,8 +13,8 @@ from metarl.nets.policy import Policy
 
 
 class A2CUpdate(PolicyUpdate):
-    def __init__(self, policy: Policy, config: OptimiserSettings, descent: Optimiser) -> None:
-        self._head, self._config, self._descent = policy.actions, config, descent
+    def __init__(self, policy: Policy, config: OptimiserSettings, optimiser: Optimiser) -> None:
+        self._head, self._config, self._optimiser = policy.actions, config, optimiser
 
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
@@ -28,7 +28,7 @@ class A2CUpdate(PolicyUpdate):
             log_probs = head.log_prob(batch.distributions(parts[0]), parts[0]["actions"])
             return log_probs[parts[0]["weights"] > 0]
 
-        self._descent.measure_curvature(log_likelihoods)
+        self._optimiser.measure_curvature(log_likelihoods)
         shares, entropy = [], 0.0
         for part in parts:
             distributions, weights = batch.distributions(part), part["weights"]
@@ -38,16 +38,16 @@ class A2CUpdate(PolicyUpdate):
                 - entropy_bonus * entropies
                 + config.overshoot_penalty * head.overshoot(distributions)
             )
-            shares.append(self._descent.gradients((losses * weights).sum()))
+            shares.append(self._optimiser.gradients((losses * weights).sum()))
             entropy += torch.sum(entropies.detach() * weights).item()
-        self._descent.step(shares, rate)
+        self._optimiser.step(shares, rate)
         return {"Entropy": entropy, "LearningRate": rate}
 
     def rows_at_once(self, steps: int) -> float:
         return steps / self._config.parts_of(steps)
 
     def state_dict(self) -> dict[str, Any]:
-        return self._descent.state_dict()
+        return self._optimiser.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._descent.load_state_dict(state)
+        self._optimiser.load_state_dict(state)

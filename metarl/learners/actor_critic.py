@@ -1,19 +1,16 @@
 """An on-policy update: advantages from a critic, then the policy's own update."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.learners.advantages import generalised_advantages, standardised_by_group
-from metarl.learners.config import (
-    CriticSettings,
-)
+from metarl.learners.advantages import generalised_advantages
+from metarl.learners.config import OptimiserSettings
 from metarl.learners.critics import Critic
-from metarl.learners.device import device_of, moved
+from metarl.learners.device import CPU, DeviceCopy, device_of, moved
 from metarl.learners.minibatches import (
     Chunks,
     Experience,
@@ -22,14 +19,17 @@ from metarl.learners.minibatches import (
     PolicyUpdate,
     log_ratios_of,
 )
-from metarl.learners.statistics import variance
+from metarl.learners.statistics import standardised_by_group, variance
 from metarl.nets.cores import State
 from metarl.nets.policy import Policy
+from metarl.state import Stateful
 
 _HEAVIEST_STEP = 3.0  # an importance weight's cap, so that a few rare actions can't carry an update
 
 
 class ChunkedBatch(PolicyBatch):
+    """A batch cut into runs of time steps, along which a recurrent policy is replayed."""
+
     def __init__(
         self,
         policy: Policy,
@@ -70,7 +70,7 @@ class ChunkedBatch(PolicyBatch):
 
     @torch.no_grad()
     def centre_on_policy(self, parts: int) -> None:
-        """For steps that older weights played: the decoupled objective of Hilton et al. 2021.
+        """Correct for older weights' steps, by the decoupled objective (Hilton et al. 2021).
 
         Ratios are clipped around the policy as it is now. Around the old one, the last update
         would already have used up the range.
@@ -86,7 +86,7 @@ class ChunkedBatch(PolicyBatch):
         self._chunks.revise(centred, parts)
 
     def _states(self, part: Minibatch) -> State:
-        """Before each chunk."""
+        """The policy's state before each chunk."""
         if self._policy.core is None:
             return {}
         experience, starts = self._experience, part["starts"][0]
@@ -100,25 +100,40 @@ class ChunkedBatch(PolicyBatch):
         return state
 
 
-class ActorCritic:
-    staggers_chunks = False
-    batches_lag = False
+class ActorCritic(Stateful):
+    """Estimates a batch's advantages, fits the critic, and improves the policy."""
+
+    saved = ("policy_update", "critic")
 
     def __init__(
         self,
         policy: Policy,
-        critic: Critic,
-        policy_update: PolicyUpdate,
-        config: CriticSettings,
-        chunk_length: int,
+        make_critic: Callable[[Policy], Critic],
+        make_policy_update: Callable[[Policy], PolicyUpdate],
+        config: OptimiserSettings,
+        *,
+        staggered_chunks: bool = False,
+        device: torch.device = CPU,
     ) -> None:
-        self.policy, self.critic, self.policy_update = policy, critic, policy_update
-        self._config, self._chunk_length = config, chunk_length
+        """The two functions are given the policy as it is on the `device`."""
+        self._device_copy = DeviceCopy(device)
+        self.policy = self._device_copy.of(policy)
+        self.critic = make_critic(self.policy)
+        self.policy_update = make_policy_update(self.policy)
+        self._config, self._staggered = config, staggered_chunks
+        self._chunk_length = getattr(config, "chunk_length", 1)
+        self._batches_lag = getattr(config, "overlap", False)
 
     def update(
         self, experience: Experience, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         """Learn from one batch. `progress` runs from 0 to 1 and drives the schedules."""
+        with self._device_copy.learning():
+            return self._update(experience, progress, rng)
+
+    def _update(
+        self, experience: Experience, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
         experience = experience.to(device_of(self.policy))
         config, valid = self._config, experience.valid
         values, after_cuts = self.critic.values(experience)
@@ -138,18 +153,11 @@ class ActorCritic:
 
         self.critic.fit(situations, returns, config.learning_rate_at(progress), rng)
         batch = ChunkedBatch(
-            self.policy, experience, standardised, self._chunk_length, self.staggers_chunks
+            self.policy, experience, standardised, self._chunk_length, self._staggered
         )
-        if self.batches_lag:
+        if self._batches_lag:
             at_once = max(self.policy_update.rows_at_once(batch.steps), 1)
             batch.centre_on_policy(max(math.ceil(batch.steps / at_once), 1))
         statistics = self.policy_update.improve(batch, progress, rng)
         unexplained = variance(advantages) / (variance(returns) + 1e-8)
         return statistics | {"ExplainedVariance": 1 - unexplained.item()}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"optimiser": self.policy_update.state_dict(), "critic": self.critic.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.policy_update.load_state_dict(state["optimiser"])
-        self.critic.load_state_dict(state["critic"])

@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
-from metarl.learners.statistics import moments_by_group
 from metarl.system import distributed
 
 _RIDGE = 1e-5
 
 
 def discounted_sums(terms: Tensor, ends: Tensor, factor: float) -> Tensor:
-    """Each step's term, plus `factor` times the next step's sum unless the step is an end."""
+    """Discounted sums of [slot, time] terms, from each step to the next of the `ends`."""
     # NumPy, time-major: a thousand tiny operations cost a tenth of what they do in PyTorch.
     sums = terms.cpu().numpy().T.copy()
     carried = (factor * ~ends).cpu().numpy().T.copy()
@@ -27,7 +26,7 @@ def generalised_advantages(
     discount: float,
     gae_lambda: float,
 ) -> Tensor:
-    """Schulman et al. 2016, equation 16.
+    """Generalised advantage estimates (Schulman et al. 2016, equation 16), all [slot, time].
 
     `end_values` is what follows each end: 0 after termination, and the value of the true final
     observation after truncation.
@@ -35,21 +34,6 @@ def generalised_advantages(
     next_values = torch.where(ends, end_values, values.roll(-1, dims=1))
     errors = rewards + discount * next_values - values
     return discounted_sums(errors, ends, discount * gae_lambda)
-
-
-def standardised_by_group(values: Tensor, groups: Tensor) -> Tensor:
-    """Zero mean and unit variance within each group of a flat tensor."""
-    result = torch.empty_like(values)
-    if distributed.count > 1:
-        for group, (mean, square) in moments_by_group(values, groups).items():
-            std = (square - mean.square()).clamp(min=0).sqrt()
-            result[groups == group] = (values[groups == group] - mean) / (std + 1e-8)
-        return result
-    for group in groups.unique():
-        members = groups == group
-        std, mean = torch.std_mean(values[members], correction=0)
-        result[members] = (values[members] - mean) / (std + 1e-8)
-    return result
 
 
 def linear_baseline(inputs: Tensor, steps: Tensor, returns: Tensor, valid: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Auxiliary losses, which make a policy's features say more than how to act."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,23 +14,26 @@ from metarl.learners.minibatches import Minibatch
 from metarl.nets.policy import Policy
 from metarl.nets.trunks import hidden_layers, linear
 from metarl.system import user_code
+from metarl.tasks.benchmark import Benchmark
 
 NEEDS = ("rewards", "next_inputs", "goals", "families")
 _HIDDEN = (64,)
 
 
 class AuxLoss(nn.Module, ABC):
-    """Built as `AuxLoss(features)`. Its weights live in the learner, and not in the agent."""
+    """A further loss on a policy's features.
+
+    It is built as `AuxLoss(features)`. Its weights live in the learner, and not in the agent."""
 
     needs: tuple[str, ...] = ()  # of NEEDS: what `part` holds beside "inputs" and "actions"
 
     @abstractmethod
     def forward(self, features: Tensor, part: Minibatch) -> dict[str, Tensor]:
-        """From [time, chunk, ...], named [time, chunk] losses. Each is minimised, and logged."""
+        """Return named [time, chunk] losses, each of which is minimised and logged."""
 
 
 class RewardPrediction(AuxLoss):
-    """From the features and the action. On a logarithmic scale, one weight suits any rewards."""
+    """Predicts each reward, on a logarithmic scale so that one weight suits any rewards."""
 
     needs = ("rewards",)
 
@@ -48,7 +52,10 @@ class RewardPrediction(AuxLoss):
 
 
 class GoalPrediction(AuxLoss):
-    """The distance itself and not its square, whose gradient would fade at a table's scale."""
+    """Predicts the hidden goal.
+
+    The loss is the distance, whose square would fade at small scales.
+    """
 
     needs = ("goals",)
 
@@ -63,7 +70,7 @@ class GoalPrediction(AuxLoss):
 
 def aux_losses_of(config: Any, policy: Policy, spec: EnvSpec, families: int) -> list[AuxLoss]:
     sizes = {"features": policy.feature_size, "inputs": policy.input_size, "families": families}
-    choices = dict.fromkeys(getattr(config, "aux_loss", ()))
+    choices = dict.fromkeys(config.aux_loss)
     losses = [AUX_LOSSES.make(choice, config, AuxLoss, **sizes, spec=spec) for choice in choices]
     for choice, loss in zip(choices, losses, strict=True):
         name = user_code.name_of(choice)
@@ -72,6 +79,13 @@ def aux_losses_of(config: Any, policy: Policy, spec: EnvSpec, families: int) -> 
         if "goals" in loss.needs and not spec.goal_size:
             raise InputError(f"the aux_loss {name} needs a benchmark whose spec has a goal_size")
     return losses
+
+
+def privileged_among(config: Any, losses: Sequence[AuxLoss], benchmark: Benchmark) -> list[str]:
+    """The names of the config's losses that read what the benchmark hides from a policy."""
+    hidden = {"goals", "families"} if benchmark.holds_out_tasks else {"goals"}
+    chosen = zip(dict.fromkeys(config.aux_loss), losses, strict=True)
+    return [user_code.name_of(choice) for choice, loss in chosen if hidden & set(loss.needs)]
 
 
 def _predictor(inputs: int, outputs: int) -> nn.Module:

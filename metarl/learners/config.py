@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from metarl.config.parts import AUX_LOSSES, GRADIENT_RULES, PartSettings
 from metarl.config.settings import Settings, architecture, setting
-from metarl.config.unused import DISCRETE_ACTIONS, NO_HIDDEN_GOAL
+from metarl.config.unused import DISCRETE_ACTIONS
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -13,23 +14,43 @@ _LINEAR_CRITIC = {"critic": "linear"}
 _NO_VIME = {"vime": "off"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Discounted(Settings):
-    discount: float = setting(0.99, "discount factor", low=0, high=1)
+# Settings that several learners have.
+
+
+def discount() -> Any:
+    return setting(0.99, "discount factor, for each action", low=0, high=1)
+
+
+def critic_sizes() -> Any:
+    help = "the neural critic's layers"
+    return architecture((192, 192, 192), help, low=1, high=8192, no_effect_with=[_LINEAR_CRITIC])
+
+
+def clip_range() -> Any:
+    return setting(0.2, "how far a probability ratio may move from 1", above=0)
+
+
+def gradient_rule() -> Any:
+    return GRADIENT_RULES.setting("sum", "how the families' gradients become one")
+
+
+def critic_gradient_rule() -> Any:
+    help = "another for the critic (default: the same)"
+    return GRADIENT_RULES.setting(None, help, no_effect_with=[_LINEAR_CRITIC])
+
+
+def overlap() -> Any:
+    help = "have workers collect the next batch while the learner works, one update behind"
+    return setting(False, help)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicyGradientSettings(_Discounted):
+class PolicyGradientSettings(Settings):
+    discount: float = discount()
     gae_lambda: float = setting(0.95, "lambda of the advantage estimate", low=0, high=1)
     entropy_bonus: float = setting(0.003, "weight of the policy's entropy", low=0)
     overshoot_penalty: float = setting(
         0.01, "weight of means past the action bounds", low=0, no_effect_with=[DISCRETE_ACTIONS]
-    )
-    schedule: str = setting(
-        "linear",
-        "how annealed values move over the run's steps",
-        choices=("linear", "cosine"),
-        no_effect_with=[{"final_learning_rate_scale": 1, "final_entropy_scale": 1}],
     )
     final_entropy_scale: float = setting(
         1.0, "last entropy bonus over the first", low=0, no_effect_with=[{"entropy_bonus": 0}]
@@ -39,44 +60,32 @@ class PolicyGradientSettings(_Discounted):
     )
 
     def parts_of(self, steps: float, least: int = 1) -> int:
-        """Into how many a minibatch is split."""
+        """The number of parts into which a minibatch of so many steps is split."""
         return max(least, math.ceil(steps / (self.steps_at_once or math.inf)))
 
     def entropy_bonus_at(self, progress: float) -> float:
-        return annealed(self.entropy_bonus, self.final_entropy_scale, progress, self.schedule)
+        return annealed(self.entropy_bonus, self.final_entropy_scale, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimiserSettings(PolicyGradientSettings):
-    learning_rate: float = setting(5e-4, "the optimiser's first step size", above=0)
-    final_learning_rate_scale: float = setting(0.2, "last step size over the first", low=0)
+    learning_rate: float = setting(5e-4, "the first learning rate", above=0)
+    final_learning_rate_scale: float = setting(0.2, "last learning rate over the first", low=0)
     max_grad_norm: float = setting(1.0, "gradients are scaled down to this norm", above=0)
     passes: int = setting(5, "the optimiser's passes over each batch", low=1)
     minibatches: int = setting(24, "gradient steps in a pass", low=1)
 
     def learning_rate_at(self, progress: float) -> float:
-        return annealed(self.learning_rate, self.final_learning_rate_scale, progress, self.schedule)
+        return annealed(self.learning_rate, self.final_learning_rate_scale, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings(OptimiserSettings):
-    critic_sizes: tuple[int, ...] = architecture(
-        (192, 192, 192),
-        "the neural critic's layers",
-        low=1,
-        high=8192,
-        no_effect_with=[_LINEAR_CRITIC],
-    )
-    critic_sees_goal: bool = architecture(
-        True,
-        "give the neural critic the task's hidden goal",
-        no_effect_with=[_LINEAR_CRITIC, NO_HIDDEN_GOAL],
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class PPOSettings(OptimiserSettings):
-    clip_range: float = setting(0.2, "how far a probability ratio may move from 1", above=0)
+class PPOSettings(PartSettings, OptimiserSettings):
+    clip_range: float = clip_range()
+    aux_loss: tuple[str, ...] = AUX_LOSSES.setting((), "further losses on the policy's features")
+    gradient_rule: str = gradient_rule()
+    critic_gradient_rule: str | None = critic_gradient_rule()
+    overlap: bool = overlap()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,15 +96,15 @@ class TRPOSettings(PolicyGradientSettings):
     fisher_share: float = setting(
         0.2, "share of the batch that estimates the Fisher matrix", above=0, high=1
     )
-    backtracks: int = setting(15, "step sizes that the line search tries", low=1, high=1000)
     backtrack_ratio: float = setting(
-        0.8, "each of them over the one before", above=0, high=1, no_effect_with=[{"backtracks": 1}]
+        0.8, "each step that the line search tries, over the one before", above=0, high=1
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuxLossSettings(PartSettings):
-    aux_loss: tuple[str, ...] = AUX_LOSSES.setting((), "further losses on the policy's features")
+class KFACSettings(Settings):
+    max_kl: float = setting(0.002, "how far an update may move the policy, in mean KL", above=0)
+    kfac_interval: int = setting(10, "updates between inversions of the Fisher matrix", low=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,17 +118,10 @@ class GoalPredictionSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GradientRuleSettings(PartSettings):
-    gradient_rule: str = GRADIENT_RULES.setting("sum", "how the families' gradients become one")
-    critic_gradient_rule: str | None = GRADIENT_RULES.setting(
-        None, "another for the critic (default: the same)", no_effect_with=[_LINEAR_CRITIC]
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class OffPolicySettings(_Discounted):
-    learning_rate: float = setting(1e-3, "Adam's first step size", above=0)
-    final_learning_rate_scale: float = setting(1.0, "last step size over the first", low=0)
+class OffPolicySettings(Settings):
+    discount: float = discount()
+    learning_rate: float = setting(1e-3, "the first learning rate", above=0)
+    final_learning_rate_scale: float = setting(1.0, "last learning rate over the first", low=0)
     normalise_rewards: bool = setting(
         True, "divide each family's rewards by their root mean square, so returns share a scale"
     )
@@ -130,7 +132,7 @@ class OffPolicySettings(_Discounted):
     )
 
     def learning_rate_at(self, progress: float) -> float:
-        return annealed(self.learning_rate, self.final_learning_rate_scale, progress, "linear")
+        return annealed(self.learning_rate, self.final_learning_rate_scale, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,9 +194,6 @@ class VIMESettings(Settings):
     )
 
 
-def annealed(first: float, final_scale: float, progress: float, shape: str) -> float:
-    """From `first` at progress 0 to `first * final_scale` at 1, and level after that."""
-    progress = min(progress, 1.0)
-    if shape == "cosine":
-        progress = (1 - math.cos(math.pi * progress)) / 2
-    return first * (1 + (final_scale - 1) * progress)
+def annealed(first: float, final_scale: float, progress: float) -> float:
+    """A value that moves in a line from `first` to `first * final_scale`, and then stays level."""
+    return first * (1 + (final_scale - 1) * min(progress, 1.0))

@@ -12,6 +12,7 @@ from metarl.errors import InputError, require_choice
 from metarl.learners.config import DEVICES
 
 Module = TypeVar("Module", bound=nn.Module)
+CPU = torch.device("cpu")
 
 
 def choose_device(name: str) -> torch.device:
@@ -52,7 +53,7 @@ class DeviceCopy:
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
-        """The copies start from the agent's weights, and the agent gets what they learn."""
+        """A block in which to learn: the copies start from the agent's weights, and end in them."""
         with torch.no_grad():
             for own, twin in self._pairs:
                 twin.copy_(own)

@@ -1,7 +1,8 @@
 """Gradient rules: from each family's gradient, one direction to descend."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -10,7 +11,14 @@ from torch import Tensor, nn
 
 from metarl.config.parts import GRADIENT_RULES
 from metarl.errors import InputError
-from metarl.learners.optimiser import Gradients, Optimiser, require_finite, trainable
+from metarl.learners.optimiser import (
+    Gradients,
+    GradientThreads,
+    Optimiser,
+    gradient_threads,
+    require_finite,
+    trainable,
+)
 from metarl.nets.cores import Core
 from metarl.system import distributed, user_code
 
@@ -20,11 +28,13 @@ _NEWTON_STEPS, _TOLERANCE = 50, 1e-6
 @runtime_checkable
 class GradientRule(Protocol):
     def __call__(self, gradients: Tensor, rng: np.random.Generator) -> Tensor:
-        """[family, weight] to [weight]. The rows sum to the usual gradient, and none is zero."""
+        """Combine [family, weight] gradients into [weight].
+
+        The rows sum to the usual gradient, and none is zero."""
 
 
 def pcgrad(gradients: Tensor, rng: np.random.Generator) -> Tensor:
-    """Yu et al. 2020, algorithm 1. Projections stay among the gradients' combinations."""
+    """PCGrad (Yu et al. 2020, algorithm 1). Projections stay among the gradients' combinations."""
     gram, own = _gram(gradients), np.arange(len(gradients))
     shares = np.eye(len(gram))  # row i: family i's gradient so far, as a combination of all
     for others in rng.permuted(np.tile(own, (len(own), 1)), axis=1).T:
@@ -34,7 +44,7 @@ def pcgrad(gradients: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def fairgrad(gradients: Tensor, rng: np.random.Generator) -> Tensor:
-    """Ban and Ji 2024, with alpha 1: the weights w > 0 for which Gram @ w = 1 / w."""
+    """FairGrad (Ban and Ji 2024) with alpha 1: the weights w > 0 for which Gram @ w = 1 / w."""
     gram = _gram(gradients)
     lengths = np.sqrt(gram.diagonal())
     # The ridge keeps w finite where gradients cancel out.
@@ -52,7 +62,7 @@ def fairgrad(gradients: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def rule_of(config: Any, *, critic: bool) -> GradientRule | None:
-    """None for the plain sum, which needs no gradient by family."""
+    """The config's gradient rule, or None for the plain sum."""
     choice = (critic and getattr(config, "critic_gradient_rule", None)) or GRADIENT_RULES.chosen(
         config
     )
@@ -78,42 +88,55 @@ _LEAST_SQUARED_LENGTH = 1e-24
 
 
 class FamilyOptimiser:
-    """With no `rule`, it is the plain `descent`. Rules don't see its last `unshared` weights.
+    """An optimiser that sums gradients over ranks, and may combine the families' by a `rule`.
 
-    Samples lie along `axis`.
+    A rule doesn't see the last `unshared` weights. Samples lie along `axis`.
     """
 
     def __init__(
         self,
-        descent: Optimiser,
+        optimiser: Optimiser,
         rule: GradientRule | None,
         families: int,
         *,
         axis: int = 0,
         unshared: int = 0,
     ) -> None:
-        self.descent, self._rule, self._families = descent, rule, families
-        self._batched, self._axis, self._unshared = (
-            rule is not None and _can_batch(descent.module),
-            axis,
-            unshared,
-        )
-        self._weights = trainable(descent.module)
+        self.optimiser, self._rule, self._families = optimiser, rule, families
+        self._axis, self._unshared = axis, unshared
+        self._batched = rule is not None and _can_batch(optimiser.module)
+        self._threads = GradientThreads()
+        self._weights = trainable(optimiser.module)
         self._sizes = [tensor.numel() for tensor in self._weights.values()]
 
-    @property
-    def thread_safe(self) -> bool:
-        """A batched pass swaps the module's weights while it runs."""
-        return not self._batched
+    @contextlib.contextmanager
+    def threads(self) -> Iterator[int]:
+        """Lets `minimise` share its parts among threads, and gives their number."""
+        device = next(iter(self._weights.values())).device
+        # A batched pass swaps the module's weights while it runs.
+        with gradient_threads(device, wanted=not self._batched) as self._threads:
+            try:
+                yield self._threads.count
+            finally:
+                self._threads = GradientThreads()
+
+    def minimise(
+        self, terms: Terms, parts: Sequence[Rows], rate: float, rng: np.random.Generator
+    ) -> Sequence[dict[str, Tensor]]:
+        """Take one step on a minibatch, given in parts. Returns each part's sums of the terms."""
+        results = self._threads.map(functools.partial(self.gradients, terms), parts)
+        gradients, sums = zip(*results, strict=True)
+        self.step(gradients, rate, rng)
+        return sums
 
     def gradients(self, terms: Terms, rows: Rows) -> tuple[Gradients, dict[str, Tensor]]:
-        """Of the weighted sum of the loss. Also the weighted sum of each term.
+        """The gradients of the loss's weighted sum, and the weighted sum of each term.
 
         With a rule, `rows` has "families" too, and the gradients are one [family, weight] matrix.
         """
         if self._rule is None:
             sums = _sums(terms, rows)
-            return self.descent.gradients(sums["loss"]), _detached(sums)
+            return self.optimiser.gradients(sums["loss"]), _detached(sums)
         families = rows["families"].select(0, 0) if self._axis else rows["families"]
         present, counts = families.unique(return_counts=True)
         members = families.argsort(stable=True).split(counts.tolist())
@@ -125,7 +148,7 @@ class FamilyOptimiser:
         return [gradients], sums
 
     def step(self, parts: Sequence[Gradients], rate: float, rng: np.random.Generator) -> None:
-        """On the sum of every rank's `parts`."""
+        """Take one step on the sum of every rank's gradients."""
         if self._rule is not None or distributed.count > 1:
             flat = (
                 part[0] if self._rule is not None else torch.cat([x.ravel() for x in part])
@@ -135,14 +158,14 @@ class FamilyOptimiser:
             whole = whole if self._rule is None else self._combined(whole, rng)
             pieces = zip(whole.split(self._sizes), self._weights.values(), strict=True)
             parts = [[piece.view_as(weights) for piece, weights in pieces]]
-        self.descent.step(parts, rate)
+        self.optimiser.step(parts, rate)
 
     def state_dict(self) -> dict[str, Any]:
         rule = {"rule": self._rule.state_dict()} if isinstance(self._rule, nn.Module) else {}
-        return self.descent.state_dict() | rule
+        return self.optimiser.state_dict() | rule
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.descent.load_state_dict(state)
+        self.optimiser.load_state_dict(state)
         if isinstance(self._rule, nn.Module):
             self._rule.load_state_dict(state["rule"])
 
@@ -151,7 +174,7 @@ class FamilyOptimiser:
         assert self._rule is not None
         shared, own = by_family.split([by_family.shape[1] - self._unshared, self._unshared], dim=1)
         squared_lengths = torch.linalg.vector_norm(shared, dim=1).square()
-        require_finite(f"the gradient of {self.descent.loss_name}", squared_lengths.sum().item())
+        require_finite(f"the gradient of {self.optimiser.loss_name}", squared_lengths.sum().item())
         moving = squared_lengths > _LEAST_SQUARED_LENGTH
         if not moving.any():
             return by_family.sum(0)
@@ -169,7 +192,7 @@ class FamilyOptimiser:
         gradients, sums = [], []
         for own in members:
             sums.append(_sums(terms, {k: x.index_select(self._axis, own) for k, x in rows.items()}))
-            gradients += [piece.ravel() for piece in self.descent.gradients(sums[-1]["loss"])]
+            gradients += [piece.ravel() for piece in self.optimiser.gradients(sums[-1]["loss"])]
         totals = {name: torch.stack([each[name] for each in sums]).sum() for name in sums[0]}
         return torch.cat(gradients).view(len(members), -1), _detached(totals)
 
@@ -186,10 +209,10 @@ class FamilyOptimiser:
         }
         padded["weights"] = padded["weights"] * (places >= 0)
         views = {f"module.{k}": x.expand(len(members), *x.shape) for k, x in self._weights.items()}
-        call = functools.partial(torch.func.functional_call, _Sums(self.descent.module, terms))
+        call = functools.partial(torch.func.functional_call, _Sums(self.optimiser.module, terms))
         sums = torch.vmap(call, in_dims=(0, self._axis))(views, padded)
         totals = {name: each.sum() for name, each in sums.items()}
-        require_finite(self.descent.loss_name, totals["loss"].item())
+        require_finite(self.optimiser.loss_name, totals["loss"].item())
         gradients = torch.autograd.grad(
             totals["loss"], list(views.values()), materialize_grads=True
         )
@@ -214,7 +237,7 @@ def _detached(sums: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _can_batch(module: nn.Module) -> bool:
-    """`torch.vmap` can't follow a recurrence, nor whatever a user's layer may do."""
+    """Whether `torch.vmap` can run a module: not with a recurrence, nor with a user's layer."""
     return not any(
         isinstance(layer, Core) or not type(layer).__module__.startswith(("torch.", "metarl."))
         for layer in module.modules()

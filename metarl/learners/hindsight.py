@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from metarl.envs.goal_rules import GoalRules
 from metarl.envs.spec import EnvSpec
+from metarl.errors import InputError
 from metarl.learners.config import HindsightSettings
 from metarl.learners.replay import Transitions
 from metarl.sampling.batch import EpisodeBatch
+from metarl.tasks.benchmark import Benchmark
 
 # From achieved goals, desired goals and the real terminations: rewards and terminations.
 Judge = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -32,15 +35,38 @@ def with_achieved_goals(
     return copies._replace(rewards=rewards, terminated=terminated)
 
 
-class EpisodesUnderway:
-    """Keeps each slot's steps until its episode is whole."""
+class Hindsight:
+    """Keeps each slot's steps until its episode is whole, and then copies them with other goals."""
 
-    def __init__(self, slots: int) -> None:
+    def __init__(self, benchmark: Benchmark, config: HindsightSettings, slots: int) -> None:
+        if not benchmark.spec.goal_conditioned:
+            raise InputError(
+                "hindsight needs Dict observations with achieved_goal and desired_goal, but "
+                f"{benchmark.name} has {benchmark.spec.environment.observation_space}"
+            )
+        self._benchmark, self._config = benchmark, config
+        self._goal_rules: dict[str, GoalRules] = {}
         self._pieces: list[list[Transitions]] = [[] for _ in range(slots)]
 
+    def prepare(self) -> None:
+        """Build an environment of each family, to ask what its steps would have earned."""
+        if not self._goal_rules:
+            tasks = self._benchmark.train.evaluation_tasks(1, seed=0)
+            self._goal_rules = {task.family: GoalRules(task) for task in tasks}
+
+    def copies(
+        self, batch: EpisodeBatch, rng: np.random.Generator
+    ) -> Iterator[tuple[int, Transitions]]:
+        """For each episode that the batch completes: its slot, and its steps with other goals."""
+        spec = self._benchmark.spec
+        for slot, episode in self.completed_by(batch):
+            judge = self._goal_rules[batch.families[slot]].judge
+            copies = with_achieved_goals(episode, spec, self._config, judge, rng)
+            yield slot, copies.with_features(spec)
+
     def completed_by(self, batch: EpisodeBatch) -> Iterator[tuple[int, Transitions]]:
-        """Slots, and their episodes. `batch` has no padding."""
-        steps, done = Transitions.of(batch), batch.done
+        """Each episode that a batch with no padding completes, after its slot."""
+        steps, done = Transitions.of(batch).plain(self._benchmark.spec), batch.done
         for slot, pieces in enumerate(self._pieces):
             if batch.first_steps[slot] == 0:
                 pieces.clear()

@@ -13,6 +13,7 @@ from torch import Tensor
 from metarl.learners.device import moved
 from metarl.nets.cores import State
 from metarl.nets.distributions import ActionHead
+from metarl.state import Stateful
 from metarl.system import distributed
 
 
@@ -23,7 +24,7 @@ class Situations:
     inputs: Tensor  # the policy's, normalised
     # For critics only:
     states: Tensor  # what is stored of the policy's state, end to end
-    goals: Tensor
+    goals: Tensor  # of no columns, unless the critic sees the goal
     families: Tensor  # indices
     steps: Tensor  # taken since the return being estimated began
 
@@ -36,7 +37,7 @@ class Situations:
 
 @dataclass(frozen=True, kw_only=True)
 class Experience:
-    """Tensors of shape [slot, time, ...]."""
+    """A batch for an on-policy learner, as tensors of shape [slot, time, ...]."""
 
     situations: Situations
     actions: Tensor
@@ -69,10 +70,10 @@ class PolicyBatch(ABC):
 
     @abstractmethod
     def distributions(self, part: Minibatch, *, second_order: bool = False) -> Tensor:
-        """Safe to call from several threads at once."""
+        """The part's action distributions now. Several threads may call this at once."""
 
     def read(self, part: Minibatch) -> tuple[Tensor, Tensor | None]:
-        """With the policy's features, for a batch that auxiliary losses can learn from."""
+        """The distributions, and the policy's features if auxiliary losses can learn from them."""
         return self.distributions(part), None
 
     @abstractmethod
@@ -83,10 +84,10 @@ class PolicyBatch(ABC):
 
     @abstractmethod
     def sample(self, share: float, rng: np.random.Generator) -> Minibatch:
-        """That share of the steps, with weights that sum to 1."""
+        """A random share of the steps, with weights that sum to 1."""
 
 
-class PolicyUpdate(ABC):
+class PolicyUpdate(Stateful, ABC):
     needs: Collection[str] = ()  # further entries of a part, as `AuxLoss.needs` names them
 
     @abstractmethod
@@ -98,12 +99,6 @@ class PolicyUpdate(ABC):
     @abstractmethod
     def rows_at_once(self, steps: int) -> float:
         """How many of a batch's steps it holds activations for."""
-
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
-        pass
 
 
 def log_ratios_of(head: ActionHead, distributions: Tensor, part: Minibatch) -> Tensor:
@@ -130,7 +125,7 @@ def shuffled_parts(
 
 
 def with_spare(rows: Tensor, axis: int = 0, *, weighs: bool = True) -> Tensor:
-    """One more row: a copy of the first, or zeros."""
+    """The rows with one more, which is a copy of the first, or zeros."""
     first = rows.narrow(axis, 0, 1)
     return torch.cat([rows, first if weighs else torch.zeros_like(first)], axis)
 

@@ -1,6 +1,8 @@
 """What the learners that work from replay share."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from metarl.learners.config import OffPolicySettings
-from metarl.learners.device import device_of, moved
+from metarl.learners.device import CPU, DeviceCopy, moved
 from metarl.learners.gradient_rules import FamilyOptimiser, Terms, rule_of
 from metarl.learners.optimiser import ClippedAdam
-from metarl.learners.replay import Transitions
+from metarl.learners.replay import Share, Transitions
 from metarl.nets.feed_forward import FeedForward
 from metarl.system import distributed
 
@@ -19,7 +21,7 @@ _MIN_REWARD_SIZE = 1e-2
 
 
 class ReplayBatch(NamedTuple):
-    """Tensors of [row, ...]."""
+    """A minibatch from replay, as tensors of [row, ...]."""
 
     inputs: Tensor  # the critics' loss flows back through these to an encoder, if there is one
     actions: Tensor  # indices, or from -1 to 1
@@ -27,6 +29,7 @@ class ReplayBatch(NamedTuple):
     next_inputs: Tensor
     terminated: Tensor
     families: Tensor
+    share: Share | None = None  # if other ranks have the rest of the batch
 
     @classmethod
     def of(
@@ -36,8 +39,9 @@ class ReplayBatch(NamedTuple):
         next_inputs: Tensor,
         families: np.ndarray,
         policy: FeedForward,
+        share: Share | None = None,
     ) -> "ReplayBatch":
-        """From [ring, row, ...], and each ring's family."""
+        """A minibatch of [ring, row, ...] steps and their inputs, given each ring's family."""
         return cls(
             inputs.flatten(0, 1),
             policy.learner_actions(steps.actions).flatten(0, 1),
@@ -45,17 +49,11 @@ class ReplayBatch(NamedTuple):
             next_inputs.flatten(0, 1),
             torch.from_numpy(steps.terminated.ravel()),
             torch.from_numpy(families.repeat(inputs.shape[1])),
+            share,
         )
 
     def targets(self, next_values: Tensor, discount: float) -> Tensor:
         return self.rewards + discount * (1 - self.terminated) * next_values
-
-
-class Share(NamedTuple):
-    """Which rows of a batch this rank has, out of `total`."""
-
-    places: np.ndarray
-    total: int
 
 
 class RewardScales(nn.Module):
@@ -73,7 +71,7 @@ class RewardScales(nn.Module):
         return (self.squares / self.count).sqrt().clamp(min=_MIN_REWARD_SIZE).float()[families]
 
     def update(self, families: np.ndarray, rewards: np.ndarray, valid: np.ndarray) -> None:
-        """From [slot] families and [slot, time] rewards."""
+        """Take in [slot, time] rewards, given each slot's family."""
         # Only one rank's sums start from the totals so far, so that those count once.
         sums = torch.stack([self.count, self.squares]) * distributed.writes()
         np.add.at(sums.numpy().T, families, np.stack([valid, np.square(rewards)]).sum(2).T)
@@ -81,10 +79,22 @@ class RewardScales(nn.Module):
 
 
 class OffPolicyLearner:
-    """A subclass puts its networks in `networks`, and gets its optimisers from `_adam`."""
+    """The base of learners that work from replay.
 
-    def __init__(self, policy: FeedForward, config: OffPolicySettings, families: int) -> None:
-        self._settings, self._device, self._families = config, device_of(policy), families
+    A subclass trains `_policy`, puts its other networks in `networks`, and gets its optimisers from
+    `_adam`. Its updates belong inside `updating`.
+    """
+
+    def __init__(
+        self,
+        policy: FeedForward,
+        config: OffPolicySettings,
+        families: int,
+        device: torch.device = CPU,
+    ) -> None:
+        self._device, self._device_copy = device, DeviceCopy(device)
+        self._policy: Any = self._device_copy.of(policy)
+        self._settings, self._families = config, families
         self.learning_rate, self.updates = config.learning_rate, 0
         self.reward_scales = RewardScales(families)  # on the CPU, where rewards arrive
         self.networks = nn.ModuleDict({"reward_scales": self.reward_scales})
@@ -92,6 +102,18 @@ class OffPolicyLearner:
         self._followers: list[Tensor] = []
         self._leaders: list[Tensor] = []
         self._records: dict[str, Tensor] = {}
+
+    @contextlib.contextmanager
+    def updating(self, progress: float) -> Iterator[None]:
+        """A block for a run of updates, at the learning rate that `progress` gives."""
+        self.learning_rate = self._settings.learning_rate_at(progress)
+        with self._device_copy.learning():
+            yield
+
+    def reset_targets(self) -> None:
+        """Make the target networks equal to their sources, as after loading other weights."""
+        with self._device_copy.learning():
+            self._move_targets(1.0)
 
     def take_statistics(self) -> dict[str, float]:
         """Means over the updates since the last call."""
@@ -104,7 +126,7 @@ class OffPolicyLearner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.networks.load_state_dict(state["networks"])
-        self.updates = state.get("updates", 0)  # SAC's earliest snapshots have no count
+        self.updates = state["updates"]
         for name, adam in self._optimisers.items():
             adam.load_state_dict(state[name])
 
@@ -116,12 +138,12 @@ class OffPolicyLearner:
         *,
         unshared: int = 0,
     ) -> FamilyOptimiser:
-        """`name` is "actor" or "critic"."""
+        """An optimiser for the "actor" or the "critic", which snapshots keep."""
         adam = ClippedAdam(module, f"the {name}'s loss", max_grad_norm, eps=1e-8)
         rule = rule_of(self._settings, critic=name == "critic")
-        descent = FamilyOptimiser(adam, rule, self._families, unshared=unshared)
-        self._optimisers[f"{name}_optimiser"] = descent
-        return descent
+        optimiser = FamilyOptimiser(adam, rule, self._families, unshared=unshared)
+        self._optimisers[f"{name}_optimiser"] = optimiser
+        return optimiser
 
     def _target_of(self, network: nn.Module, name: str) -> Any:
         target = self.networks[name] = copy.deepcopy(network).requires_grad_(False)
@@ -135,18 +157,18 @@ class OffPolicyLearner:
         rewards = self._settings.reward_scale * batch.rewards
         if self._settings.normalise_rewards:
             rewards /= self.reward_scales(batch.families)
-        return ReplayBatch(**moved(batch._asdict() | {"rewards": rewards}, self._device))
+        tensors = {name: x for name, x in batch._asdict().items() if name != "share"}
+        return batch._replace(**moved(tensors | {"rewards": rewards}, self._device))
 
-    def _descend(self, adam: FamilyOptimiser, loss: Tensor) -> None:
-        """For a learner that has no gradient rule."""
-        adam.descent.step([adam.descent.gradients(loss)], self.learning_rate)
+    def _minimise(self, adam: FamilyOptimiser, loss: Tensor) -> None:
+        """Take one step on a loss, for a learner that has no gradient rule."""
+        adam.optimiser.step([adam.optimiser.gradients(loss)], self.learning_rate)
 
-    def _descend_on(
+    def _minimise_terms(
         self, adam: FamilyOptimiser, terms: Terms, rng: np.random.Generator, **rows: Tensor
     ) -> None:
-        """`rows` have their "weights". Terms other than the loss are recorded."""
-        gradients, means = adam.gradients(terms, rows)
-        adam.step([gradients], self.learning_rate, rng)
+        """Take one step on `rows`, which have their "weights", and record the other terms."""
+        [means] = adam.minimise(terms, [rows], self.learning_rate, rng)
         self._record(**{name: mean for name, mean in means.items() if name != "loss"})
 
     @torch.no_grad()

@@ -36,13 +36,13 @@ class Optimiser(ABC):
         self._parameters = list(trainable(module).values())
 
     def gradients(self, loss: Tensor) -> Gradients:
-        """Safe to call from several threads at once."""
+        """The loss's gradients. Several threads may call this at once."""
         require_finite(self.loss_name, loss.item())
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         return [gradient.contiguous() for gradient in gradients]
 
     def measure_curvature(self, log_likelihoods: Callable[[], Tensor]) -> None:  # noqa: B027
-        """Before a step. The function gives one for each row, of an output drawn from the model."""
+        """Update any estimate of curvature, from each row's log-likelihood of a drawn output."""
 
     @torch.no_grad()
     def step(self, parts: Sequence[Gradients], learning_rate: float) -> None:
@@ -56,7 +56,7 @@ class Optimiser(ABC):
 
     @abstractmethod
     def _follow(self, gradients: Gradients, excess: Tensor | None, learning_rate: float) -> None:
-        """The gradients are still to be divided by `excess`."""
+        """Take a step along the gradients, divided by `excess` to clip them."""
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self._state)
@@ -68,7 +68,7 @@ class Optimiser(ABC):
 
 
 class ClippedAdam(Optimiser):
-    """The fused kernel itself. `torch.optim` takes a second to load, and slows small steps."""
+    """Adam by its fused kernel, since `torch.optim` is slow to load and slows small steps."""
 
     def __init__(
         self, module: nn.Module, loss_name: str, max_grad_norm: float | None, eps: float = 1e-5
@@ -102,11 +102,8 @@ class ClippedAdam(Optimiser):
 
 
 class ClippedRMSprop(Optimiser):
-    def __init__(
-        self, module: nn.Module, loss_name: str, max_grad_norm: float, decay: float
-    ) -> None:
+    def __init__(self, module: nn.Module, loss_name: str, max_grad_norm: float) -> None:
         super().__init__(module, loss_name, max_grad_norm)
-        self._decay = decay
         self._state = {
             "square_avgs": [torch.zeros_like(parameter) for parameter in self._parameters],
             "state_steps": [torch.zeros(()) for _ in self._parameters],
@@ -123,7 +120,7 @@ class ClippedRMSprop(Optimiser):
             self._state["state_steps"],
             foreach=True,
             lr=learning_rate,
-            alpha=self._decay,
+            alpha=0.99,
             eps=1e-5,
             weight_decay=0,
             momentum=0,
@@ -136,12 +133,19 @@ Result = TypeVar("Result")
 
 
 class GradientThreads:
+    """One or two threads that share a minibatch.
+
+    PyTorch's own threads wait for each other at the end of every small operation, which is ruinous
+    when another program holds one of the cores. Two threads that each take half of the minibatch
+    are as fast on an idle machine, and meet only once a gradient step.
+    """
+
     def __init__(self, helper: Executor | None = None) -> None:
         self._helper = helper
         self.count = 2 if helper else 1
 
     def map(self, work: Callable[[Share], Result], parts: Sequence[Share]) -> list[Result]:
-        """Results in the order of `parts`, whichever thread finishes first."""
+        """The results of `work`, in the order of `parts`, whichever thread finishes first."""
         if self._helper is None:
             return [work(part) for part in parts]
         half = (len(parts) + 1) // 2
@@ -151,7 +155,7 @@ class GradientThreads:
 
 @contextlib.contextmanager
 def gradient_threads(device: torch.device, *, wanted: bool = True) -> Iterator[GradientThreads]:
-    """Divide PyTorch's threads between two lanes. More would queue for the interpreter lock."""
+    """Divide PyTorch's threads between two of ours. More would queue for the interpreter lock."""
     each = torch.get_num_threads() // 2
     if not (each and wanted) or device.type != "cpu":
         yield GradientThreads()

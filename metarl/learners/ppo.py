@@ -10,27 +10,28 @@ from torch import Tensor, nn
 
 from metarl.errors import InputError
 from metarl.learners.aux_losses import AuxLoss
-from metarl.learners.config import PPOSettings
 from metarl.learners.device import device_of
 from metarl.learners.gradient_rules import FamilyOptimiser, rule_of
 from metarl.learners.minibatches import Minibatch, PolicyBatch, PolicyUpdate, log_ratios_of
-from metarl.learners.optimiser import ClippedAdam, gradient_threads
+from metarl.learners.optimiser import ClippedAdam
 from metarl.nets.policy import Policy
 from metarl.system import distributed
 
 
 def clipped_surrogate_loss(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
-    """Minus equation 7, for each step."""
+    """Each step's clipped surrogate loss: minus equation 7. All tensors have one shape."""
     ratios = log_ratios.exp()
     clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
     return -torch.minimum(ratios * advantages, clipped * advantages)
 
 
 class PPOUpdate(PolicyUpdate):
+    """Several passes of Adam over a batch, on the clipped surrogate."""
+
     def __init__(
         self,
         policy: Policy,
-        config: PPOSettings,
+        config: Any,
         families: int = 1,
         aux_losses: Sequence[AuxLoss] = (),
     ) -> None:
@@ -38,32 +39,24 @@ class PPOUpdate(PolicyUpdate):
         self.aux_losses = nn.ModuleList(aux_losses).to(self._device)
         trained, rule = nn.ModuleList([policy, self.aux_losses]), rule_of(config, critic=False)
         adam = ClippedAdam(trained, "the policy's loss", config.max_grad_norm)
-        self._descent = FamilyOptimiser(adam, rule, families, axis=1)
+        self._optimiser = FamilyOptimiser(adam, rule, families, axis=1)
         self.needs = {need for loss in aux_losses for need in loss.needs}
         self.needs |= {"families"} if rule else set()
 
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        config, descent = self._config, self._descent
+        config, optimiser = self._config, self._optimiser
         rate, entropy_bonus = config.learning_rate_at(progress), config.entropy_bonus_at(progress)
-        with gradient_threads(self._device, wanted=descent.thread_safe) as lanes:
-            split = config.parts_of(batch.steps / config.minibatches, lanes.count)
-            for left in reversed(range(config.passes)):
-                terms = functools.partial(self._terms, batch, entropy_bonus, not left)
-                gradients, steps = functools.partial(descent.gradients, terms), 0
-                figures: list[dict[str, Tensor]] = []
-                for parts in batch.minibatches(config.minibatches, split, rng):
-                    shares, sums = zip(*lanes.map(gradients, parts), strict=True)
-                    descent.step(shares, rate, rng)
-                    figures, steps = [*figures, *sums], steps + 1
-        names = [name for name in figures[0] if name != "loss"]
-        totals = torch.stack([torch.stack([f[name] for f in figures]).sum() for name in names])
-        means = {
-            n: x / steps
-            for n, x in zip(names, distributed.all_reduce(totals).tolist(), strict=True)
-        }
-        return means | {"LearningRate": rate}
+        with optimiser.threads() as threads:
+            split = config.parts_of(batch.steps / config.minibatches, threads)
+            for passes_left in reversed(range(config.passes)):
+                loss = functools.partial(self._loss, batch, entropy_bonus, passes_left == 0)
+                figures = [
+                    optimiser.minimise(loss, minibatch, rate, rng)
+                    for minibatch in batch.minibatches(config.minibatches, split, rng)
+                ]
+        return _means(figures) | {"LearningRate": rate}
 
     def rows_at_once(self, steps: int) -> float:
         rows = steps / self._config.minibatches
@@ -71,21 +64,21 @@ class PPOUpdate(PolicyUpdate):
 
     def state_dict(self) -> dict[str, Any]:
         weights = {"aux_losses": self.aux_losses.state_dict()} if self.aux_losses else {}
-        return self._descent.state_dict() | weights
+        return self._optimiser.state_dict() | weights
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._descent.load_state_dict(state)
-        self.aux_losses.load_state_dict(state.get("aux_losses", {}))
+        self._optimiser.load_state_dict(state)
+        if self.aux_losses:
+            self.aux_losses.load_state_dict(state["aux_losses"])
 
-    def _terms(
+    def _loss(
         self, batch: PolicyBatch, entropy_bonus: float, logged: bool, part: Minibatch
     ) -> dict[str, Tensor]:
+        """Each step's "loss", and the figures for the log if this pass is `logged`."""
         config, head = self._config, self._head
         distributions, features = batch.read(part)
-        log_ratios, entropies = (
-            log_ratios_of(head, distributions, part),
-            head.entropy(distributions),
-        )
+        log_ratios = log_ratios_of(head, distributions, part)
+        entropies = head.entropy(distributions)
         loss = (
             clipped_surrogate_loss(log_ratios, part["advantages"], config.clip_range)
             - entropy_bonus * entropies
@@ -105,3 +98,12 @@ class PPOUpdate(PolicyUpdate):
         changes = log_ratios.detach().expm1()
         kl, clipped = changes - log_ratios.detach(), changes.abs() > config.clip_range
         return {"Entropy": entropies, "KL": kl, "ClipFraction": clipped, **further, "loss": loss}
+
+
+def _means(figures: Sequence[Sequence[dict[str, Tensor]]]) -> dict[str, float]:
+    """Each figure's mean over minibatches, whose parts each hold a share of it."""
+    parts = [part for minibatch in figures for part in minibatch]
+    names = [name for name in parts[0] if name != "loss"]
+    totals = torch.stack([torch.stack([part[name] for part in parts]).sum() for name in names])
+    means = distributed.all_reduce(totals) / len(figures)
+    return dict(zip(names, means.tolist(), strict=True))

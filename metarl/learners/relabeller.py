@@ -1,8 +1,9 @@
 """Learning from other rewards than the environment's."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from metarl.envs.spec import EnvSpec
 from metarl.learners.replay import Transitions
 from metarl.sampling.batch import EpisodeBatch
+from metarl.state import Stateful
 
 
 class Trajectories(NamedTuple):
@@ -19,7 +21,10 @@ class Trajectories(NamedTuple):
 
     @classmethod
     def of(cls, batches: Sequence[EpisodeBatch]) -> "Trajectories":
-        """Batches that follow one another in the same slots. An episode may lack either end."""
+        """Join batches that follow one another in the same slots.
+
+        An episode may lack either end.
+        """
 
         def in_order(parts: Sequence[np.ndarray]) -> np.ndarray:
             return np.concatenate(parts, axis=1)
@@ -31,8 +36,11 @@ class Trajectories(NamedTuple):
         steps = Transitions(*map(in_order, zip(*map(Transitions.of, batches), strict=True)))
         return cls(steps.at(valid), np.diff(starts[valid].nonzero()[0], append=valid.sum()))
 
+    def plain(self, spec: EnvSpec) -> "Trajectories":
+        return self._replace(steps=self.steps.plain(spec))
+
     def draw(self, trajectories: int, steps: int, rng: np.random.Generator) -> Transitions:
-        """[trajectory, step, ...]. Every step has the same chance."""
+        """Draw [trajectory, step, ...] steps, each of which has the same chance."""
         chosen = rng.choice(
             len(self.lengths), (trajectories, 1), p=self.lengths / self.lengths.sum()
         )
@@ -40,29 +48,22 @@ class Trajectories(NamedTuple):
         return self.steps.at(starts + rng.integers(lengths, size=(trajectories, steps)))
 
 
-class Relabeller(ABC):
-    """It stays on the CPU, where rewards arrive. Logs and scores keep the environment's rewards."""
+class Relabeller(Stateful, ABC):
+    """A learned reward. It stays on the CPU, and logs and scores keep the environment's rewards."""
 
     @abstractmethod
     def rewards(self, steps: Transitions) -> np.ndarray:
-        """Float32, for any leading dimensions."""
+        """The rewards of steps with any leading dimensions, as float32."""
 
     @abstractmethod
     def learn(self, played: Trajectories, rng: np.random.Generator) -> dict[str, float]:
-        """From an epoch's steps, at its end."""
+        """Learn from an epoch's steps, at its end."""
 
-    @abstractmethod
-    def state_dict(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-
-def as_played(spec: EnvSpec, actions: np.ndarray) -> np.ndarray:
-    """Flat actions, within their bounds."""
-    return spec.action_layout.as_played(actions)
+    def relabelled(self, batch: EpisodeBatch) -> EpisodeBatch:
+        rewards = self.rewards(Transitions.of(batch)) * batch.valid
+        return dataclasses.replace(batch, rewards=rewards)
 
 
 def action_vectors(spec: EnvSpec, actions: np.ndarray) -> Tensor:
-    """As they were played, in units. Discrete ones are one-hot."""
+    """Actions as they were played, in units. Discrete ones are one-hot."""
     return torch.from_numpy(spec.action_layout.vectors(actions))

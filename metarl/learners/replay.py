@@ -14,7 +14,7 @@ from metarl.system import distributed
 
 
 class Transitions(NamedTuple):
-    """As the environment gave them: nothing is scaled or normalised."""
+    """Steps of play, with nothing scaled or normalised."""
 
     observations: np.ndarray
     actions: np.ndarray
@@ -26,6 +26,20 @@ class Transitions(NamedTuple):
     def of(cls, batch: EpisodeBatch) -> "Transitions":
         return cls(*(getattr(batch, name) for name in cls._fields))
 
+    def plain(self, spec: EnvSpec) -> "Transitions":
+        """These steps with the environment's own observations, and none of the spec's features."""
+        plain = spec.features.plain
+        return self._replace(
+            observations=plain(self.observations), next_observations=plain(self.next_observations)
+        )
+
+    def with_features(self, spec: EnvSpec) -> "Transitions":
+        """Plain steps with the spec's features, as far as those need no history."""
+        seen = spec.features.at_start
+        return self._replace(
+            observations=seen(self.observations), next_observations=seen(self.next_observations)
+        )
+
     def at(self, index: Any) -> "Transitions":
         return Transitions(*(field[index] for field in self))
 
@@ -34,21 +48,31 @@ class Transitions(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Share(NamedTuple):
+    """Which rows of a batch this rank has, out of `total`."""
+
+    places: np.ndarray
+    total: int
+
+
 class Replay:
-    def __init__(
-        self, spec: EnvSpec, rings: int, capacity: int, reward_shape: tuple[int, ...] = ()
-    ) -> None:
-        """Each ring keeps its newest `capacity` transitions."""
+    """Rings of transitions, each of which keeps its newest `capacity`."""
+
+    def __init__(self, spec: EnvSpec, rings: int, capacity: int) -> None:
+        self.spec = spec
         observation = spec.observation_dtype, (spec.observation_size,)
         action = np.int32 if spec.discrete else (np.float32, (spec.action_size,))
-        formats = [observation, action, (np.float32, reward_shape), observation, np.float32]
+        formats = [observation, action, np.float32, observation, np.float32]
         self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
         self._shape = rings, capacity, self._record.itemsize
         self._added, self._whole_capacity = np.zeros(rings, int), capacity
 
     @functools.cached_property
     def _rows(self) -> np.ndarray:
-        """Allocated whole at its first use. A row of bytes a transition, for a quick gather."""
+        """A row of bytes for each transition, for a quick gather.
+
+        It is allocated at its first use.
+        """
         return np.empty(self._shape, np.uint8)
 
     @property
@@ -68,20 +92,20 @@ class Replay:
         return np.minimum(self._added, self._shape[1])
 
     def add(self, rings: np.ndarray, batch: EpisodeBatch) -> None:
-        """`rings` says where each slot's steps go."""
+        """Add each slot's steps to the ring that `rings` gives for it."""
         self.add_steps(rings, Transitions.of(batch), batch.valid)
 
     def add_steps(self, rings: np.ndarray, steps: Transitions, valid: np.ndarray) -> None:
-        """From [slot, time, ...]."""
-        for ring, rows, kept in zip(rings, self._packed(steps), valid, strict=True):
+        """Add the `valid` ones of [slot, time, ...] steps."""
+        for ring, rows, kept in zip(rings, self.packed(steps), valid, strict=True):
             self._store(ring, rows[kept])
 
     def extend(self, ring: int, steps: Transitions) -> None:
-        """From [step, ...]."""
-        self._store(ring, self._packed(steps))
+        """Add [step, ...] steps to one ring."""
+        self._store(ring, self.packed(steps))
 
     def sample(self, rings: np.ndarray, count: int, rng: np.random.Generator) -> Transitions:
-        """[ring, count, ...], drawn with replacement."""
+        """Draw [ring, count, ...] transitions, with replacement."""
         return self.at(rings, rng.integers(self.sizes[rings, None], size=(len(rings), count)))
 
     def at(self, rings: np.ndarray, places: np.ndarray) -> Transitions:
@@ -102,7 +126,7 @@ class Replay:
         self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
 
     def shared_by(self, count: int) -> "Replay":
-        """An empty one, of which that many hold what this one was made to."""
+        """An empty replay with the capacity of one of `count` ranks that share this one's."""
         other = copy.copy(self)
         vars(other).pop("_rows", None)
         other._shape = self._shape[0], math.ceil(self._whole_capacity / count), self._shape[2]
@@ -121,21 +145,22 @@ class Replay:
         return bool((added_then > np.maximum(self._added - self._shape[1], 0)).any())
 
     def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
-        """Returns their places."""
+        """Write packed rows into a ring, and return their places."""
         rows = rows[-self._shape[1] :]
         places = (self._added[ring] + np.arange(len(rows))) % self._shape[1]
         self._rows[ring, places] = rows
         self._added[ring] += len(rows)
         return places
 
-    def _packed(self, steps: Transitions) -> np.ndarray:
+    def packed(self, steps: Transitions) -> np.ndarray:
+        """The steps as a row of bytes each."""
         rows = np.zeros((*steps.terminated.shape, self._record.itemsize), np.uint8)
         for field, values in zip(self._unpacked(rows), steps, strict=True):
             field[...] = values
         return rows
 
     def _unpacked(self, rows: np.ndarray) -> Transitions:
-        """Views of the rows."""
+        """Packed rows as transitions, which are views of them."""
         records = rows.view(self._record)[..., 0]
         return Transitions(*(records[name] for name in Transitions._fields))
 
@@ -148,7 +173,9 @@ _LEAST_ERROR = 1e-6  # so that every transition can still be drawn
 
 
 class PrioritisedReplay(Replay):
-    """Each ring has a sum tree: node 1 is its root, and node n has children 2n and 2n + 1."""
+    """Replay in proportion to the last error (Schaul et al. 2016, appendix B.2.1).
+
+    Each ring has a sum tree: node 1 is its root, and node n has children 2n and 2n + 1."""
 
     def __init__(self, spec: EnvSpec, rings: int, capacity: int, exponent: float) -> None:
         super().__init__(spec, rings, capacity)
@@ -159,7 +186,7 @@ class PrioritisedReplay(Replay):
     def draw(
         self, rings: np.ndarray, count: int, correction: float, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """[ring, count] places, and their importance weights to the power `correction`."""
+        """Draw [ring, count] places, and their importance weights to the power `correction`."""
         own, nodes = rings[:, None], np.ones((len(rings), count), int)
         masses = (np.arange(count) + rng.random(nodes.shape)) / count * self._tree[own, 1]
         for _ in range(self._depth):
@@ -177,7 +204,7 @@ class PrioritisedReplay(Replay):
         self._set(rings[:, None], places, priorities)
 
     def state_dict(self) -> dict[str, Any]:
-        """The transitions themselves are stored as any replay's are."""
+        """The priorities. Snapshots store the transitions apart, as for any replay."""
         priorities = self._tree[:, self._leaves : self._leaves + self.sizes.max()]
         return {"priorities": priorities.copy(), "highest": self._highest}
 
@@ -197,3 +224,32 @@ class PrioritisedReplay(Replay):
         for _ in range(self._depth):
             nodes = nodes // 2
             tree[rings, nodes] = tree[rings, 2 * nodes] + tree[rings, 2 * nodes + 1]
+
+
+def replay_by_family(spec: EnvSpec, families: int, size: int) -> Replay:
+    """This rank's part of a replay of `size` transitions in all, with a ring for each family."""
+    return Replay(spec, families, math.ceil(size / families)).shared_by(distributed.count)
+
+
+class EvenDraws:
+    """Draws batches with an equal share of each family, from the replays of every rank."""
+
+    def __init__(self, replay: Replay, batch_size: int) -> None:
+        self._replay = replay
+        self._sizes = np.array(distributed.all_gather(replay.sizes))  # [rank, family]
+        self.families = self._sizes.sum(axis=0).nonzero()[0]
+        self.per_family = math.ceil(batch_size / len(self.families))
+
+    def draw(self, rng: np.random.Generator) -> tuple[Transitions, np.ndarray, Share | None]:
+        """This rank's [ring, row, ...] transitions, each ring's family, and their share of all."""
+        replay, families, rank = self._replay, self.families, distributed.index
+        if distributed.count == 1:
+            return replay.sample(families, self.per_family, rng), families, None
+        sizes = self._sizes[:, families, None]
+        places = rng.integers(sizes.sum(axis=0), size=(len(families), self.per_family))
+        places -= sizes[:rank].sum(axis=0)
+        own = (places >= 0) & (places < sizes[rank])
+        rings, rows = families[own.nonzero()[0]], places[own]
+        if not own.any():  # one row, which gets no weight
+            rings, rows = replay.filled_rings[:1], np.zeros(1, int)
+        return replay.at(rings, rows[:, None]), rings, Share(np.flatnonzero(own), own.size)

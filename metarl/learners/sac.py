@@ -1,6 +1,7 @@
 """Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018)."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 
 from metarl.config.parts import TRUNKS
 from metarl.learners.config import SACSettings
+from metarl.learners.device import CPU
 from metarl.learners.gradient_rules import Rows
-from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch, Share
+from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 from metarl.nets.action_values import StackedCritics, TrunkCritics
 from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.trunks import TrunkMaker
@@ -18,11 +20,15 @@ from metarl.nets.trunks import TrunkMaker
 def soft_targets(
     batch: ReplayBatch, next_values: Tensor, next_costs: Tensor, discount: float
 ) -> Tensor:
-    """Equations 3 and 5, from both critics' values and the temperature times the log-density."""
+    """The critics' targets (equations 3 and 5).
+
+    They come from both critics' values and the temperature times the log-density."""
     return batch.targets(next_values.amin(0) - next_costs, discount)
 
 
 class SoftActorCritic(OffPolicyLearner):
+    """SAC's update of twin critics, a policy, and a temperature for each family."""
+
     def __init__(
         self,
         policy: SquashedPolicy,
@@ -31,10 +37,12 @@ class SoftActorCritic(OffPolicyLearner):
         activation: str,
         families: int,
         encoder: nn.Module | None = None,
+        device: torch.device = CPU,
     ) -> None:
         """An `encoder` that makes part of the inputs is trained with the critics."""
-        super().__init__(policy, config, families)
-        self._policy, self._config = policy, config
+        super().__init__(policy, config, families, device)
+        self._config, policy = config, self._policy
+        self.encoder: Any = None if encoder is None else self._device_copy.of(encoder)
         self.critics: nn.Module = (
             StackedCritics(policy, config.critic_sizes, activation)
             if TRUNKS.chosen(config) == "mlp"
@@ -44,7 +52,9 @@ class SoftActorCritic(OffPolicyLearner):
         first = torch.full((families,), math.log(config.temperature)).to(self._device)
         temperatures = self._temperatures = nn.ParameterList([nn.Parameter(first)])
         self.networks.update({"critics": self.critics, "temperatures": temperatures})
-        critic_side = nn.ModuleList([self.critics, *([encoder] if encoder else [])])
+        critic_side = nn.ModuleList([self.critics])
+        if self.encoder:
+            critic_side.append(self.encoder)
         actor_side = nn.ModuleList([policy, *([temperatures] if config.learn_temperature else [])])
         self._critic_adam = self._adam("critic", critic_side)
         self._actor_adam = self._adam(
@@ -60,13 +70,15 @@ class SoftActorCritic(OffPolicyLearner):
         batch: ReplayBatch,
         rng: np.random.Generator,
         penalty: Tensor | float = 0.0,
-        share: Share | None = None,
     ) -> None:
-        """One step of everything. `penalty` is added to the critics' loss.
+        """Take one step of the critics, and one of the policy if it is due.
 
-        A rank whose `share` is empty passes one row, which gets no weight.
+        `penalty` is added to the critics' loss.
+
+        A rank whose share of the batch is empty passes one row, which gets no weight.
         """
         config, policy, batch = self._config, self._policy, self._begin_update(batch)
+        share = batch.share
         places, total = share or (np.arange(len(batch.rewards)), len(batch.rewards))
         weights = torch.full_like(batch.rewards, bool(len(places)) / total)
 
@@ -87,13 +99,13 @@ class SoftActorCritic(OffPolicyLearner):
             return {"loss": errors + penalty, "CriticLoss": errors}
 
         rows = {"inputs": batch.inputs, "families": batch.families, "weights": weights}
-        self._descend_on(
+        self._minimise_terms(
             self._critic_adam, critic_terms, rng, **rows, actions=batch.actions, targets=targets
         )
         self._move_targets(config.target_smoothing)
         if self.updates % config.policy_delay == 0:
             rows |= {"inputs": batch.inputs.detach(), "noise": noise()}
-            self._descend_on(self._actor_adam, self._actor_terms, rng, **rows)
+            self._minimise_terms(self._actor_adam, self._actor_terms, rng, **rows)
             self._record(Temperature=temperatures * (len(places) / total))
 
     def _actor_terms(self, rows: Rows) -> dict[str, Tensor]:

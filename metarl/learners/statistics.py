@@ -1,25 +1,33 @@
-"""Means and variances over the rows of every rank."""
+"""Statistics over the rows of every rank."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from metarl.system import distributed
 
 
-def moments_by_group(values: Tensor, groups: Tensor) -> dict[int, tuple[Tensor, Tensor]]:
-    """For each group that any rank has: the mean, and the mean square, in float64."""
-    values = values.double()
-    if distributed.count == 1:
-        rows = {group: values[groups == group] for group in groups.unique().tolist()}
-        return {group: (own.mean(), own.square().mean()) for group, own in rows.items()}
-    size, powers = max(distributed.all_gather(int(groups.max()))) + 1, torch.arange(3).to(values)
-    sums = values.new_zeros(size, 3).index_add_(0, groups, values[:, None] ** powers)
-    totals = enumerate(distributed.all_reduce(sums))
-    return {group: (first / rows, second / rows) for group, (rows, first, second) in totals if rows}
+def moments_by_group(values: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each group's count, mean and mean square, in float64. An empty group has zeros."""
+    size = max(distributed.all_gather(int(groups.max()))) + 1
+    powers = values.double()[:, None] ** torch.arange(3, device=values.device)
+    own = powers.new_zeros(size, 3).index_add_(0, groups, powers)
+    counts, sums, squares = distributed.all_reduce(own).unbind(1)
+    return counts, sums / counts.clamp(min=1), squares / counts.clamp(min=1)
+
+
+def standardised_by_group(values: Tensor, groups: Tensor) -> Tensor:
+    """A flat tensor with zero mean and unit variance within each group."""
+    centred = values - moments_by_group(values, groups)[1][groups]
+    deviations = moments_by_group(centred, groups)[2].sqrt()
+    return (centred / (deviations[groups] + 1e-8)).to(values)
 
 
 def variance(values: Tensor) -> Tensor:
-    if distributed.count == 1:
-        return values.var(correction=0)
-    [(mean, square)] = moments_by_group(values, torch.zeros_like(values).long()).values()
+    _, [mean], [square] = moments_by_group(values, torch.zeros_like(values).long())
     return (square - mean.square()).clamp(min=0).to(values)
+
+
+def pooled(rows: np.ndarray) -> np.ndarray:
+    """The rows of every rank, in order."""
+    return np.concatenate(distributed.all_gather(rows))

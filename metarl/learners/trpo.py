@@ -12,6 +12,7 @@ from metarl.learners.minibatches import Minibatch, PolicyBatch, PolicyUpdate, lo
 from metarl.learners.optimiser import require_finite, trainable
 from metarl.nets.policy import Policy
 
+_BACKTRACKS = 15  # steps that the line search tries
 _STEPS_AT_ONCE = 10_000  # keeps activations small, and memory level for any batch size
 
 
@@ -33,7 +34,7 @@ def conjugate_gradient(
 
 
 def flat_gradient(output: Tensor, parameters: Sequence[Tensor], *, keep: bool = False) -> Tensor:
-    """With `keep`, the result can be differentiated again."""
+    """The gradient as one vector. With `keep`, it can be differentiated again."""
     gradients = torch.autograd.grad(
         output, parameters, retain_graph=True, create_graph=keep, materialize_grads=True
     )
@@ -65,7 +66,7 @@ class TRPOUpdate(PolicyUpdate):
         statistics = {"Entropy": entropy, "KL": 0.0, "Improvement": 0.0, "StepFraction": 0.0}
         start = torch.nn.utils.parameters_to_vector(self._parameters).detach()
         with torch.no_grad():
-            for fraction in config.backtrack_ratio ** np.arange(config.backtracks):
+            for fraction in config.backtrack_ratio ** np.arange(_BACKTRACKS):
                 self._move_to(start + fraction * full_step)
                 figures = [self._measure(batch, part, entropy_bonus) for part in parts]
                 new_loss, kl, _ = torch.stack(figures).sum(0).tolist()
@@ -101,7 +102,7 @@ class TRPOUpdate(PolicyUpdate):
         return direction * (2 * config.max_kl / curvature).sqrt()
 
     def fisher_product(self, batch: PolicyBatch, part: Minibatch) -> Callable[[Tensor], Tensor]:
-        """Multiplies by the damped Hessian of the divergence from the policy as it is now."""
+        """A function that multiplies by the damped Hessian of the KL from the current policy."""
         distributions = batch.distributions(part, second_order=True)
         divergences = self._head.divergence(distributions.detach(), distributions)
         slope = flat_gradient((divergences * part["weights"]).sum(), self._parameters, keep=True)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +24,10 @@ _ETA_RANGE = 100.0  # a learned eta stays within this factor of the first
 
 
 class Curiosity(nn.Module):
-    """The model, and all that the bonus depends on."""
+    """The dynamics model, and all else that the bonus depends on.
+
+    It models the environment's own observations, so only `rewards` takes steps with features.
+    """
 
     log_eta: Tensor
     median_gain: Tensor
@@ -33,16 +35,17 @@ class Curiosity(nn.Module):
     def __init__(self, spec: EnvSpec, config: VIMESettings) -> None:
         super().__init__()
         self._spec, self._inverse = spec, config.vime == "inverse"
-        sizes = [spec.observation_size, spec.action_size, spec.observation_size]
+        observed = spec.environment.observation_size
+        sizes = [observed, spec.action_size, observed]
         self.normalisers = nn.ModuleList(map(RunningNormaliser, sizes))
         given, predicted = sizes[:0:-1] if self._inverse else sizes[1:]
-        self.model = BayesianNetwork([spec.observation_size + given, *config.vime_sizes, predicted])
+        self.model = BayesianNetwork([observed + given, *config.vime_sizes, predicted])
         self.register_buffer("log_eta", torch.tensor(math.log(config.vime_eta)))
         self.register_buffer("median_gain", torch.tensor(0.0))  # 0 until the model has learned
 
     def rewards(self, steps: Transitions) -> np.ndarray:
-        """Equation 3."""
-        bonuses = self.log_eta.exp() * self.novelty(steps)
+        """The rewards with their bonuses (equation 3)."""
+        bonuses = self.log_eta.exp() * self.novelty(steps.plain(self._spec))
         return (steps.rewards + bonuses.numpy()).astype(np.float32)
 
     def novelty(self, steps: Transitions) -> Tensor:
@@ -89,16 +92,22 @@ def agreement(played: Trajectories, bonuses: Tensor, discount: float) -> float:
 
 
 class VIME(Relabeller):
+    """Trains the dynamics model, and adds its bonus to the rewards."""
+
+    saved = ("curiosity", "_optimiser")
+
     def __init__(self, spec: EnvSpec, config: VIMESettings, discount: float) -> None:
         self._config, self._discount = config, discount
-        self.curiosity, self.replay = Curiosity(spec, config), Replay(spec, 1, _REPLAY_SIZE)
-        self._adam = ClippedAdam(self.curiosity, "the dynamics model's loss", None)
+        self._spec, self.curiosity = spec, Curiosity(spec, config)
+        self.replay = Replay(spec.environment, 1, _REPLAY_SIZE)
+        self._optimiser = ClippedAdam(self.curiosity, "the dynamics model's loss", None)
 
     def rewards(self, steps: Transitions) -> np.ndarray:
         return self.curiosity.rewards(steps)
 
     def learn(self, played: Trajectories, rng: np.random.Generator) -> dict[str, float]:
         config, curiosity = self._config, self.curiosity
+        played = played.plain(self._spec)
         novelty, eta = curiosity.novelty(played.steps), curiosity.log_eta.exp().item()
         if config.vime_eta_rate:
             curiosity.log_eta += config.vime_eta_rate * agreement(played, novelty, self._discount)
@@ -116,13 +125,6 @@ class VIME(Relabeller):
         curiosity.median_gain.lerp_(median, _MEDIAN_SMOOTHING if curiosity.median_gain else 1.0)
         return {"DynamicsLoss": float(loss), "Bonus": eta * novelty.mean().item(), "Eta": eta}
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"curiosity": self.curiosity.state_dict(), "optimiser": self._adam.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.curiosity.load_state_dict(state["curiosity"])
-        self._adam.load_state_dict(state["optimiser"])
-
     def _update(self, rng: np.random.Generator) -> float:
         """A step on the variational bound of equation 6, for each transition in replay."""
         model = self.curiosity.model
@@ -130,5 +132,5 @@ class VIME(Relabeller):
         inputs, losses = self.curiosity.problem(steps)
         fit = losses(model.sample(inputs, rng)).mean()
         loss = fit + model.divergence_from_prior() / int(self.replay.sizes[0])
-        self._adam.step([self._adam.gradients(loss)], _LEARNING_RATE)
+        self._optimiser.step([self._optimiser.gradients(loss)], _LEARNING_RATE)
         return fit.item()

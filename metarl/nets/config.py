@@ -1,12 +1,21 @@
-"""The shapes of policies, and what they are shown."""
+"""The shapes of networks. Quick to import: no PyTorch."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from metarl.config.parts import CORES, TRUNKS, PartSettings
 from metarl.config.settings import Settings, architecture, setting
-from metarl.config.unused import DISCRETE_ACTIONS, NO_FRAMES, NO_IMAGE, NO_ORIENTATIONS
+from metarl.config.unused import DISCRETE_ACTIONS, NO_IMAGE
 from metarl.errors import InputError
+
+
+def initial_std() -> Any:
+    return setting(
+        0.74,
+        "first standard deviation of continuous actions",
+        above=0,
+        no_effect_with=[DISCRETE_ACTIONS],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,28 +26,10 @@ class NetworkSettings(Settings):
         choices=("relu", "tanh", "plain-relu"),
     )
     normalise_inputs: bool = architecture(True, "standardise inputs by their running statistics")
-    frame_differences: bool = architecture(
-        True,
-        "replace an observation's previous frame with the change since then",
-        no_effect_with=[NO_FRAMES],
-    )
-    offsets: bool = architecture(
-        False, "add the offsets between observed positions, such as the hand's and the object's"
-    )
-    orientations: bool = architecture(
-        True, "show the orientations of objects", no_effect_with=[NO_ORIENTATIONS]
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class GaussianSettings(NetworkSettings):
-    initial_std: float = setting(
-        0.74, "first spread of continuous actions", above=0, no_effect_with=[DISCRETE_ACTIONS]
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageSettings(Settings):
+class ImageSettings(NetworkSettings):
     conv_channels: tuple[int, ...] = architecture(
         (16, 32),
         "the convolutions that read an image observation",
@@ -72,7 +63,10 @@ class ImageSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoreSettings(PartSettings):
+class RecurrentSettings(PartSettings, ImageSettings):
+    """A stochastic policy that may have a core."""
+
+    initial_std: float = initial_std()
     core: str = CORES.setting(
         "gru", "the policy's memory over time; mlp has none", architecture=True
     )
@@ -123,19 +117,6 @@ class MOORESettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicyConfig(ImageSettings, CoreSettings, GaussianSettings):
-    encoder_sizes: tuple[int, ...] = architecture(
-        (128,), "layers before the core", low=1, high=8192
-    )
-    head_sizes: tuple[int, ...] = architecture(
-        (128, 128), "layers after the core", low=1, high=8192
-    )
-
-    def sizes_around_core(self) -> tuple[Sequence[int], Sequence[int]]:
-        return self.encoder_sizes, self.head_sizes
-
-
-@dataclass(frozen=True, kw_only=True)
 class FeedForwardSettings(NetworkSettings):
     policy_sizes: tuple[int, ...] = architecture(
         (128, 128), "the policy's layers", low=1, high=8192
@@ -143,6 +124,7 @@ class FeedForwardSettings(NetworkSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeedForwardGaussianSettings(FeedForwardSettings, GaussianSettings):
-    def sizes_around_core(self) -> tuple[Sequence[int], Sequence[int]]:
-        return ((), self.policy_sizes) if CORES.chosen(self) == "mlp" else (self.policy_sizes, ())
+class GaussianSettings(FeedForwardSettings):
+    """A stochastic policy with no core."""
+
+    initial_std: float = initial_std()

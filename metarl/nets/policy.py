@@ -1,5 +1,6 @@
 """The policy network of the on-policy learners."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from metarl.config.parts import CORES
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
-from metarl.nets.config import CoreSettings, FeedForwardGaussianSettings, PolicyConfig
+from metarl.nets.config import RecurrentSettings
 from metarl.nets.cores import Core, State
 from metarl.nets.distributions import action_head
 from metarl.nets.images import ImageEncoder
@@ -25,13 +26,8 @@ _AGENTS_OWN = {
     "family",
     "feedback",
     "distribution",
-    "chosen",
     "own_action",
     "present",
-    "held_action",
-    "held_steps",
-    "slope_sums",
-    "last_place",
 }
 
 
@@ -45,7 +41,7 @@ class Policy(nn.Module):
         self,
         inputs: int,
         spec: EnvSpec,
-        config: PolicyConfig | FeedForwardGaussianSettings,
+        config: Any,
         conditioning: Conditioning = UNCONDITIONED,
         span: int | None = None,
     ) -> None:
@@ -55,14 +51,14 @@ class Policy(nn.Module):
         self.family_input = FamilyInput(
             self.images.size_after(inputs), conditioning, trunk.family_in_inputs
         )
-        before, after = config.sizes_around_core()
+        before, after = _sizes_around_core(config)
         width, told, activation = self.family_input.size, conditioning.families, config.activation
         self.encoder: Trunk | None = None
         self.core: Any = None
         self._core_size = 0
         if before or CORES.chosen(config) != "mlp":
             self.encoder, width = trunk(width, told, before, activation)
-            if isinstance(config, CoreSettings) and config.core != "mlp":
+            if isinstance(config, RecurrentSettings) and config.core != "mlp":
                 self._core_size, span = config.core_size, span or spec.max_episode_length
                 sizes = {"inputs": width, "size": config.core_size, "span": span}
                 self.core = CORES.make(config.core, config, Core, **sizes)
@@ -135,7 +131,7 @@ class Policy(nn.Module):
         return self.actions.restricted(distributions, inputs[..., self._mask])
 
     def _twice_differentiable(self, features: Tensor, state: State) -> Tensor:
-        """No fused kernel has a second derivative."""
+        """Run the core without fused kernels, none of which has a second derivative."""
         with torch.backends.cudnn.flags(enabled=False), sdpa_kernel(SDPBackend.MATH):
             if self.replays_from_start:
                 return self.core(features, state)
@@ -143,10 +139,10 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def _check_core(self) -> None:
-        """A core that learns from other outputs than it acts on would go wrong in silence."""
+        """Refuse a core that would learn from other outputs than it acts on."""
         core, name = self.core, type(self.core).__name__
-        for taken in _AGENTS_OWN & core.initial_state(1).keys():
-            raise InputError(f"{name}'s state can't have an entry called {taken!r}; rename it")
+        if taken := _AGENTS_OWN & core.initial_state(1).keys():
+            raise InputError(f"{name}'s state can't have an entry called {min(taken)!r}; rename it")
         inputs = torch.arange(6.0 * (self.feature_size - self._core_size)).sin().view(3, 2, -1)
         stepped = Core.forward(core, inputs, core.initial_state(2))
         if stepped.shape != (3, 2, self._core_size):
@@ -160,6 +156,14 @@ class Policy(nn.Module):
                 f"{name}.forward doesn't give what its steps give; it may not see later steps, "
                 "nor draw random numbers, as dropout does"
             )
+
+
+def _sizes_around_core(config: Any) -> tuple[Sequence[int], Sequence[int]]:
+    """The layers before the core, and those after it."""
+    if hasattr(config, "head_sizes"):
+        return config.encoder_sizes, config.head_sizes
+    sizes = config.policy_sizes
+    return ((), sizes) if CORES.chosen(config) == "mlp" else (sizes, ())
 
 
 def _cores_own(state: State) -> State:

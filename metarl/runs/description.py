@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metarl.aids.config import AidSettings, aids_among
 from metarl.errors import InputError, notices, require_choice
 from metarl.registry import ALGORITHMS, is_built_in
 from metarl.runs.directory import (
@@ -17,6 +18,7 @@ from metarl.runs.directory import (
     claim,
     reading_config,
 )
+from metarl.runs.migrations import migrate
 from metarl.system import user_code
 
 if TYPE_CHECKING:
@@ -29,9 +31,12 @@ _USUAL_ARGUMENTS = {"benchmark", "config", "seed", "device"}
 
 def describe(algorithm: "Algorithm") -> dict[str, Any]:
     """What a new run's config.json says of an algorithm and its benchmark."""
-    benchmark, kind = algorithm.benchmark, type(algorithm)
-    flat = flat_keys.described(algorithm.config)[0]
-    config = {"seed": int(algorithm.seed), "algorithm": {"name": algorithm.name, **flat}}
+    benchmark, kind = algorithm.benchmark.plain, type(algorithm)
+    config = {
+        "seed": int(algorithm.seed),
+        "algorithm": {"name": algorithm.name, **_own_settings(algorithm.config)},
+        "aids": algorithm.aids.record(),
+    }
     if not is_built_in(kind):
         config["algorithm_subclass"] = user_code.name_of(kind)
     protocol = benchmark.protocol_for(by_gradient=algorithm.agent.adapts_by_gradient)
@@ -44,12 +49,20 @@ def describe(algorithm: "Algorithm") -> dict[str, Any]:
     }
 
 
+def _own_settings(config: Any) -> dict[str, Any]:
+    """A config's settings as JSON has them, without its aids."""
+    values = flat_keys.described(config)[0]
+    aids = aids_among(type(config), values)
+    return {name: values[name] for name in values if name not in aids}
+
+
 def create_run(directory: Path, algorithm: "Algorithm", settings: dict[str, Any]) -> None:
-    """What can be imported is stored by name, and only the rest as code."""
+    """Write a new run's config.json, and as code whatever can't be imported by name."""
     import cloudpickle
 
-    benchmark, kind, config = algorithm.benchmark, type(algorithm), describe(algorithm)
-    unnamed = flat_keys.described(algorithm.config)[1]
+    benchmark, kind, config = algorithm.benchmark.plain, type(algorithm), describe(algorithm)
+    unnamed = flat_keys.described(algorithm.aids.settings)[1]
+    unnamed |= flat_keys.described(algorithm.config)[1]
     code = {} if benchmark._recipe else {USER_BENCHMARK: cloudpickle.dumps(benchmark)}
     # The command line records the reference as it was typed.
     if unnamed or not ("algorithm_subclass" in settings or user_code.is_importable(kind)):
@@ -62,9 +75,12 @@ def create_run(directory: Path, algorithm: "Algorithm", settings: dict[str, Any]
 
 
 def recorded_algorithm(directory: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Its name, reference or class, and its flat settings. Only after `require_trust`."""
+    """A run's algorithm, as a name, reference or class, and its flat settings with the aids'.
+
+    Call `require_trust` first.
+    """
     with reading_config(directory):
-        settings = dict(config["algorithm"])
+        settings = flat_keys.among(AidSettings, config["aids"]) | config["algorithm"]
         name, subclass = str(settings.pop("name")), str(config.get("algorithm_subclass", ""))
         algorithm = subclass or require_choice("algorithm", name, ALGORITHMS)
     if config.get("stored_code") and (directory / USER_ALGORITHM).exists():
@@ -81,17 +97,16 @@ def recorded_algorithm(directory: Path, config: dict[str, Any]) -> tuple[Any, di
 
 
 def load_code(directory: Path, name: str) -> Any:
-    import cloudpickle
-
+    """Unpickle a run's stored benchmark or algorithm."""
     user_code.require_followed(f"the code in {name}")
     try:
-        return cloudpickle.loads((directory / name).read_bytes())
+        return migrate(directory).unpickle((directory / name).read_bytes())
     except ImportError as error:
         raise InputError(f"{directory / name} needs {error.name} on the PYTHONPATH") from None
 
 
 def require_buildable(kind: type) -> None:
-    """A run records a config, so any other argument would silently take its default."""
+    """Refuse a constructor with further arguments, which a run couldn't record."""
     for name, each in inspect.signature(kind).parameters.items():
         if name not in _USUAL_ARGUMENTS and each.kind not in (
             each.VAR_POSITIONAL,
@@ -104,16 +119,20 @@ def require_buildable(kind: type) -> None:
 
 
 def require_same_algorithm(directory: Path, config: dict[str, Any], algorithm: "Algorithm") -> None:
-    """Or the run would carry on as something else than its config.json says."""
+    """Refuse an algorithm that would carry on the run as something else than it records."""
+    from metarl.aids.choosing import without_effect
+
     kind, recipe = type(algorithm), algorithm.benchmark._recipe
-    now = {"name": algorithm.name, **flat_keys.described(algorithm.config)[0]}
+    now = {"name": algorithm.name, **_own_settings(algorithm.config)}
+    now |= flat_keys.among(AidSettings, algorithm.aids.record())
     with reading_config(directory):
-        # A setting that the run lacks came later, and it trained as that one's default does.
-        usual = {
-            name: own.default
-            for name, own in flat_keys.own_settings(type(algorithm.config)).items()
+        # A run opens with the default of any setting that its config class has gained since.
+        defaults = {
+            name: own.default for name, own in flat_keys.own_settings(kind.config_type).items()
         }
-        then = usual | config["algorithm"] | {"seed": config["seed"]}
+        aids = flat_keys.among(AidSettings, config["aids"])
+        then = defaults | aids | config["algorithm"] | {"seed": config["seed"]}
+        then |= without_effect(then, algorithm.benchmark, kind.config_type)
         subclass = str(config.get("algorithm_subclass", "built in"))
         then["class"] = (
             kind.__qualname__ if user_code.names(subclass, kind) else subclass.rpartition(":")[2]
@@ -135,6 +154,6 @@ def require_same_algorithm(directory: Path, config: dict[str, Any], algorithm: "
 
 
 def label_of(config: Mapping[str, Any]) -> str:
-    """A subclass that kept a built-in's name never passes for it."""
+    """A run's algorithm for tables, in which a subclass never passes for a built-in."""
     name, subclass = str(config["algorithm"]["name"]), config.get("algorithm_subclass")
     return re.split("[:.]", str(subclass))[-1] if subclass and name in ALGORITHMS else name

@@ -13,9 +13,8 @@ from typing import Any
 
 import metarl
 from metarl.errors import InputError, nearest
+from metarl.runs.migrations import FORMAT_VERSION, migrate
 from metarl.system.user_code import require_no_link_in_a_run, run_holding
-
-FORMAT_VERSION = 1
 
 CONFIG = "config.json"
 PROGRESS = "progress.csv"
@@ -34,7 +33,7 @@ _PACKAGES = ("torch", "numpy", "gymnasium", "metaworld", "mujoco")
 
 
 def shipped_runs() -> dict[str, Path]:
-    """By name. A wheel has them inside the package, and a clone beside it."""
+    """The shipped runs by name. A wheel has them inside the package, and a clone beside it."""
     package = Path(metarl.__file__).parent
     configs = [*package.glob(f"baselines/*/{CONFIG}")] or package.parent.glob(
         f"data/baselines/*/{CONFIG}"
@@ -43,7 +42,7 @@ def shipped_runs() -> dict[str, Path]:
 
 
 def find_run(run: str | Path) -> Path:
-    """A folder, or else a shipped run of that name."""
+    """The folder `run`, or else the shipped run of that name."""
     path = Path(run).expanduser()
     return path if path.exists() else shipped_runs().get(str(run).strip().lower(), path)
 
@@ -73,14 +72,14 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def require_unlocked(directory: Path) -> None:
-    """A run that no trainer has ever locked is left as it is."""
+    """Refuse a run that a trainer is writing. One that was never locked gets no lock file."""
     if os.path.lexists(directory / _LOCK):
         with locked(directory):
             pass
 
 
 def require_no_links(directory: Path) -> None:
-    """Before a run is added to. Files that are written by `replacing` need no such check."""
+    """Refuse links among the files that are added to in place, and not written by `replacing`."""
     for path in directory.iterdir():
         if any(path.match(pattern) for pattern in _WRITTEN_IN_PLACE):
             require_no_link_in_a_run(path)
@@ -116,7 +115,7 @@ def evaluation_path(directory: Path, split: str) -> Path:
 
 
 def copy_run(source: Path, target: Path) -> Path:
-    """The files that metarl wrote, and no others."""
+    """Copy the files that metarl wrote, and no others."""
     target.mkdir(parents=True, exist_ok=True)
     for pattern in (SNAPSHOTS, PROGRESS, DEBUG_LOG, EVENTS, USER_BENCHMARK, USER_ALGORITHM, CONFIG):
         for path in source.glob(pattern):
@@ -125,6 +124,7 @@ def copy_run(source: Path, target: Path) -> Path:
 
 
 def read_config(directory: Path) -> dict[str, Any]:
+    """A run's config.json, in the current format."""
     path = directory / CONFIG
     if not path.is_file():
         cause = f"it has no {CONFIG}" if directory.exists() else "there is no such folder"
@@ -141,7 +141,8 @@ def read_config_file(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict) or not isinstance(config.get("format_version"), int):
         raise InputError(f"{directory} is not a run: its {CONFIG} has no format_version")
     require_readable_format(directory, config["format_version"])
-    return config
+    with reading_config(directory):
+        return migrate(directory).config(config)
 
 
 @contextlib.contextmanager

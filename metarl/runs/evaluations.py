@@ -20,7 +20,9 @@ from metarl.runs.log_files import read_rows
 from metarl.runs.snapshots import Snapshots
 
 
-def evaluation_record(result: Evaluation, epoch: int, steps: int, **more: Any) -> dict[str, Any]:
+def evaluation_record(
+    result: Evaluation, aids: dict[str, Any], epoch: int, steps: int, **more: Any
+) -> dict[str, Any]:
     benchmark, split, seed, _ = result.circumstances
     facts = {
         "benchmark": benchmark.name,
@@ -31,7 +33,7 @@ def evaluation_record(result: Evaluation, epoch: int, steps: int, **more: Any) -
     }
     scores = result.to_dict()
     protocol = scores["protocol"] | facts | benchmark.describe() | more
-    return scores | {"protocol": protocol, "versions": package_versions()}
+    return scores | {"protocol": protocol, "aids": aids, "versions": package_versions()}
 
 
 def write_evaluation(directory: Path, result: Evaluation, record: dict[str, Any]) -> Path:
@@ -52,7 +54,7 @@ def _write(path: Path, record: dict[str, Any]) -> Path:
 
 
 def save_evaluation(result: Evaluation, run: str | Path) -> Path:
-    """As `metarl evaluate --save`: the final policy, on a whole split of the run's benchmark."""
+    """Keep the final policy's result on a whole split in its run, as `evaluate --save` does."""
     directory, (benchmark, split, _, weights) = Path(run).expanduser(), result.circumstances
     config, snapshots = read_config(directory), Snapshots(directory)
     with reading_config(directory):
@@ -71,10 +73,10 @@ def save_evaluation(result: Evaluation, run: str | Path) -> Path:
             f"this result leaves out some of the {split} families, so it isn't the run's score"
         )
     if keeps_none and (rows := read_rows(directory)[1]):
-        record = evaluation_record(result, *map(int, rows[-1][:2]))
+        record = evaluation_record(result, config["aids"], *map(int, rows[-1][:2]))
         return write_evaluation(directory, result, record)
     last = snapshots.load_policy("last")
     if weights_checksum(last["agent"]) != weights:
         raise InputError(f"this result isn't of the final policy of {directory}")
-    record = evaluation_record(result, last["epoch"], last["steps"])
+    record = evaluation_record(result, config["aids"], last["epoch"], last["steps"])
     return write_evaluation(directory, result, record)

@@ -1,10 +1,12 @@
 """Building an algorithm again from its run directory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from metarl.aids.choosing import configured
+from metarl.aids.config import AidSettings, aids_among
 from metarl.algos.base import Algorithm
 from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys
@@ -39,22 +41,26 @@ def build_algorithm(
     engine: str | None = None,
     planning: Mapping[str, Any] | None = None,
 ) -> Algorithm:
-    """As it was before its first epoch. `planning` replaces some of its planner's settings."""
+    """Build a run's algorithm as it was at first. `planning` replaces some planner settings."""
     config = read_config(directory)
     require_trust(directory, config, trust_code)
     with user_code.distrusting(None if trust_code else directory):
         algorithm, settings = recorded_algorithm(directory, config)
         kind, config_type = algorithm_class(algorithm), config_class(algorithm)
         require_buildable(kind)
-        with reading_config(directory):
-            own, seed = flat_keys.from_flat(config_type, settings), config["seed"]
-            recipe = config["benchmark"] | {"name": str(config["benchmark"]["name"])}
-        if planning and not isinstance(own, PlannerSettings):
+        if planning and not issubclass(config_type, PlannerSettings):
             raise InputError(
                 f"{label_of(config)} doesn't plan, so it has no {min(planning)} to set"
             )
-        own = replace(own, **planning) if planning else own
+        with reading_config(directory):
+            seed = config["seed"]
+            recipe = config["benchmark"] | {"name": str(config["benchmark"]["name"])}
+            aids = aids_among(config_type, settings)
+            # Checked here, so that a bad value is blamed on the file.
+            flat_keys.from_flat(AidSettings, aids)
+            flat_keys.from_flat(config_type, {k: settings[k] for k in settings if k not in aids})
         benchmark = as_trained_on(directory, config, _benchmark(directory, recipe, engine))
+        benchmark, own = configured(config_type, benchmark, {**settings, **(planning or {})})
         return kind(benchmark, own, seed=seed, device=device)
 
 
@@ -73,8 +79,9 @@ class SavedRun:
     shards: int
     epoch: int
     steps: int
-    benchmark: Benchmark  # the algorithm's, unless another was asked for
+    benchmark: Benchmark  # the run's own without its aids, unless another was asked for
     agent: Agent  # fit to play it
+    transferred: bool  # whether that is another benchmark than the run's own
 
 
 def open_run(
@@ -86,7 +93,7 @@ def open_run(
     planning: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> SavedRun:
-    """`options` are those of `benchmark`, or changes to the run's own."""
+    """Open a run's policy. `options` are those of `benchmark`, or changes to the run's own."""
     which = parse_epoch(from_epoch, "best")
     algorithm = build_algorithm(
         directory, trust_code=trust_code, engine=options.get("engine"), planning=planning
@@ -95,13 +102,23 @@ def open_run(
         config = read_config(directory)
         shards, label = config["sampler"]["shards"], label_of(config)
     target = _target(algorithm, benchmark, options)
-    state = Snapshots(directory).load_policy(which)
+    state = Snapshots(directory, algorithm=algorithm).load_policy(which)
     load_state(directory, algorithm.agent, state["agent"])
     agent = algorithm.agent
-    if target is not algorithm.benchmark:
+    if target is None:
+        target = algorithm.benchmark.plain
+    else:
         agent = transferred(agent, algorithm.benchmark, target)
     return SavedRun(
-        directory, label, algorithm, shards, state["epoch"], state["steps"], target, agent
+        directory,
+        label,
+        algorithm,
+        shards,
+        state["epoch"],
+        state["steps"],
+        target,
+        agent,
+        agent is not algorithm.agent,
     )
 
 
@@ -136,20 +153,20 @@ def _benchmark(directory: Path, recipe: dict[str, Any], engine: str | None) -> B
     return load_code(directory, USER_BENCHMARK)
 
 
-def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> Benchmark:
-    """Built from the run's seed, so that its held-out goals stay held out."""
+def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> Benchmark | None:
+    """Any other benchmark that is asked for. It has the run's seed, so held-out goals stay so."""
     own = algorithm.benchmark
     recipe = own._recipe or {}
     if not name and not recipe:  # a script built it, so it has no options
         _require_options(own.name, options, known=[])
-        return own
+        return None
     name, entry = find_benchmark(name or recipe["name"])
     _require_options(name, options, entry.options.names())
     same = name == recipe.get("name")
     if same and all(recipe[option] == value for option, value in options.items()):
-        return own
+        return None
     kept = {key: recipe[key] for key in recipe if same or key in MetaWorldOptions.names()}
-    seed = recipe.get("seed", algorithm.seed)
+    seed = recipe["seed"] if recipe else algorithm.seed
     kept = entry.options.among(kept) | ValidationOptions.among(kept)
     return make_benchmark(name, seed=seed, **kept | options).read_like(own.spec)
 

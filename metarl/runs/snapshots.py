@@ -6,25 +6,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from metarl.algos.base import Algorithm
 from metarl.errors import InputError
 from metarl.learners.replay import Replay
 from metarl.runs import storage
 from metarl.runs.config import SnapshotConfig
 from metarl.runs.directory import (
-    FORMAT_VERSION,
     POLICY,
     SNAPSHOTS,
     read_config,
     require_readable_format,
 )
 from metarl.runs.log_files import read_rows
+from metarl.runs.migrations import FORMAT_VERSION, migrate
 from metarl.runs.replay_journal import ReplayJournal
 from metarl.runs.storage import DamagedFile
 
 
 class Snapshots:
-    def __init__(self, run: Path, config: SnapshotConfig | None = None) -> None:
+    """A run's snapshots.
+
+    To give an `algorithm`'s whole state, it needs that as the run builds it.
+    """
+
+    def __init__(
+        self, run: Path, config: SnapshotConfig | None = None, algorithm: Algorithm | None = None
+    ) -> None:
         self._run, self._config = run, config or SnapshotConfig()
+        self._migration = migrate(run, algorithm)
         self._journal, self._spared = ReplayJournal(), set[int]()
 
     def epochs(self, kind: str = "epoch") -> list[int]:
@@ -51,7 +60,7 @@ class Snapshots:
             news = self._journal.advance(
                 epoch, replays, kept_until=kept_until, to_keep=self._is_kept(epoch)
             )
-            storage.write(self._path("replay", epoch), news)
+            storage.write(self._path("replay", epoch), {"format_version": FORMAT_VERSION, **news})
         header = {"format_version": FORMAT_VERSION, "epoch": epoch, "replay": self._journal.epochs}
         storage.write(self._path("epoch", epoch), header | state)
         if mode == "all":
@@ -69,7 +78,7 @@ class Snapshots:
                 self._path("replay", old).unlink()
 
     def load(self, which: str | int, replays: Mapping[str, Replay] | None = None) -> dict[str, Any]:
-        """`which` is "first", "last" or an epoch. `replays`, if given, are filled."""
+        """Read the snapshot "first", "last" or of an epoch, and fill any `replays` from it."""
         epochs = self.epochs()
         if not epochs and (self._run / POLICY).exists():
             raise InputError(
@@ -87,7 +96,7 @@ class Snapshots:
         try:
             state = self._read(epoch)
             if replays:
-                self._fill(replays, state.get("replay", []))
+                self._fill(replays, state["replay"])
         except DamagedFile as error:
             raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
         return state
@@ -100,24 +109,24 @@ class Snapshots:
                 raise InputError(f"{self._run} keeps only its final policy")
             return state
         if isinstance(which, int) and self.epochs() and which not in self.epochs():
-            best = self.load("last").get("best")
+            best = self.load("last")["best"]
             if best and best["epoch"] == which:
                 return best
         state = self.load("last" if which == "best" else which)
         if which != "best":
             return state | {"agent": state["algorithm"]["agent"]}
-        if not state.get("best"):
+        if not state["best"]:
             raise InputError(f"{self._run} has no best policy: no epoch has been scored yet")
         return state["best"]
 
     def export_policy(self, target: Path) -> None:
-        """The last weights alone, for a run directory that is to be shared."""
+        """Write the last weights alone, for a run directory that is to be shared."""
         state = self.load_policy("last")
         names = ("format_version", "epoch", "steps", "agent")
         storage.write(target / POLICY, {name: state[name] for name in names})
 
     def forget_replay(self) -> None:
-        """The next snapshot writes all of it, and leaves the last one its files."""
+        """Have the next snapshot write all of the replay, and leave the last one its files."""
         self._spared, self._journal = set(self._journal.epochs), ReplayJournal()
 
     def follow(self, copy: Path) -> None:
@@ -125,14 +134,14 @@ class Snapshots:
         self._run = copy
 
     def discard_after(self, epoch: int) -> None:
-        """Newest first, so that whatever a kill leaves is whole."""
+        """Delete later snapshots, newest first so that whatever a kill leaves is whole."""
         for kind in ("epoch", "replay"):
             for later in reversed(self.epochs(kind)):
                 if later > epoch:
                     self._path(kind, later).unlink()
 
     def _why_none(self) -> str:
-        if read_config(self._run).get("snapshots", {}).get("snapshot_mode") == "none":
+        if read_config(self._run)["snapshots"]["snapshot_mode"] == "none":
             return "its snapshot mode was 'none'"
         if len(read_rows(self._run)[1]) < 2:
             return "it stopped in its first epoch"
@@ -144,13 +153,14 @@ class Snapshots:
         )
 
     def _last_kept_before(self, epoch: int) -> int:
-        """Negative if the mode keeps none for good."""
+        """The last earlier epoch whose snapshot stays for good, or a negative number."""
         mode, gap = self._config.snapshot_mode, self._config.snapshot_gap
         return {"last": -1, "all": epoch - 1}.get(mode, (epoch - 1) // gap * gap)
 
     def _fill(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
         for part in parts:
-            news = storage.read(self._path("replay", part))
+            saved = storage.read(self._path("replay", part))
+            news = self._migration.replay(saved, replays)
             for name, replay in replays.items():
                 replay.take_in(news[name])
             self._journal.note(part, news)
@@ -158,20 +168,19 @@ class Snapshots:
     def _read(self, epoch: int) -> dict[str, Any]:
         return self._checked(self._path("epoch", epoch), "algorithm")
 
-    @staticmethod
-    def _checked(path: Path, contents: str) -> dict[str, Any]:
+    def _checked(self, path: Path, contents: str) -> dict[str, Any]:
         state = storage.read(path)
         if not {"format_version", "epoch", "steps", contents} <= state.keys():
             raise DamagedFile(f"{path} is not a metarl snapshot")
         require_readable_format(path, state["format_version"])
-        return state
+        return self._migration.snapshot(state)
 
     def _offer(self, epochs: list[int], with_replay: bool) -> str:
         whole_parts: set[int] = set()
         whole_policies = []
         for epoch in reversed(epochs):
             with contextlib.suppress(DamagedFile):
-                parts = self._read(epoch).get("replay", [])
+                parts = self._read(epoch)["replay"]
                 whole_policies.append(epoch)
                 for part in set(parts if with_replay else []) - whole_parts:
                     storage.read(self._path("replay", part))

@@ -45,7 +45,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def encoded(value: Any, where: str) -> Any:
-    """`weights_only` loading rejects NumPy's types, so arrays travel as marked tensors."""
+    """A value with its arrays as marked tensors, since `weights_only` loading rejects NumPy's."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, torch.Tensor):  # without a subclass or attributes, which wouldn't load
@@ -71,7 +71,7 @@ def encoded(value: Any, where: str) -> Any:
 
 
 def tensors_in(state: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    """With the path of each."""
+    """Each tensor in nested dicts, after its path."""
     if isinstance(state, torch.Tensor):
         yield path[1:], state
     for key, value in state.items() if isinstance(state, dict) else ():

@@ -13,7 +13,7 @@ Memory = dict[str, np.ndarray]  # each [trial, ...]
 
 
 class Agent(nn.Module, ABC):
-    """Weights, and no knowledge of any task: that lives in a `Memory` which the caller holds.
+    """A policy's weights. What it knows of a task lives in a `Memory`, which the caller holds.
 
     Methods return a new memory and leave the one they were given as good as it was.
     """
@@ -23,27 +23,35 @@ class Agent(nn.Module, ABC):
     adapts_by_gradient: bool = False
     adapts: bool = True
     acts_on_rewards: bool = False  # within an episode
-    action_repeat: int = 1  # simulated steps for which each action is held
     told_family: bool = False  # which an ML benchmark doesn't allow
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         self.spec = spec
+        self.action_repeat = spec.action_repeat  # simulated steps for which each action is held
+        self.acts_on_rewards = self.acts_on_rewards or spec.features.reads_rewards
 
     @abstractmethod
     def initial_state(self, families: Sequence[str]) -> Memory:
-        """One trial for each name. Only a multi-task agent may read the names."""
+        """Return the memory of one new trial for each name.
+
+        Only a multi-task agent may read the names.
+        """
 
     def begin_episode(
         self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
+        """Return the memory with which the trials marked as `starting` begin an episode."""
         return memory
 
     @abstractmethod
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
-        """Return actions, extras for the learner, and memory. No `rng` means the policy's mode."""
+        """Return actions, extras for the learner, and memory.
+
+        With no `rng`, act deterministically.
+        """
 
     def observe(
         self,

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-_TIMELESS = ("families", "task_ids", "first_steps", "last_observations", "final_observations")
+_TIMELESS = (
+    "families",
+    "task_ids",
+    "first_steps",
+    "last_observations",
+    "final_observations",
+    "first_observations",
+    "explored_steps",
+)
+_DERIVED: Any = None  # stands for a default that follows from the other fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +32,7 @@ class EpisodeBatch:
     last_observations: np.ndarray  # [slot, ...]: where an episode left in the middle stands
     observations: np.ndarray
     actions: np.ndarray  # as the agent chose them, before any clipping
-    rewards: np.ndarray  # 0 in the padding
+    rewards: np.ndarray  # to learn from, so with any bonus; 0 in the padding
     valid: np.ndarray  # False in the padding
     terminated: np.ndarray
     truncated: np.ndarray
@@ -32,6 +41,19 @@ class EpisodeBatch:
     # "success" (NaN if undefined); "goal", for critics only; "steps", if actions are held;
     # and the spec's `info_keys` (NaN where a step has none)
     env_infos: dict[str, np.ndarray]
+    raw_rewards: np.ndarray = _DERIVED  # the environment's own, without any aid's bonus
+    first_observations: np.ndarray = _DERIVED  # [slot, ...]: where its first episode began
+    explored_steps: np.ndarray = _DERIVED  # [slot]: simulated by an aid, before its episodes began
+
+    def __post_init__(self) -> None:
+        defaults = {
+            "raw_rewards": lambda: self.rewards,
+            "first_observations": lambda: self.observations[:, 0],
+            "explored_steps": lambda: np.zeros_like(self.first_steps),
+        }
+        for name, default in defaults.items():
+            if getattr(self, name) is _DERIVED:
+                object.__setattr__(self, name, default())
 
     @property
     def done(self) -> np.ndarray:
@@ -45,7 +67,7 @@ class EpisodeBatch:
 
     @property
     def episode_steps(self) -> np.ndarray:
-        """How many steps of its episode came before each one."""
+        """The number of actions in its episode before each one."""
         time = np.arange(self.valid.shape[1])
         began = np.where(self.episode_starts, time, -self.first_steps[:, None])
         return time - np.maximum.accumulate(began, axis=1)
@@ -59,19 +81,13 @@ class EpisodeBatch:
 
     @property
     def n_steps(self) -> int:
-        """Simulated ones."""
-        return int(self._simulated.sum())
+        """Simulated steps in the batch, counting each repeat of an action."""
+        return int(self.simulated_steps.sum() + self.explored_steps.sum())
 
     @property
-    def _simulated(self) -> np.ndarray:
+    def simulated_steps(self) -> np.ndarray:
+        """The [slot, time] steps for which each action was held."""
         return self.env_infos.get("steps", self.valid)
-
-    def with_success_bonus(self, bonus: float) -> "EpisodeBatch":
-        """For each simulated step of an action that succeeded."""
-        if not bonus:
-            return self
-        earned = bonus * (self.env_infos["success"] > 0) * self._simulated
-        return dataclasses.replace(self, rewards=self.rewards + earned)
 
     @classmethod
     def concatenate(cls, batches: Sequence["EpisodeBatch"]) -> "EpisodeBatch":

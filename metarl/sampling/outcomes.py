@@ -40,9 +40,9 @@ class Outcomes:
 
     @classmethod
     def of(cls, batch: EpisodeBatch, width: int = 1) -> "Outcomes":
-        """`batch` holds whole episodes, in `width` slots a trial."""
+        """The outcomes of a batch of whole episodes, played in `width` slots a trial."""
         starts, families = batch.episode_starts[batch.valid].nonzero()[0], batch.families[::width]
-        returns = np.add.reduceat(batch.rewards[batch.valid], starts)
+        returns = np.add.reduceat(batch.raw_rewards[batch.valid], starts)
         flags = batch.env_infos["success"][batch.valid].astype(float)
         successes = np.fmax.reduceat(flags, starts)
         shape = len(families), -1
@@ -52,20 +52,20 @@ class Outcomes:
 
     @classmethod
     def in_sequence(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
-        """The same trials' later episodes, joined on."""
+        """Join the episodes that the same trials played one after another."""
         returns, successes = [p.returns for p in parts], [p.successes for p in parts]
         last = parts[-1]  # a trial is named after the task that it is scored on
         return cls(last.families, last.task_ids, np.hstack(returns), np.hstack(successes))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
-        """Other trials, joined on."""
+        """Join the outcomes of different trials."""
         fields = zip(*(vars(p).values() for p in parts), strict=True)
         return cls(*map(np.concatenate, fields))
 
     @classmethod
     def of_all_ranks(cls, own: "Outcomes | None") -> Any:
-        """None if no rank has any."""
+        """Join every rank's outcomes, or give None if no rank has any."""
         parts = [each for each in distributed.all_gather(own) if each]
         return cls.side_by_side(parts) if parts else None
 
@@ -90,7 +90,7 @@ class Outcomes:
         ]
 
     def by_family(self, whole_trial: bool) -> dict[str, Score]:
-        """With `whole_trial`, a return is the sum over a trial's episodes."""
+        """Each family's score. With `whole_trial`, a return is the sum over a trial's episodes."""
         scores = {}
         for family in np.unique(self.families).tolist():
             own = self.families == family
@@ -103,7 +103,7 @@ class Outcomes:
         return scores
 
     def average(self, whole_trial: bool) -> Score:
-        """Every family counts the same, however many trials it had."""
+        """The mean score, in which every family counts the same however many trials it had."""
         scores = self.by_family(whole_trial).values()
         rates = [score.success_rate for score in scores if score.success_rate is not None]
         return Score(

@@ -28,7 +28,7 @@ class RaySampler(PoolSampler):
     called `ray.init` itself keeps that connection.
     """
 
-    simulates_here = False
+    local_workers = None
 
     def __init__(
         self,

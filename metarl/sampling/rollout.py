@@ -1,15 +1,18 @@
 """The one rollout loop, which every algorithm, back end and evaluation runs."""
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from metarl.envs.features import History
 from metarl.envs.task import Slots, Step, Task, joined_steps
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.shard import RolloutRequest
+from metarl.sampling.shard import Explore, RolloutRequest, Underway
 
 _STEP_FIELDS = ("observations", "actions", "rewards", "valid", "terminated", "truncated")
 
@@ -22,35 +25,44 @@ def roll_out(
     request: RolloutRequest,
     rng: np.random.Generator,
     first_steps: np.ndarray,
-    observations: np.ndarray | None,
-) -> tuple[EpisodeBatch, EpisodeBatch, Memory]:
-    """Slots whose `first_steps` aren't 0 carry on with their episodes, from `observations`.
+    underway: Underway | None,
+) -> tuple[EpisodeBatch, EpisodeBatch, Memory, History]:
+    """Play what `request` asks for. Slots whose `first_steps` aren't 0 carry on from `underway`.
 
-    Returns the batch as the agent saw it, and as it was asked for.
+    Returns the batch as the agent saw it, the batch as it was asked for, the agent's memory, and
+    the features' history.
     """
-    keys = agent.spec.info_names
-    tape, noise = Tape(keys), None if request.deterministic else rng
+    keys, features = agent.spec.info_names, agent.spec.features
+    tape = Tape(keys)
+    noise = None if request.deterministic else rng
     repeat, limit = agent.action_repeat, request.episode_length
-    fine_tape = Tape(keys) if request.every_step and repeat > 1 else None
+    fine_tape = Tape(keys) if request.every_step and (repeat > 1 or features) else None
     ages = first_steps * repeat  # in simulated steps
-
-    def hold(seen: np.ndarray, actions: np.ndarray, counts: np.ndarray) -> tuple[Step, np.ndarray]:
-        if fine_tape is None:
-            return slots.hold(actions, counts, rng)
-        return fine_tape.record_held(seen, actions, list(slots.repeat(actions, counts, rng)))
+    explored = np.zeros_like(first_steps)
+    history = underway.history if underway else {}
+    observations: Any = underway and underway.observations
+    raw = observations  # as the environment gave them, once it has given any
 
     episodes_left = np.full(len(tasks), request.steps + 1 if request.steps else request.episodes)
     active, starting = episodes_left > 0, first_steps == 0
     for _ in range(request.steps) if request.steps else itertools.count():
-        if observations is None or starting.any():
-            observations = slots.reset(starting, rng)
-            memory, ages = agent.begin_episode(memory, starting, noise), ages * ~starting
+        if starting.any():
+            raw, steps = _begin_episodes(slots, starting, request.explore, rng)
+            explored += steps
+            history = _where(starting, features.begin(raw), history)
+            observations = features.of(raw, history)
+            memory = agent.begin_episode(memory, starting, noise)
+            ages = ages * ~starting
         actions, extras, updated = agent.act(memory, observations, noise)
-        if repeat == 1:
+        if repeat == 1 and not fine_tape:
             step, taken = slots.step(actions, active, rng), active
         else:
             counts = active * (np.minimum(limit - ages, repeat) if limit else repeat)
-            step, taken = hold(observations, actions, counts)
+            if fine_tape:
+                held = list(slots.repeat(actions, counts, rng))
+                step, taken = fine_tape.record_held(raw, actions, held)
+            else:
+                step, taken = slots.hold(actions, counts, rng)
             tape.record("env_infos", steps=taken)
         terminated, truncated = step.terminated & active, step.truncated & active
         if limit:
@@ -67,22 +79,43 @@ def roll_out(
         tape.record_infos(step)
         if request.agent_infos:
             tape.record("agent_infos", **extras)
-        tape.record_endings(done, step.observations)
-
-        observations = step.observations
+        raw = step.observations
+        history = features.extend(history, raw, step.rewards, taken)
+        observations = features.of(raw, history)
+        tape.record_endings(done, observations)
         episodes_left -= done
         active = episodes_left > 0
         if not active.any():
             break
         starting = done & active
     families, task_ids = [task.family for task in tasks], [task.id for task in tasks]
-    batch = tape.to_batch(families, task_ids, first_steps, step.observations)
-    fine = fine_tape and fine_tape.to_batch(families, task_ids, first_steps, step.observations)
-    return batch, fine or batch, memory
+    batch = tape.to_batch(families, task_ids, first_steps, observations)
+    firsts = batch.observations[:, 0]
+    if underway:
+        firsts = np.where(first_steps[:, None] > 0, underway.first_observations, firsts)
+    batch = dataclasses.replace(batch, first_observations=firsts, explored_steps=explored)
+    fine = fine_tape and fine_tape.to_batch(families, task_ids, first_steps, raw)
+    return batch, fine or batch, memory, history
+
+
+def _begin_episodes(
+    slots: Slots, starting: np.ndarray, explore: Sequence[Explore], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reset and explore. Returns every slot's observation, and the steps that it took."""
+    observations, explored = slots.reset(starting, rng), np.zeros(len(starting), int)
+    for choose in explore:
+        actions, counts = choose(len(starting), rng)
+        counts = np.asarray(counts) * starting
+        if counts.any():
+            step, taken = slots.hold(np.asarray(actions), counts, rng)
+            explored += taken
+            # An episode that ended before the agent's turn begins again, without exploring.
+            observations = slots.reset((step.terminated | step.truncated) & (counts > 0), rng)
+    return observations, explored
 
 
 def _where(active: np.ndarray, updated: Memory, previous: Memory) -> Memory:
-    """A trial that has finished keeps its memory while the others play on."""
+    """The `updated` rows of the active slots, and the `previous` rows of the rest."""
     if updated is previous or active.all():
         return updated
     return {
@@ -92,6 +125,8 @@ def _where(active: np.ndarray, updated: Memory, previous: Memory) -> Memory:
 
 
 class Tape:
+    """Records steps as they are played, and joins them into a batch."""
+
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
         self._info_keys = info_keys
         self._groups: dict[str, dict[str, list[np.ndarray]]] = defaultdict(
@@ -122,7 +157,7 @@ class Tape:
     def record_held(
         self, observations: np.ndarray, actions: np.ndarray, steps: list[tuple[Step, np.ndarray]]
     ) -> tuple[Step, np.ndarray]:
-        """Each step of one action. Returns them joined."""
+        """Record each simulated step of one repeated action, and return them joined."""
         for step, active in steps:
             ends = step.terminated & active, step.truncated & active
             self.record_step(observations, actions, step.rewards * active, active, *ends)

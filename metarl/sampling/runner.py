@@ -29,7 +29,10 @@ class _Opened:
 
 
 class ShardRunner:
-    """Whole episodes share one simulator. A shard that stops mid-episode keeps one of its own."""
+    """Plays shards in one process.
+
+    Whole episodes share one simulator. A shard that stops mid-episode keeps one of its own.
+    """
 
     def __init__(self) -> None:
         self._opened: dict[int | None, _Opened] = {}
@@ -37,7 +40,7 @@ class ShardRunner:
     def collect(
         self, agent: Agent, shard: Shard, request: RolloutRequest
     ) -> tuple[EpisodeBatch, Shard]:
-        """The result depends on the arguments alone, and they are left as they were."""
+        """Play one shard. The result depends on the arguments alone, and leaves them unchanged."""
         with time_limit(shard, request.timeout):
             return self._collect(agent, shard, request)
 
@@ -45,13 +48,12 @@ class ShardRunner:
         self, agent: Agent, shard: Shard, request: RolloutRequest
     ) -> tuple[EpisodeBatch, Shard]:
         tasks = [task for task in shard.tasks for _ in range(request.width)]
-        opened = self._open(shard.index if request.steps else None, tasks, agent.spec)
+        opened = self._open(shard.index if request.steps else None, tasks, agent.spec.environment)
         first_steps, rng = self._arrange(opened, tasks, shard.underway), copy.deepcopy(shard.rng)
-        observations = shard.underway.observations if shard.underway else None
         # PyTorch's results change with its thread count.
         with torch_threads(1):
             with torch.inference_mode():
-                batch, asked_for, memory = roll_out(
+                batch, asked_for, memory, history = roll_out(
                     agent,
                     copy.deepcopy(shard.memory),  # a core may write into its cache
                     opened.slots,
@@ -59,14 +61,16 @@ class ShardRunner:
                     request,
                     rng,
                     first_steps,
-                    observations,
+                    shard.underway,
                 )
             if request.adapt:
                 memory = agent.adapt(memory, batch)
         underway = None
         if request.steps:
             steps = (batch.episode_steps[:, -1] + 1) * ~batch.done[:, -1]
-            underway = Underway(opened.slots.save(), batch.last_observations, steps)
+            underway = Underway(
+                opened.slots.save(), batch.last_observations, _latest_starts(batch), history, steps
+            )
             opened.stamp = underway.stamp
         return asked_for, dataclasses.replace(shard, memory=memory, rng=rng, underway=underway)
 
@@ -97,3 +101,11 @@ class ShardRunner:
         if underway is None:
             return np.zeros(len(tasks), int)
         return underway.steps * opened.slots.restore(underway.slots)
+
+
+def _latest_starts(batch: EpisodeBatch) -> np.ndarray:
+    """The first observation of each slot's last episode."""
+    starts, firsts = batch.episode_starts, batch.first_observations.copy()
+    slots = np.flatnonzero(starts.any(axis=1))
+    firsts[slots] = batch.observations[slots, -1 - starts[slots, ::-1].argmax(axis=1)]
+    return firsts

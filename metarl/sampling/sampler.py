@@ -11,7 +11,7 @@ import numpy as np
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.config import SamplerConfig
-from metarl.sampling.shard import RolloutRequest, Shard
+from metarl.sampling.shard import Explore, RolloutRequest, Shard
 from metarl.seeding import draw_seed
 from metarl.system import distributed
 from metarl.system.resources import available_cores
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class InfoTally:
-    """For each key: its mean over the steps that have it, and over episodes' last steps."""
+    """The log's figures for `info_keys`: each one's mean over all steps, and over last steps."""
 
     def __init__(self) -> None:
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))  # total and count
@@ -49,16 +49,20 @@ class InfoTally:
 class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
-    simulates_here = True  # on this machine
     works_elsewhere = False  # than in this process
-    local_workers = 0  # processes that it adds to this machine
+    local_workers: int | None = 0  # processes that it adds here; None if it simulates elsewhere
     flags: Sequence[str] = ()  # that make `metarl resume` sample this way
 
     def __init__(self, *, shards: int | None, timeout: float) -> None:
         config = SamplerConfig(shards=shards, timeout=timeout)
         self.shards, self._timeout = config.shards or available_cores(), config.timeout
         self.seconds = 0.0  # spent in `collect` so far
-        self._infos = InfoTally()
+        self.infos = InfoTally()
+
+    @property
+    def plain(self) -> "Sampler":
+        """This sampler without a run's training aids, for playing the benchmark as it is."""
+        return self
 
     def start(
         self, agent: "Agent", tasks: "Sequence[Task]", rng: np.random.Generator
@@ -95,6 +99,7 @@ class Sampler(ABC):
         deterministic: bool = False,
         adapt: bool = False,
         agent_infos: bool = True,
+        explore: Sequence[Explore] = (),
     ) -> tuple[EpisodeBatch, list[Shard]]:
         """Play `episodes` more in every trial. Returns them, in task order, and the new shards.
 
@@ -111,6 +116,7 @@ class Sampler(ABC):
             steps=steps,
             episode_length=episode_length,
             every_step=every_step,
+            explore=explore,
             width=width,
             deterministic=deterministic,
             adapt=adapt,
@@ -119,7 +125,7 @@ class Sampler(ABC):
         )
         results = self._run(agent, shards, request)
         batch = EpisodeBatch.concatenate([batch for batch, _ in results])
-        self._infos.add(batch, agent.spec.info_names)
+        self.infos.add(batch, agent.spec.info_names)
         self.seconds += time.perf_counter() - began
         return batch, [shard for _, shard in results]
 

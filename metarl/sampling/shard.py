@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,13 @@ import numpy as np
 from metarl.system import watchdog
 
 if TYPE_CHECKING:
+    from metarl.envs.features import History
     from metarl.envs.task import Task
     from metarl.sampling.agent import Memory
+
+
+# As `Aid.explore`: from a count of slots, an action for each and the steps to hold it for.
+Explore = Callable[[int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,9 @@ class Underway:
     """Episodes that a collection left in the middle."""
 
     slots: Any  # as `Slots.save` gave them
-    observations: np.ndarray
+    observations: np.ndarray  # as the agent sees them
+    first_observations: np.ndarray  # of each slot's episode
+    history: "History"  # what the features remember of it
     steps: np.ndarray  # into each slot's episode; 0 where it needs a reset
     # Lets a collector see that its simulator still stands here, and skip restoring it.
     stamp: uuid.UUID = field(default_factory=uuid.uuid4)
@@ -29,7 +36,7 @@ class Underway:
 
 @dataclass(frozen=True)
 class Shard:
-    """Whole trials: all that a worker needs to carry on with them."""
+    """Some whole trials, with all that a worker needs to carry on with them."""
 
     index: int
     tasks: "list[Task]"
@@ -41,7 +48,7 @@ class Shard:
         return ", ".join(map(str, self.tasks[:5])) + (", ..." if len(self.tasks) > 5 else "")
 
     def state_dict(self) -> dict[str, Any]:
-        """All but the tasks, as arrays and plain values."""
+        """The shard without its tasks, as arrays and plain values."""
         underway = self.underway and {k: v for k, v in vars(self.underway).items() if k != "stamp"}
         rng = self.rng.bit_generator.state
         return {"trials": len(self.tasks), "memory": self.memory, "rng": rng, "underway": underway}
@@ -65,7 +72,8 @@ class RolloutRequest:
     episodes: int  # for each slot
     steps: int | None  # for each slot, in place of whole episodes
     episode_length: int | None = None  # simulated steps, after which an episode is cut short
-    every_step: bool = False  # a row for each simulated step of one episode, not for each action
+    every_step: bool = False  # a row for each simulated step of one episode, with no features
+    explore: Sequence[Explore] = ()  # played before each episode
     width: int  # slots for each trial
     deterministic: bool
     adapt: bool  # end with `Agent.adapt` on the new episodes

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from metarl.algos.base import EpochResult
-from metarl.errors import WorkerError, notices
+from metarl.algos.base import Algorithm, EpochResult
+from metarl.errors import InputError, WorkerError, notices
 from metarl.learners.replay import Replay
 from metarl.runs.snapshots import Snapshots
 from metarl.runs.storage import tensors_in
@@ -18,6 +18,25 @@ from metarl.sampling.outcomes import Outcomes
 from metarl.system import distributed
 
 _unsent = logging.handlers.BufferingHandler(capacity=sys.maxsize)
+
+
+def require_learners_fit(algorithm: Algorithm[Any], learners: int) -> None:
+    """Refuse a count of learners among which the algorithm's epochs can't be shared."""
+    if learners == 1:
+        return
+    if not algorithm.data_parallel:
+        raise InputError(
+            f"{algorithm.name} trains on one learner; --learners takes ppo, rl2, scout and sac"
+        )
+    if getattr(algorithm, "relabeller", None):
+        raise InputError("vime trains its model on one learner, so it can't go with --learners")
+    if getattr(algorithm, "hindsight", None):
+        raise InputError("hindsight runs on one learner, so --learners needs --hindsight none")
+    if learners > (most := algorithm.footprint().slots // getattr(algorithm.agent, "members", 1)):
+        raise InputError(
+            f"{learners} learners need an environment each, and these settings play {most} at "
+            "once; raise --trials or --slots-per-family"
+        )
 
 
 @contextlib.contextmanager

@@ -118,9 +118,9 @@ class EpochLoop:
         steps_before = self.position.steps
         sampled_before = sampler.seconds
         began = time.perf_counter()
-        sampler._infos.take()  # drops those of the last evaluation
+        sampler.infos.take()  # drops those of the last evaluation
         try:
-            result = algorithm.train_epoch(sampler, steps_before / self.schedule_steps)
+            result = algorithm.run_epoch(sampler, steps_before / self.schedule_steps)
             _require_finite(result.statistics, state := algorithm.state_dict())
         except DivergenceError as error:
             epoch = self.position.epoch + 1
@@ -133,7 +133,7 @@ class EpochLoop:
         steps = steps_before + result.steps
         whole_trial = algorithm.benchmark.protocol.whole_trial
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
-        played |= sampler._infos.take()
+        played |= sampler.infos.take()
         finishes = steps >= total_steps or history.finishes_between(steps_before, steps)
         due = finishes or self.monitor.is_due(steps_before, steps)
         promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target

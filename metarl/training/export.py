@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from metarl.algos.multi_task.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.ppo.team import SharedTeam
 from metarl.algos.rl2.agent import RL2Agent
-from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.td3.agent import NoisyAgent
 from metarl.envs.boundary.entries import Choices, Entry, nested
 from metarl.errors import InputError

@@ -6,12 +6,14 @@ from typing import Any
 
 from torch import Tensor
 
-from metarl.algos.base import Algorithm
+from metarl.aids.config import AidSettings, aids_among
+from metarl.algos.base import Algorithm, ModularAlgorithm
 from metarl.config import flat_keys
 from metarl.config.settings import settings_of
 from metarl.errors import InputError, notices
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import require_same_spaces
+from metarl.learners.off_policy import OffPolicyLearner
 from metarl.runs.directory import find_run, shipped_runs
 from metarl.runs.loading import LoadedAgent, SavedRun, open_run
 from metarl.runs.snapshots import Snapshots
@@ -29,18 +31,11 @@ def open_parent(parent: Parent) -> SavedRun:
 
 
 def inherited_settings(kind: type, parent: SavedRun, benchmark: Benchmark) -> dict[str, Any]:
-    """Those of the config class `kind` that give the parent's architecture."""
+    """The settings of `kind`, and the aids, that give the parent's architecture."""
     require_same_spaces(parent.algorithm.benchmark, benchmark)
-    own, values = (
-        settings_of(kind),
-        flat_keys.among(kind, flat_keys.to_flat(parent.algorithm.config)),
-    )
-
-    def shapes_it(name: str) -> bool:
-        seam = flat_keys.seam_of(kind, name)
-        return own[seam.name if seam else name].architecture
-
-    settings = {name: value for name, value in values.items() if shapes_it(name)}
+    theirs = parent.algorithm
+    settings = _architecture(kind, flat_keys.among(kind, flat_keys.to_flat(theirs.config)))
+    settings |= _architecture(AidSettings, aids_among(kind, theirs.aids.carried))
     known, families = _families_told(parent.algorithm), benchmark.train.families
     if known and "told_families" in settings:
         # New families go last, so that the parent's keep their places among the weights.
@@ -52,8 +47,19 @@ def inherited_settings(kind: type, parent: SavedRun, benchmark: Benchmark) -> di
     return settings
 
 
+def _architecture(kind: type, values: dict[str, Any]) -> dict[str, Any]:
+    """Those of a config's flat values that trained weights depend on."""
+    own = settings_of(kind)
+
+    def shapes_weights(name: str) -> bool:
+        seam = flat_keys.seam_of(kind, name)
+        return own[seam.name if seam else name].architecture
+
+    return {name: value for name, value in values.items() if shapes_weights(name)}
+
+
 def inherit(algorithm: Algorithm, parent: Parent | None) -> tuple[dict[str, Any], list[str]]:
-    """`start_from`, for a new run. Returns what its config.json and its log should say."""
+    """Start a new run from any parent, and return what its config.json and its log should say."""
     if parent is None:
         return {}, []
     saved = open_parent(parent)
@@ -80,7 +86,8 @@ def start_from(algorithm: Algorithm, parent: SavedRun) -> str:
             f"the weights of {parent.directory} don't fit: {_difference(algorithm, theirs)}"
         )
     algorithm.agent.load_state_dict(weights | trained)
-    algorithm._follow_agent()
+    if isinstance(algorithm.learner, OffPolicyLearner):
+        algorithm.learner.reset_targets()
     for name, split in benchmark.splits.items():
         held_out = set(split.families) - set(benchmark.train.families)
         if seen := sorted(held_out & set(theirs.benchmark.train.families)):
@@ -119,18 +126,18 @@ def _grown(trained: Tensor, fresh: Tensor) -> Tensor:
 
 
 def _take_learner(algorithm: Algorithm, parent: SavedRun) -> bool:
-    """Only a built-in one: another's state may hold its old settings."""
-    theirs, snapshots = parent.algorithm, Snapshots(parent.directory)
+    """Take over a built-in learner's state if it fits. A user's may hold its old settings."""
+    theirs, snapshots = parent.algorithm, Snapshots(parent.directory, algorithm=parent.algorithm)
     if (
-        not algorithm._has_built_in_learner
+        not (isinstance(algorithm, ModularAlgorithm) and algorithm.has_own_learner)
         or theirs.name != algorithm.name
         or theirs.benchmark.train.families != algorithm.benchmark.train.families
         or parent.epoch not in snapshots.epochs()
     ):
         return False
     state = snapshots.load(parent.epoch)["algorithm"]["learner"]
-    if fits := _shapes(state) == _shapes(algorithm._built_in_learner.state_dict()):
-        algorithm._built_in_learner.load_state_dict(state)
+    if fits := _shapes(state) == _shapes(algorithm.learner.state_dict()):
+        algorithm.learner.load_state_dict(state)
     return fits
 
 
@@ -143,8 +150,8 @@ def _shapes(state: Any) -> Any:
 
 
 def _difference(algorithm: Algorithm, theirs: Algorithm) -> str:
-    then, now = (flat_keys.to_flat(each.config) for each in (theirs, algorithm))
-    own = settings_of(type(algorithm.config))
+    then, now = (each.aids.carried | flat_keys.to_flat(each.config) for each in (theirs, algorithm))
+    own = settings_of(AidSettings) | settings_of(type(algorithm.config))
     for name in (name for name in now if name not in own or own[name].architecture):
         if name in then and then[name] != now[name] and name != "told_families":
             return f"its {name} is {then[name]}, and this run's is {now[name]}"

@@ -79,7 +79,7 @@ class Plan:
         timeout: float,
     ) -> "Plan":
         """Plan a run of a built algorithm. `workers` are on this machine, or None on a cluster."""
-        from metarl.algos.base import require_learners_fit
+        from metarl.training.distributed import require_learners_fit
         from metarl.training.fine_tuning import inherit
         from metarl.training.memory import require_memory
         from metarl.training.monitor import Monitor
@@ -89,7 +89,7 @@ class Plan:
             origin, notes = inherit(algorithm, parent)
             n_bytes = require_memory(algorithm, workers, train.memory_gb)
             monitor = Monitor(algorithm, train)
-            algorithm._prepare()
+            algorithm.prepare()
         return cls(
             algorithm=algorithm,
             train=dataclasses.replace(train, threads=threads_of(train, learners, workers)),

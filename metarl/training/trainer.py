@@ -115,7 +115,7 @@ class Trainer:
         elif distributed.writes():
             require_unlocked(directory)
 
-        snapshots, position = Snapshots(directory, keeping), Position()
+        snapshots, position = Snapshots(directory, keeping, algorithm), Position()
         replays = RanksReplay(algorithm.replays)
         epochs, rows = snapshots.epochs(), read_rows(directory)[1]
         # A run that was killed in its first epoch has nothing to load.
@@ -168,7 +168,7 @@ class Trainer:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
             with setting_up(sampler._timeout):
                 require_memory(loop.algorithm, _workers_here(sampler), memory_gb)
-                loop.algorithm._prepare()
+                loop.algorithm.prepare()
             # Nothing is written until all have read, and all must have read the same.
             if len(set(distributed.all_gather(loop.position.steps))) > 1:
                 raise InputError(f"{directory} isn't the same run on every machine")
@@ -246,7 +246,7 @@ def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:
 
 
 def _workers_here(sampler: Sampler) -> int | None:
-    return sampler.local_workers if sampler.simulates_here else None
+    return sampler.local_workers
 
 
 def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:

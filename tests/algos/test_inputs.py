@@ -5,10 +5,10 @@ import dataclasses
 
 import numpy as np
 import pytest
+from metarl.nets.offsets import offsets
 
 import metarl
 from metarl.envs.metaworld.disguise import Disguised
-from metarl.nets.offsets import offsets
 from tests import toys
 
 

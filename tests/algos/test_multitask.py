@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
+from metarl.algos.multi_task.play import OngoingPlay
 
 from metarl import InputError, LocalSampler, make_benchmark
-from metarl.algos.streaming.play import OngoingPlay
 from metarl.sampling.outcomes import Outcomes
 from tests.toys import Constant, Counter, Target, families_of, play_on, score, smoke, train
 

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from metarl import EvaluationProtocol, LocalSampler, MetaEvaluator
-from metarl.algos.scout.retreat import retreat
-from metarl.algos.scout.trail import follow, trail_of, waypoints
+from metarl.algos.scout.trail import follow, retreat, trail_of, waypoints
 from metarl.algos.scout.views import ViewList, as_played, as_seen, seen_through
 from metarl.evaluation.ablations import Ablated, MisledEvaluator
 from metarl.evaluation.trained_agent import TrainedAgent

@@ -91,7 +91,7 @@ def test_every_algorithm_plays_each_legal_action_and_sees_what_was_sent(name):
         observations, actions = spaces_for(name, rng)
         benchmark, sent, played = recorded_benchmark(observations, actions)
         algorithm = smoke(name, benchmark, **({"noise_std": 0.7} if name in BOUNDED[2:4] else {}))
-        algorithm._prepare()
+        algorithm.prepare()
         agent, sampler = algorithm.agent, LocalSampler(shards=1)
         sent.clear(), played.clear()
         shards = sampler.start(agent, benchmark.train.sample(1) * 60, rng)

@@ -4,10 +4,10 @@ import copy
 
 import pytest
 import torch
+from metarl.algos.ppo.kfac import KFAC
 from torch import nn
 
 from metarl.algos.ppo.config import KFACSettings
-from metarl.algos.ppo.kfac import KFAC
 from metarl.learners.optimiser import ClippedRMSprop
 
 DAMPING = 0.05

@@ -1,69 +1,62 @@
 """DQN, on one task or on many."""
 
-from typing import Any
+import math
 
-import numpy as np
 import torch
 
-from metarl.algos.base import EpochResult, require_discrete_actions
+from metarl.algos.base import require_discrete_actions
 from metarl.algos.dqn.config import DQNConfig
 from metarl.algos.dqn.learner import QLearner
 from metarl.algos.dqn.network import QNetwork
-from metarl.algos.streaming.agent import MultiTaskAgent
-from metarl.algos.streaming.off_policy import OffPolicy
-from metarl.learners.replay import PrioritisedReplay, Replay
-from metarl.sampling.sampler import Sampler
+from metarl.algos.multi_task.agent import MultiTaskAgent
+from metarl.algos.off_policy import OffPolicy
+from metarl.learners.replay import EvenDraws, PrioritisedReplay, Replay
 
 
 class DQN(OffPolicy[DQNConfig]):
+    """Deep Q-learning (Mnih et al. 2015), with double targets, dueling heads and priorities."""
+
     name = "dqn"
     config_type = DQNConfig
     agent: MultiTaskAgent[QNetwork]
     learner: QLearner
 
-    def build(self) -> None:
-        super().build()
+    def make_agent(self) -> MultiTaskAgent[QNetwork]:
         config, spec = self.config, self.benchmark.spec
         instead = "td3" if spec.action_layout.bounded else "ppo"
         require_discrete_actions(self.name, self.benchmark, instead)
-        self.agent = MultiTaskAgent(
+        return MultiTaskAgent(
             self.benchmark,
             config,
             lambda inputs, told: QNetwork(inputs, spec, config, told, dueling=config.dueling),
         )
-        self._start_learning()
 
-    def _make_learner(self) -> QLearner:
-        return QLearner(self._mirror.of(self.agent.policy), self.config, self._families)
+    def make_learner(self) -> QLearner:
+        families = len(self.benchmark.train.families)
+        return QLearner(self.agent.policy, self.config, families, self.device)
 
-    def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
-        epsilon = self.config.epsilon_at(progress)
-        self.agent.policy.epsilon.fill_(epsilon)
-        result = super().train_epoch(sampler, progress)
-        return result._replace(statistics=result.statistics | {"Epsilon": epsilon})
+    def make_replay(self) -> Replay:
+        if not (exponent := self.config.priority_exponent):
+            return super().make_replay()
+        families = len(self.benchmark.train.families)
+        capacity = math.ceil(self.config.replay_size / families)
+        return PrioritisedReplay(self.benchmark.spec, families, capacity, exponent)
 
-    def state_dict(self) -> dict[str, Any]:
-        if isinstance(self._replay, PrioritisedReplay):
-            return super().state_dict() | self._replay.state_dict()
-        return super().state_dict()
+    def set_exploration(self, progress: float) -> None:
+        self._epsilon = self.config.epsilon_at(progress)
+        self.agent.policy.epsilon.fill_(self._epsilon)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        if isinstance(self._replay, PrioritisedReplay):
-            self._replay.load_state_dict(state)
-
-    def _make_replay(self, capacity: int) -> Replay:
-        if exponent := self.config.priority_exponent:
-            return PrioritisedReplay(self.benchmark.spec, self._families, capacity, exponent)
-        return super()._make_replay(capacity)
-
-    def _update(self, families: np.ndarray, share: int, progress: float) -> None:
-        replay, first = self._replay, self.config.importance_exponent
+    def gradient_step(self, draws: EvenDraws, progress: float) -> None:
+        replay, families = self.replay, draws.families
         if not isinstance(replay, PrioritisedReplay):
-            self.learner.update(self._sample(families, share))
+            self.learner.update(self.minibatch(*draws.draw(self.rng)))
             return
+        first = self.config.importance_exponent
         correction = first + (1 - first) * min(progress, 1)
-        places, weights = replay.draw(families, share, correction, self.rng)
-        batch = self._as_batch(replay.at(families, places), families)
+        places, weights = replay.draw(families, draws.per_family, correction, self.rng)
+        batch = self.minibatch(replay.at(families, places), families)
         errors = self.learner.update(batch, torch.from_numpy(weights.ravel()))
-        replay.reprioritise(families, places, errors.cpu().numpy().reshape(places.shape))
+        replay.reprioritise(families, places, errors.numpy().reshape(places.shape))
+
+    def take_statistics(self) -> dict[str, float]:
+        return super().take_statistics() | {"Epsilon": self._epsilon}

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from metarl.algos.dqn.config import DQNSettings
 from metarl.algos.dqn.network import QNetwork
+from metarl.learners.device import CPU
 from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 
 
@@ -14,9 +15,12 @@ def value_of(values: Tensor, actions: Tensor) -> Tensor:
 
 
 class QLearner(OffPolicyLearner):
-    def __init__(self, network: QNetwork, config: DQNSettings, families: int) -> None:
-        super().__init__(network, config, families)
-        self._network, self._config = network, config
+    def __init__(
+        self, network: QNetwork, config: DQNSettings, families: int, device: torch.device = CPU
+    ) -> None:
+        super().__init__(network, config, families, device)
+        self._network = network = self._policy
+        self._config = config
         self.target = self._target_of(network, "target")
         self._optimiser = self._adam("critic", network, config.max_grad_norm)
 
@@ -34,8 +38,8 @@ class QLearner(OffPolicyLearner):
         losses = functional.huber_loss(values, targets, reduction="none")
         if weights is not None:
             losses = losses * weights.to(self._device)
-        self._descend(self._optimiser, losses.mean())
+        self._minimise(self._optimiser, losses.mean())
         if self.updates % config.target_interval == 0:
             self._move_targets(1.0)
         self._record(CriticLoss=losses, QValue=values)
-        return (values.detach() - targets).abs()
+        return (values.detach() - targets).abs().cpu()

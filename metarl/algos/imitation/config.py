@@ -1,10 +1,11 @@
-"""The settings and presets of GAIL, AIRL and f-IRL. Quick to import: no PyTorch."""
+"""The settings of GAIL, AIRL and f-IRL. Quick to import: no PyTorch."""
 
 from dataclasses import dataclass
 
-from metarl.algos.ppo.config import OnPolicyMultiTaskSettings, ppo_preset
-from metarl.algos.presets import Preset, Traits
-from metarl.algos.sac.config import SACMultiTaskSettings, sac_preset
+from metarl.aids import tuned
+from metarl.algos.imitation.presets import over_ppo, over_sac
+from metarl.algos.ppo.config import OnPolicyMultiTaskSettings
+from metarl.algos.sac.config import SACMultiTaskSettings
 from metarl.config.settings import Settings, setting
 from metarl.learners.config import PPOSettings
 
@@ -22,10 +23,10 @@ class ImitationSettings(Settings):
     reward_sizes: tuple[int, ...] = setting(
         (64, 64), "the learned reward's layers", low=1, high=8192
     )
-    reward_learning_rate: float = setting(1e-3, "Adam's step size for it", above=0)
+    reward_learning_rate: float = setting(1e-3, "its learning rate", above=0)
     reward_updates: int = setting(20, "its gradient steps in an epoch", low=1)
     reward_noise: float = setting(
-        0.75, "blur the steps that it learns from, by this share of their spread", low=0
+        0.75, "blur the steps that it learns from, by this share of their standard deviation", low=0
     )
     reward_history: float = setting(
         0.5, "share of the policy's steps that it takes from earlier epochs", low=0, high=1
@@ -49,27 +50,23 @@ class FIRLSettings(ImitationSettings, defaults={"reward_penalty": 0.1}):
 
 @dataclass(frozen=True, kw_only=True)
 class _OverPPO(OnPolicyMultiTaskSettings, PPOSettings):
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        own_actions_only = {"random_start_steps": 0}  # the reward compares them with the expert's
-        return ppo_preset(traits, name) | own_actions_only | _changes(traits, name, _OVER_PPO)
+    presets = staticmethod(over_ppo)
+    tuned_aids = staticmethod(tuned.imitation)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _OverSAC(SACMultiTaskSettings):
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return sac_preset(traits, name) | _changes(traits, name, _OVER_SAC)
+    presets = staticmethod(over_sac)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GAILConfig(AdversarialSettings, _OverPPO):
-    pass
+    """The settings of GAIL over PPO."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GAILSACConfig(AdversarialSettings, _OverSAC):
-    pass
+    """The settings of GAIL over SAC."""
 
 
 # The discriminator holds the newest policy's density, by which older steps look like the expert's.
@@ -78,63 +75,19 @@ _AIRL = {"reward_history": 0.0}
 
 @dataclass(frozen=True, kw_only=True)
 class AIRLConfig(AdversarialSettings, _OverPPO, defaults=_AIRL):
-    pass
+    """The settings of AIRL over PPO."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AIRLSACConfig(AdversarialSettings, _OverSAC, defaults=_AIRL):
-    pass
+    """The settings of AIRL over SAC."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FIRLConfig(FIRLSettings, _OverSAC):
-    pass
+    """The settings of f-IRL over SAC."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FIRLPPOConfig(FIRLSettings, _OverPPO):
-    pass
-
-
-_TINY: Preset = {"reward_sizes": (16,), "reward_updates": 2}
-_OVER_PPO: Preset = {
-    "steps": 120_000,
-    "slots_per_family": 10,
-    "slot_steps": 200,
-    "minibatches": 8,
-    "learning_rate": 2e-3,
-    "final_learning_rate_scale": 0.1,
-    "discount": 0.95,
-    "gae_lambda": 0.9,
-    "activation": "relu",
-    "normalise_inputs": True,
-    "initial_std": 1.2,
-    "entropy_bonus": 0.01,
-    "reward_noise": 1.0,
-}
-_OVER_SAC: Preset = {
-    "steps": 12_000,
-    "slots_per_family": 2,
-    "slot_steps": 10,
-    "collections": 20,
-    "updates": 10,
-    "warmup_steps": 400,
-    "batch_size": 128,
-    "policy_sizes": (64, 64),
-    "critic_sizes": (64, 64),
-    "activation": "relu",
-    "learning_rate": 2e-3,
-    "final_learning_rate_scale": 0.2,
-    "target_smoothing": 0.02,
-    "discount": 0.95,
-    "temperature": 0.1,
-    "target_entropy": 0.0,
-    "threads": 1,
-}
-
-
-def _changes(traits: Traits, preset: str, tuned: Preset) -> Preset:
-    """To the inner learner's preset."""
-    if preset == "smoke":
-        return _TINY
-    return tuned if traits.one_task and preset == "default" else {}
+    """The settings of f-IRL over PPO."""

@@ -13,7 +13,7 @@ from metarl.algos.imitation.config import AdversarialSettings, FIRLSettings, Imi
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.learners.optimiser import ClippedAdam
-from metarl.learners.relabeller import Relabeller, Trajectories, action_vectors, as_played
+from metarl.learners.relabeller import Relabeller, Trajectories, action_vectors
 from metarl.learners.replay import Replay, Transitions
 from metarl.nets.normaliser import RunningNormaliser
 from metarl.nets.trunks import hidden_layers, linear
@@ -32,7 +32,7 @@ DIVERGENCE_WEIGHTS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def discriminator_loss(logits: Tensor) -> Tensor:
-    """Cross-entropy. The first half of the logits are of the expert's steps."""
+    """The cross-entropy loss. The first half of the logits are of the expert's steps."""
     expert, own = logits.chunk(2)
     return softplus(-expert).mean() + softplus(own).mean()
 
@@ -44,13 +44,21 @@ def covariance_loss(weights: Tensor, rewards: Tensor) -> Tensor:
 
 
 class LearnedReward(Relabeller):
+    """A network that scores steps by the environment's own observations, without any features.
+
+    Snapshots keep its demonstrations too, so that a run doesn't depend on their file.
+    """
+
+    saved = ("networks", "_optimiser", "_demonstrations")
+
     def __init__(
         self, spec: EnvSpec, config: ImitationSettings, *, sees_actions: bool, helper: bool
     ) -> None:
         """A `helper` is a second network, which reads the state alone."""
-        for index in (i for i in config.state_indices if i >= spec.observation_size):
+        self._aided, spec = spec, spec.environment
+        if max(config.state_indices, default=0) >= spec.observation_size:
             raise InputError(
-                f"state_indices has {index}, but an observation's are 0 to "
+                f"state_indices has {max(config.state_indices)}, but an observation's are 0 to "
                 f"{spec.observation_size - 1}"
             )
         self._spec, self._config, self._sees_actions = spec, config, sees_actions
@@ -60,59 +68,59 @@ class LearnedReward(Relabeller):
         self._reward = _scorer(states + spec.action_size * sees_actions, config)
         self._helper = _scorer(states, config) if helper else nn.Identity()
         self.networks = nn.ModuleList([self._normaliser, self._reward, self._helper])
-        self._adam = ClippedAdam(self.networks, "the learned reward's loss", None)
+        self._optimiser = ClippedAdam(self.networks, "the learned reward's loss", None)
         self.history = Replay(spec, 1, _EPOCHS_KEPT * _TRAJECTORIES * _STEPS)
         self.demonstrations: Trajectories | None = None
 
     @torch.no_grad()
     def rewards(self, steps: Transitions) -> np.ndarray:
-        return self._rewards(steps).numpy()
+        return self._rewards(steps.plain(self._aided)).numpy()
 
     def learn(self, played: Trajectories, rng: np.random.Generator) -> dict[str, float]:
         config, losses = self._config, []
         assert self.demonstrations
+        played = played.plain(self._aided)
         kept = played.draw(_TRAJECTORIES, _STEPS, rng)
         self.history.extend(0, Transitions(*map(np.concatenate, kept)))
         for update in range(config.reward_updates):
             shown = self.demonstrations.draw(_TRAJECTORIES, _STEPS, rng)
+            # What is hidden of the policy's steps would give the expert's away.
+            shown = shown.with_features(self._aided).plain(self._aided)
             steps = Transitions.joined([shown, *self._own_steps(played, rng)])
             if update == 0:
                 self._normaliser.update(self._chosen(steps.observations).flatten(0, 1))
             loss, outputs = self._loss(self._blurred(steps, rng), steps)
             penalty = config.reward_penalty * outputs.square().mean()
-            self._adam.step([self._adam.gradients(loss + penalty)], config.reward_learning_rate)
+            self._optimiser.step(
+                [self._optimiser.gradients(loss + penalty)], config.reward_learning_rate
+            )
             losses.append(loss.item())
-        expert, own = self.rewards(steps).reshape(2, -1).mean(axis=1).tolist()
+        expert, own = self._rewards(steps).reshape(2, -1).mean(1).tolist()
         return {"ImitationLoss": float(np.mean(losses)), "ExpertReward": expert, "OwnReward": own}
 
-    def state_dict(self) -> dict[str, Any]:
-        """With the demonstrations, so that a run doesn't depend on their file."""
+    @property
+    def _demonstrations(self) -> Any:
+        """The demonstrations as plain lists."""
         shown = self.demonstrations
-        return {
-            "networks": self.networks.state_dict(),
-            "optimiser": self._adam.state_dict(),
-            "demonstrations": shown and [list(shown.steps), shown.lengths],
-        }
+        return shown and [list(shown.steps), shown.lengths]
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.networks.load_state_dict(state["networks"])
-        self._adam.load_state_dict(state["optimiser"])
-        shown = state["demonstrations"]
+    @_demonstrations.setter
+    def _demonstrations(self, shown: Any) -> None:
         self.demonstrations = shown and Trajectories(Transitions(*shown[0]), shown[1])
 
     @abstractmethod
     def _loss(self, steps: Transitions, sharp: Transitions) -> tuple[Tensor, Tensor]:
-        """On the expert's trajectories and then ours, blurred. Also the outputs to keep small."""
+        """The loss on the expert's blurred steps and then ours, and outputs to keep small."""
 
     def _own_steps(self, played: Trajectories, rng: np.random.Generator) -> list[Transitions]:
-        """Against the newest policy alone, a reward forgets its lesson once that is learned."""
+        """The policy's steps, some from earlier epochs so that the reward keeps its lessons."""
         old = round(self._config.reward_history * _TRAJECTORIES)
         starts = _STEPS * rng.integers(self.history.sizes[0] // _STEPS, size=(old, 1))
         earlier = self.history.at(np.zeros(old, int), starts + np.arange(_STEPS))
         return [played.draw(_TRAJECTORIES - old, _STEPS, rng), earlier]
 
     def _blurred(self, steps: Transitions, rng: np.random.Generator) -> Transitions:
-        """An expert keeps to a thin set of states, and so thin a reward would guide no one."""
+        """The steps with noise, since a reward on the expert's states alone guides no one."""
 
         def noise(values: np.ndarray) -> np.ndarray:
             spread = self._config.reward_noise * values.std(axis=(0, 1), dtype=np.float32)
@@ -170,8 +178,9 @@ class AIRLReward(LearnedReward):
         self._discount, self._log_probs = discount, log_probs
 
     def _loss(self, steps: Transitions, sharp: Transitions) -> tuple[Tensor, Tensor]:
+        played = self._spec.action_layout.as_played(sharp.actions)
         with torch.no_grad():
-            log_probs = self._log_probs(sharp.observations, as_played(self._spec, sharp.actions))
+            log_probs = self._log_probs(sharp.observations, played)
         rewards = self._rewards(steps)
         return discriminator_loss(
             rewards - log_probs.clamp(min=_LEAST_LOG_PROB * self._spec.action_size)

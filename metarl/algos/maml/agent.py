@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from metarl.algos.agents import NormalisingAgent
 from metarl.algos.maml.config import MAMLSettings
 from metarl.algos.maml.meta_gradient import (
     Weights,
@@ -14,7 +15,6 @@ from metarl.algos.maml.meta_gradient import (
     stacked_weights,
     steps_by_task,
 )
-from metarl.algos.observing import ObservingAgent
 from metarl.envs.spec import EnvSpec
 from metarl.learners.minibatches import Minibatch
 from metarl.learners.replay import Transitions
@@ -24,7 +24,9 @@ from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
 
-class MAMLAgent(ObservingAgent):
+class MAMLAgent(NormalisingAgent):
+    """A policy that adapts by gradient steps on its own copy of the weights."""
+
     adapts_by_gradient = True
 
     def __init__(self, spec: EnvSpec, config: MAMLSettings) -> None:
@@ -49,6 +51,14 @@ class MAMLAgent(ObservingAgent):
         return _as_memory(
             inner_step(self.policy, _as_weights(memory), steps, rate, differentiable=False)
         )
+
+    def as_sampled(self, batch: EpisodeBatch, trials: int) -> Minibatch:
+        """A batch's [task, row] steps, with the distributions that they were drawn from."""
+        steps = self.steps_by_task(batch, trials)
+        sampled = torch.from_numpy(batch.agent_infos["distribution"])
+        sampled = sampled.view(*steps["weights"].shape, -1)
+        log_probs = self.policy.actions.log_prob(sampled, steps["actions"])
+        return steps | {"distributions": sampled, "log_probs": log_probs}
 
     def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Minibatch:
         if self.curiosity:

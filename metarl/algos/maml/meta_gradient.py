@@ -2,21 +2,30 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from metarl.algos.maml.config import MAMLSettings
 from metarl.learners.advantages import (
     discounted_sums,
     generalised_advantages,
     linear_baseline,
 )
 from metarl.learners.config import PolicyGradientSettings
-from metarl.learners.minibatches import Minibatch, PolicyBatch, log_ratios_of, shuffled_parts
+from metarl.learners.device import CPU, DeviceCopy, moved
+from metarl.learners.minibatches import (
+    Minibatch,
+    PolicyBatch,
+    PolicyUpdate,
+    log_ratios_of,
+    shuffled_parts,
+)
 from metarl.nets.policy import Policy
 from metarl.sampling.batch import EpisodeBatch
+from metarl.state import Stateful
 
 Weights = dict[str, Tensor]  # the policy's parameters by name, each [task, ...]
 
@@ -35,7 +44,7 @@ def stacked_distributions(policy: Policy, weights: Weights, inputs: Tensor) -> T
 def steps_by_task(
     batch: EpisodeBatch, inputs: Tensor, tasks: int, config: PolicyGradientSettings
 ) -> Minibatch:
-    """[task, row] tensors from one episode a slot. Nothing in a task depends on the others."""
+    """A batch of one episode a slot as [task, row] tensors, with each task's own advantages."""
 
     def by_task(tensor: Tensor) -> Tensor:
         return tensor.unflatten(0, (tasks, -1)).flatten(1, 2)
@@ -105,7 +114,7 @@ class MetaBatch(PolicyBatch):
     def minibatches(
         self, count: int, parts: int, rng: np.random.Generator
     ) -> Iterator[list[Minibatch]]:
-        """Each holds whole tasks."""
+        """One shuffled pass, whose minibatches hold whole tasks."""
         for shares in shuffled_parts(self._tasks, count, parts, rng, self._device):
             total = sum(map(len, shares))
             yield [
@@ -124,6 +133,34 @@ class MetaBatch(PolicyBatch):
             some = {name: tensor[:, rows] for name, tensor in steps.items()}
             rounds.append(some | {"weights": _summing_to_one(some["weights"])})
         return _joined(rounds, self._tasks)
+
+
+class MetaLearner(Stateful):
+    """Improves the policy's first weights by how well they do after the inner steps."""
+
+    saved = ("policy_update",)
+
+    def __init__(
+        self,
+        policy: Policy,
+        make_policy_update: Callable[[Policy], PolicyUpdate],
+        config: MAMLSettings,
+        device: torch.device = CPU,
+    ) -> None:
+        self._device, self._device_copy = device, DeviceCopy(device)
+        self._policy, self._config = self._device_copy.of(policy), config
+        self.policy_update = make_policy_update(self._policy)
+
+    def update(
+        self, rounds: Sequence[Minibatch], progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        with self._device_copy.learning():
+            return self.policy_update.improve(self.meta_batch(rounds), progress, rng)
+
+    def meta_batch(self, rounds: Sequence[Minibatch]) -> MetaBatch:
+        config, rounds = self._config, [moved(steps, self._device) for steps in rounds]
+        rate = config.inner_learning_rate
+        return MetaBatch(self._policy, rounds, rate, first_order=config.first_order)
 
 
 def _joined(rounds: Sequence[Minibatch], tasks: int) -> Minibatch:

@@ -1,18 +1,15 @@
 """PEARL's agent: a policy that acts on a guess z at the task, drawn from a belief."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.algos.observing import ObservingAgent
+from metarl.algos.agents import NormalisingAgent
 from metarl.algos.pearl.belief import Belief, ContextEncoder
 from metarl.algos.pearl.config import PEARLConfig
-from metarl.algos.slope import SLOPE_SIZE, slopes_along
 from metarl.envs.spec import EnvSpec
-from metarl.errors import InputError
 from metarl.learners.replay import Transitions
 from metarl.nets.bounded import SquashedPolicy
 from metarl.nets.normaliser import RunningNormaliser
@@ -20,18 +17,18 @@ from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
 
-class PEARLAgent(ObservingAgent):
-    """Memory is the fields of a `Belief`, and the "z" of the episode under way."""
+class PEARLAgent(NormalisingAgent):
+    """A policy and a context encoder. Memory is a `Belief`, and the "z" of the episode under way.
+
+    The policy learns of rewards through z alone, so features made of them go to the encoder.
+    """
 
     def __init__(self, spec: EnvSpec, config: PEARLConfig) -> None:
-        super().__init__(spec, config)
+        super().__init__(spec, config, spec.features.from_rewards.start)
+        self.acts_on_rewards = False
         self._latent_size, self._sees_next = config.latent_size, config.next_observation_in_context
         self.policy = SquashedPolicy(self.input_size + config.latent_size, spec, config)
-        if config.reward_slope and not spec.positions:
-            raise InputError("reward_slope needs a benchmark whose spec has positions")
-        self.reward_shape = (1 + SLOPE_SIZE,) if config.reward_slope else ()
-        size = self.input_size * (1 + self._sees_next) + spec.action_size
-        size += math.prod(self.reward_shape)
+        size = spec.observation_size + spec.action_size + 1 + self.input_size * self._sees_next
         self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None
         self.encoder = ContextEncoder(
             size, config.encoder_sizes, config.latent_size, config.activation
@@ -56,34 +53,23 @@ class PEARLAgent(ObservingAgent):
 
     @torch.no_grad()
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
-        factors = self.encoder(self.context(self.evidence(batch)), torch.from_numpy(batch.valid))
+        factors = self.encoder(self.context(evidence_in(batch)), torch.from_numpy(batch.valid))
         return memory | _as_memory(_as_belief(memory).times(factors))
 
-    def evidence(self, batch: EpisodeBatch) -> Transitions:
-        """With `reward_slope`, each reward is a vector: itself, then which way it rises."""
-        steps = Transitions.of(batch)
-        if not self.reward_shape:
-            return steps
-        held = np.maximum(batch.env_infos.get("steps", 1), 1)
-        hand = slice(self.spec.positions[0], self.spec.positions[0] + 3)
-        before, after = steps.observations[..., hand], steps.next_observations[..., hand]
-        # A held action's reward is a sum over its steps, so it belongs to their mean place.
-        places = after - (self.action_repeat - 1) / (2 * self.action_repeat) * (after - before)
-        slopes = slopes_along(places, steps.rewards / held, batch.episode_starts)
-        return steps._replace(rewards=np.concatenate([steps.rewards[..., None], slopes], axis=-1))
+    def raw_inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
+        return super().raw_inputs(observations[..., : self.input_size])
 
     def context(self, transitions: Transitions) -> Tensor:
         raw = self._raw_context(transitions)
         return raw if self.context_normaliser is None else self.context_normaliser(raw)
 
     def _raw_context(self, transitions: Transitions) -> Tensor:
-        """Rewards are raw: scaling them by family would tell the policy which one it is in."""
+        """The encoder's inputs. Scaling rewards by family would tell it which one it is in."""
         parts = [
             self.raw_inputs(transitions.observations),
             self.policy.learner_actions(transitions.actions),
-            torch.from_numpy(transitions.rewards)
-            .float()
-            .reshape(*transitions.terminated.shape, -1),
+            torch.from_numpy(transitions.rewards).float()[..., None],
+            torch.from_numpy(transitions.next_observations[..., self.input_size :]),
         ]
         if self._sees_next:
             parts.append(self.raw_inputs(transitions.next_observations))
@@ -95,7 +81,12 @@ class PEARLAgent(ObservingAgent):
     def update_normalisers(self, batch: EpisodeBatch) -> None:
         self.update_normaliser(batch.observations[batch.valid])
         if self.context_normaliser is not None:
-            self.context_normaliser.update(self._raw_context(self.evidence(batch))[batch.valid])
+            self.context_normaliser.update(self._raw_context(evidence_in(batch))[batch.valid])
+
+
+def evidence_in(batch: EpisodeBatch) -> Transitions:
+    """A batch's steps with the environment's own rewards, as a new task will give them."""
+    return Transitions.of(batch)._replace(rewards=batch.raw_rewards)
 
 
 def _as_memory(belief: Belief) -> Memory:

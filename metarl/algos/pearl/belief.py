@@ -46,7 +46,7 @@ class Belief(NamedTuple):
 
 
 class ContextEncoder(nn.Module):
-    """Each transition gives one Gaussian factor (Rakelly et al. 2019, equation 2)."""
+    """Turns each transition into a Gaussian factor (Rakelly et al. 2019, equation 2)."""
 
     def __init__(
         self, inputs: int, sizes: Sequence[int], latent_size: int, activation: str

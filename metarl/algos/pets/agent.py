@@ -20,14 +20,14 @@ _MIN_STD = 1e-3
 
 
 class PETSAgent(Agent):
-    """Memory is the rest of the last "plan", and each member's "evidence" about the task.
+    """A planner whose memory is the rest of the last "plan", and each member's "evidence".
 
     A step's outcome shows only at the next `act`, so until then the step is "pending".
     """
 
     def __init__(self, spec: EnvSpec, config: PETSConfig) -> None:
         super().__init__(spec)
-        self._config, self.action_repeat = config, config.action_repeat
+        self._config = config
         self.adapts = self.acts_on_rewards = bool(config.latent_size)
         size, low, high = spec.observation_size, spec.action_layout.low, spec.action_layout.high
         self._units = Units((low + high) / 2, np.where(high > low, (high - low) / 2, 1))

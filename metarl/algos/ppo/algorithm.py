@@ -1,163 +1,142 @@
-"""PPO, TRPO, A2C and ACKTR, on one task or on many."""
+"""PPO (Schulman et al. 2017), on one task or on many, and its kin TRPO, A2C and ACKTR.
+
+An update estimates advantages and fits the critic (`learners/actor_critic.py`), and then makes its
+passes over minibatches of the clipped surrogate (`learners/ppo.py`).
+"""
 
 import dataclasses
 import statistics
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from metarl.algos.base import require_bounded_actions
-from metarl.algos.curiosity import add_vime
+from metarl.algos.base import require_vectors
 from metarl.algos.memory import Footprint
-from metarl.algos.policy_gradient import PolicyGradient
-from metarl.algos.ppo.config import (
-    A2CConfig,
-    ACKTRConfig,
-    OnPolicyMultiTaskSettings,
-    PPOConfig,
-    TRPOConfig,
-)
-from metarl.algos.ppo.kfac import KFAC
-from metarl.algos.ppo.random_starts import RandomStarts
+from metarl.algos.multi_task.agent import MultiTaskAgent, RecurrentAgent
+from metarl.algos.multi_task.algorithm import MultiTask
+from metarl.algos.on_policy import OnPolicy
+from metarl.algos.ppo.config import A2CConfig, ACKTRConfig, PPOConfig, TRPOConfig
 from metarl.algos.ppo.team import SharedTeam, by_member
-from metarl.algos.streaming.agent import MultiTaskAgent, RecurrentAgent
-from metarl.algos.streaming.algorithm import Streaming
-from metarl.algos.streaming.play import Played
 from metarl.errors import InputError
 from metarl.learners.a2c import A2CUpdate
-from metarl.learners.actor_critic import ActorCritic
 from metarl.learners.config import VIMESettings
+from metarl.learners.kfac import KFAC
 from metarl.learners.minibatches import Experience, PolicyUpdate
 from metarl.learners.optimiser import ClippedRMSprop, Optimiser
 from metarl.learners.trpo import TRPOUpdate
+from metarl.learners.vime import VIME
 from metarl.nets.policy import Policy
-from metarl.sampling.agent import Memory
+from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.sampler import Sampler
-from metarl.system import distributed
+from metarl.sampling.collectors import Played
 
 
-class OnPolicy(Streaming[Any], PolicyGradient):
-    config_type: ClassVar[type]
-    config: OnPolicyMultiTaskSettings
-    agent: Any  # a MultiTaskAgent, or a SharedTeam of one
-    learner: ActorCritic
-    _trains_shared_teams = True
+class MultiTaskActorCritic(MultiTask[Any], OnPolicy):
+    """Learns from each collection as it comes, with a critic for unfinished episodes."""
 
-    @property
-    def _actor(self) -> MultiTaskAgent[Policy]:
-        return self.agent.member if isinstance(self.agent, SharedTeam) else self.agent
+    trains_shared_teams = True
 
     def build(self) -> None:
         super().build()
+        self._records: list[dict[str, float]] = []
         config, spec = self.config, self.benchmark.spec
-        if config.random_start_steps:
-            require_bounded_actions("random_start_steps", self.benchmark, "0")
-        length = min(spec.max_episode_length, config.episode_length or spec.max_episode_length)
-        if config.random_start_steps >= length:
-            raise InputError(
-                f"random_start_steps is {config.random_start_steps}, but an episode has only "
-                f"{length} steps"
-            )
+        if isinstance(config, VIMESettings) and config.vime != "off":
+            if spec.member:
+                raise InputError("a shared team can't take vime")
+            require_vectors("vime", self.benchmark)
+            self.relabeller = vime = VIME(spec, config, self.config.discount)
+            self.replays["dynamics"] = vime.replay
+
+    def make_agent(self) -> Agent:
+        config, spec = self.config, self.benchmark.spec
         own = spec.member or spec
-        self.agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
+        agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
             dataclasses.replace(self.benchmark, spec=own),
             config,
-            lambda inputs, told: Policy(inputs, own, config, told, config.episode_actions(spec)),
+            lambda inputs, told: Policy(inputs, own, config, told, self.aids.episode_actions),
         )
-        if spec.member:
-            if config.random_start_steps or getattr(config, "vime", "off") != "off":
-                raise InputError("a shared team takes neither random_start_steps nor vime")
-            self.agent = SharedTeam(spec, self.agent)
-        self._start_learning()
-        self._records: list[dict[str, float]] = []
-        if isinstance(config, VIMESettings):
-            add_vime(self, config, config.discount)
+        return SharedTeam(spec, agent) if spec.member else agent
 
-    def footprint(self) -> Footprint:
-        slots = self._slots * getattr(self.agent, "members", 1)
-        return self._footprint(slots, self.config.slot_steps, self._families)
+    @property
+    def actor(self) -> MultiTaskAgent[Policy]:
+        return self.agent.member if isinstance(self.agent, SharedTeam) else self.agent
 
-    def _order(self, sampler: Sampler, agent: Any) -> Callable[[], Played]:
-        most_steps = self.config.random_start_steps
-        return super()._order(sampler, RandomStarts(agent, most_steps) if most_steps else agent)
-
-    def _learn(self, batch: EpisodeBatch, progress: float) -> None:
+    def update(self, played: Played, progress: float) -> None:
+        batch = played.batch
         if isinstance(self.agent, SharedTeam):
             batch = self.agent.split(batch)
-        experience = self._experience(self._relabelled(batch))
-        if self.config.random_start_steps:
-            # Held steps come first in an episode, so no chosen step's return includes one.
-            chosen = torch.from_numpy(batch.valid & batch.agent_infos["chosen"])
-            experience = dataclasses.replace(experience, valid=chosen)
-        if distributed.total(int(experience.valid.any())) == distributed.count:
-            with self._mirror.learning():
-                self._records.append(self.learner.update(experience, progress, self.rng))
-        self._actor.update_normaliser(batch.observations[batch.valid])
+        if self.relabeller:
+            batch = self.relabeller.relabelled(batch)
+        experience = self.experience(batch, played.first_memory)
+        self._records.append(self.learner.update(experience, progress, self.rng))
+        self.actor.update_normaliser(batch.observations[batch.valid])
 
-    def _take_statistics(self) -> dict[str, float]:
+    def take_statistics(self) -> dict[str, float]:
         records, self._records = self._records, []
-        names = records[0] if records else ()
-        return {name: statistics.fmean(each[name] for each in records) for name in names}
+        return {name: statistics.fmean(each[name] for each in records) for name in records[0]}
 
-    def _experience(self, batch: EpisodeBatch) -> Experience:
+    def experience(self, batch: EpisodeBatch, first_memory: list[Memory]) -> Experience:
+        """A collection as the learner takes it, given each shard's memory when it began."""
         ends, steps, resets = batch.done, batch.episode_steps, batch.episode_starts
         ends[:, -1] = True  # the critic stands in for the rest of an episode that is under way
         memory: Memory = {}
-        if self._actor.policy.replays_from_start:
-            shards = self._first_memory
-            memory = {name: np.concatenate([each[name] for each in shards]) for name in shards[0]}
-        memory = by_member(memory) if isinstance(self.agent, SharedTeam) else memory
-        return self._assemble(batch, ends=ends, steps=steps, resets=resets, first_memory=memory)
+        if self.actor.policy.replays_from_start:
+            memory = {
+                k: np.concatenate([each[k] for each in first_memory]) for k in first_memory[0]
+            }
+        if isinstance(self.agent, SharedTeam):
+            memory = by_member(memory)
+        return self.experience_of(batch, ends=ends, steps=steps, resets=resets, first_memory=memory)
 
-    def _inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
-        return self._actor.policy_inputs(batch.observations, families)
+    def policy_inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
+        return self.actor.policy_inputs(batch.observations, families)
 
-    def _inputs_after(self, batch: EpisodeBatch, steps: np.ndarray, families: Tensor) -> Tensor:
-        return self._actor.policy_inputs(batch.next_observations[steps], families)
+    def next_inputs(self, batch: EpisodeBatch, steps: np.ndarray, families: Tensor) -> Tensor:
+        return self.actor.policy_inputs(batch.next_observations[steps], families)
+
+    def footprint(self) -> Footprint:
+        slots = self.collector.slots * getattr(self.agent, "members", 1)
+        families = len(self.benchmark.train.families)
+        return self.footprint_of(slots, self.config.slot_steps, families)
 
 
-class PPO(OnPolicy):
+class PPO(MultiTaskActorCritic):
+    """Proximal policy optimisation."""
+
     name = "ppo"
-    config_type = PPOConfig
-
-    def _most_learners(self) -> int:
-        if self._relabeller:
-            raise InputError("vime trains its model on one learner, so it can't go with --learners")
-        return self._slots
+    config_type: ClassVar[type] = PPOConfig
+    data_parallel = True
 
 
-class TRPO(OnPolicy):
+class TRPO(MultiTaskActorCritic):
+    """Trust region policy optimisation (Schulman et al. 2015)."""
+
     name = "trpo"
     config_type = TRPOConfig
-    config: TRPOConfig
 
-    def _policy_update(self, policy: Policy) -> PolicyUpdate:
+    def make_policy_update(self, policy: Policy) -> PolicyUpdate:
         return TRPOUpdate(policy, self.config)
 
 
-class _OneStep(OnPolicy):
-    def _policy_update(self, policy: Policy) -> PolicyUpdate:
-        return A2CUpdate(policy, self.config, self._descent(policy, "the policy's loss"))
+class A2C(MultiTaskActorCritic):
+    """Advantage actor-critic (Mnih et al. 2016): one step of RMSprop on each collection."""
 
-
-class A2C(_OneStep):
     name = "a2c"
-    config_type = A2CConfig
-    config: A2CConfig
+    config_type: ClassVar[type] = A2CConfig
 
-    def _descent(self, module: nn.Module, loss_name: str) -> Optimiser:
-        config = self.config
-        return ClippedRMSprop(module, loss_name, config.max_grad_norm, config.rmsprop_decay)
+    def make_policy_update(self, policy: Policy) -> PolicyUpdate:
+        return A2CUpdate(policy, self.config, self.make_optimiser(policy, "the policy's loss"))
+
+    def make_optimiser(self, module: nn.Module, loss_name: str) -> Optimiser:
+        return ClippedRMSprop(module, loss_name, self.config.max_grad_norm)
 
 
-class ACKTR(_OneStep):
+class ACKTR(A2C):
+    """A2C with K-FAC's natural gradient (Wu et al. 2017)."""
+
     name = "acktr"
     config_type = ACKTRConfig
-    config: ACKTRConfig
 
-    def _descent(self, module: nn.Module, loss_name: str) -> Optimiser:
+    def make_optimiser(self, module: nn.Module, loss_name: str) -> Optimiser:
         return KFAC(module, loss_name, self.config.max_grad_norm, self.config)

@@ -1,80 +1,46 @@
-"""The settings and presets of PPO, TRPO, A2C and ACKTR. Quick to import: no PyTorch."""
+"""The settings of PPO, TRPO, A2C and ACKTR. Quick to import: no PyTorch."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from metarl.algos.presets import (
-    BonusSettings,
-    ObjectBonusSettings,
-    OverlapSettings,
-    Preset,
-    Traits,
-    curriculum,
-)
-from metarl.algos.streaming.config import MultiTaskSettings
-from metarl.algos.streaming.presets import ONE_TASK, PAPERS, TINY, common_to_all
-from metarl.config.settings import Settings, setting
+from metarl.aids import tuned
+from metarl.algos.multi_task.config import MultiTaskSettings
+from metarl.algos.ppo.presets import a2c_preset, ppo_preset, trpo_preset
 from metarl.learners.config import (
-    AuxLossSettings,
-    CriticSettings,
-    GradientRuleSettings,
+    KFACSettings,
+    OptimiserSettings,
     PPOSettings,
     TRPOSettings,
     VIMESettings,
+    critic_sizes,
 )
-from metarl.nets.config import CoreSettings, FeedForwardGaussianSettings, TrunkSettings
+from metarl.nets.config import RecurrentSettings, TrunkSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyMultiTaskSettings(
-    CriticSettings,
-    CoreSettings,
-    FeedForwardGaussianSettings,
     MultiTaskSettings,
+    RecurrentSettings,
+    OptimiserSettings,
     defaults={"core": "mlp", "policy_sizes": (192, 192)},
 ):
-    random_start_steps: int = setting(
-        0, "a training episode starts by holding a random action for up to this long", low=0
-    )
+    critic_sizes: tuple[int, ...] = critic_sizes()
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(
-    ObjectBonusSettings,
-    OverlapSettings,
-    BonusSettings,
-    VIMESettings,
-    TrunkSettings,
-    AuxLossSettings,
-    GradientRuleSettings,
-    OnPolicyMultiTaskSettings,
-    PPOSettings,
-):
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return ppo_preset(traits, name)
+class PPOConfig(OnPolicyMultiTaskSettings, PPOSettings, TrunkSettings, VIMESettings):
+    """The settings of PPO."""
+
+    presets = staticmethod(ppo_preset)
+    tuned_aids = staticmethod(tuned.ppo)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TRPOConfig(
-    BonusSettings, VIMESettings, OnPolicyMultiTaskSettings, TRPOSettings, defaults={"max_kl": 0.02}
-):
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return _trpo(traits, name)
+class TRPOConfig(OnPolicyMultiTaskSettings, TRPOSettings, VIMESettings, defaults={"max_kl": 0.02}):
+    """The settings of TRPO. The optimiser's are the critic's."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class RMSpropSettings(Settings):
-    rmsprop_decay: float = setting(0.99, "of the running mean of squared gradients", low=0, high=1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class KFACSettings(Settings):
-    max_kl: float = setting(0.002, "how far an update may move the policy, in mean KL", above=0)
-    kfac_damping: float = setting(0.01, "added to the Fisher matrix's diagonal", above=0)
-    kfac_decay: float = setting(0.95, "of the running means of its factors", low=0, high=1)
-    kfac_interval: int = setting(10, "updates between inversions of the factors", low=1)
+    presets = staticmethod(trpo_preset)
+    tuned_aids = staticmethod(tuned.trpo)
 
 
 _ONE_STEP_A_BATCH = {
@@ -91,183 +57,18 @@ _ONE_STEP_A_BATCH = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class A2CConfig(
-    BonusSettings,
-    RMSpropSettings,
-    OnPolicyMultiTaskSettings,
-    defaults=_ONE_STEP_A_BATCH | {"learning_rate": 1e-3},
-):
-    samples_in_process: ClassVar[bool] = True
+class A2CConfig(OnPolicyMultiTaskSettings, defaults=_ONE_STEP_A_BATCH | {"learning_rate": 1e-3}):
+    """The settings of A2C."""
 
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return _a2c(traits, name)
+    samples_in_process: ClassVar[bool] = True
+    presets = staticmethod(a2c_preset)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ACKTRConfig(
-    BonusSettings,
-    KFACSettings,
-    OnPolicyMultiTaskSettings,
-    defaults=_ONE_STEP_A_BATCH | {"learning_rate": 0.25},
+    OnPolicyMultiTaskSettings, KFACSettings, defaults=_ONE_STEP_A_BATCH | {"learning_rate": 0.25}
 ):
+    """The settings of ACKTR."""
+
     samples_in_process: ClassVar[bool] = True
-
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return _a2c(traits, name)
-
-
-def _shared(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
-    common = common_to_all(traits)
-    if preset == "smoke":
-        quick = {"passes": 2, "minibatches": 2, "cg_iterations": 3}
-        steps = min(horizon, 1000)
-        return common | TINY | quick | {"slot_steps": steps, "steps": 2 * families * steps}
-    if traits.image:
-        return common | _from_pixels(traits, preset)
-    if traits.one_task:  # Schulman et al. 2017, table 3, which is small enough for a CPU
-        return (
-            common
-            | ONE_TASK
-            | {
-                "steps": 100_000 if preset == "default" else 1_000_000,
-                "slot_steps": 2048,
-                "policy_sizes": (64, 64),
-                "critic_sizes": (64, 64),
-                "activation": "tanh",
-                "initial_std": 1.0,
-                "learning_rate": 3e-4,
-                "final_learning_rate_scale": 1.0,
-                "max_grad_norm": 0.5,
-                "passes": 10,
-                "minibatches": 32,
-                "entropy_bonus": 0.0,
-                "overshoot_penalty": 0.0,
-                "max_kl": 0.01,
-                "fisher_share": 1.0,
-                "cg_damping": 0.1,
-            }
-        )
-    if preset == "paper":
-        return (
-            common
-            | PAPERS
-            | {
-                "steps": 10_000_000 * families,
-                "slots_per_family": max(100_000 // (families * horizon), 1),
-                "slot_steps": horizon,
-                "policy_sizes": (512, 512),
-                "critic_sizes": (512, 512),
-                "activation": "tanh",
-                "gae_lambda": 0.97,
-                "passes": 16,
-                "entropy_bonus": 5e-3,
-                "overshoot_penalty": 0.0,
-                "final_learning_rate_scale": 1.0,
-                "max_kl": 0.01,
-            }
-        )
-    sizes = {
-        "steps": 1_000_000 * families,
-        "slots_per_family": 20 if families == 1 else max(40 // families, 1),
-        "slot_steps": horizon,
-    }
-    return common | sizes | ({"initial_std": 0.05} if traits.small_actions else {})
-
-
-_HARD_FAMILIES: Preset = {
-    "object_bonus": 3.0,
-    "success_bonus": 10.0,
-    "policy_sizes": (256, 256, 256),
-    "learning_rate": 7e-4,
-    "entropy_bonus": 0.005,
-}
-_TEAM: Preset = {
-    "steps": 320_000,
-    "slots_per_family": 64,
-    "slot_steps": 25,
-    "policy_sizes": (128, 128),
-    "critic_sizes": (128, 128),
-    "activation": "relu",
-    "normalise_inputs": True,
-    "learning_rate": 1.5e-3,
-    "final_learning_rate_scale": 0.1,
-    "passes": 4,
-    "minibatches": 4,
-    "entropy_bonus": 0.01,
-    "discount": 0.95,
-    "gae_lambda": 0.7,
-}
-
-
-def ppo_preset(traits: Traits, preset: str) -> Preset:
-    shared, families = _shared(traits, preset), traits.families
-    if traits.team and preset == "default" and not traits.image:
-        return shared | _TEAM
-    if not traits.manipulation or preset != "default":
-        return shared
-    tuned = {"offsets": True, "random_start_steps": 50, "learning_rate": 1.5e-3, "gae_lambda": 0.85}
-    if families == 1 or not traits.metaworld:
-        return shared | tuned | curriculum(families)
-    short_episodes = {
-        "steps": 100_000 * families,
-        "action_repeat": 4,
-        "episode_length": 120,
-        "random_start_steps": 24,
-        "slot_steps": 30,
-        "slots_per_family": max(60 // families, 3),
-        "discount": 0.95,
-        "gae_lambda": 0.7,
-        "minibatches": 8,
-    }
-    hard = _HARD_FAMILIES | {"steps": 160_000 * families} if families > 10 else {}
-    return shared | tuned | curriculum(families) | short_episodes | hard
-
-
-def _trpo(traits: Traits, preset: str) -> Preset:
-    if not traits.metaworld or preset != "default" or not 1 < traits.families <= 10:
-        return _shared(traits, preset)
-    return ppo_preset(traits, preset) | {"max_kl": 0.03, "fisher_share": 0.5}
-
-
-def _a2c(traits: Traits, preset: str) -> Preset:
-    """The configs' defaults are for one task."""
-    families, common = traits.families, common_to_all(traits)
-    if preset == "smoke":
-        horizon = traits.horizon
-        sizes = {"slot_steps": min(horizon, 20), "collections": 5, "steps": 200 * families}
-        return common | TINY | sizes
-    common |= {"steps": (200_000 if traits.one_task else 1_000_000) * families}
-    if preset == "paper":  # Wu et al. 2017, appendix B
-        common |= PAPERS | {"steps": 10_000_000 * families, "entropy_bonus": 0.01}
-    if traits.image:
-        return common | {"policy_sizes": (256,), "critic_sizes": (256,), "activation": "plain-relu"}
-    if traits.one_task:
-        return common | {"threads": 1, "normalise_inputs": False}
-    return common | {"slots_per_family": max(16 // families, 1)}
-
-
-def _from_pixels(traits: Traits, preset: str) -> Preset:
-    """After Schulman et al. 2017, table 5."""
-    large = traits.large_images
-    width = 256 if large else 64
-    settings = {
-        "steps": 150_000 if large else 40_000,
-        "slots_per_family": 8,
-        "slot_steps": 128,
-        "policy_sizes": (width,),
-        "critic_sizes": (width,),
-        "activation": "relu",
-        "learning_rate": 1e-3,
-        "passes": 3,
-        "minibatches": 8,
-        "entropy_bonus": 0.01,
-        "steps_at_once": 256,
-    }
-    published = {"steps": 10_000_000, "learning_rate": 2.5e-4, "minibatches": 4, "clip_range": 0.1}
-    if preset == "paper":
-        return settings | published
-    tuned = {"motion_gain": 30.0, "discount": 0.97, "gae_lambda": 0.9, "learning_rate": 7e-4}
-    return settings | (tuned if traits.atari else {})
+    presets = staticmethod(a2c_preset)

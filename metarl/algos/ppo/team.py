@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from metarl.algos.streaming.agent import MultiTaskAgent
+from metarl.algos.multi_task.agent import MultiTaskAgent
 from metarl.envs.spec import EnvSpec
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 
 
 class SharedTeam(Agent):
-    """Memory and extras are [trial, member, ...]. To `member`, each is a trial of its own."""
+    """A team's agent, to whose `member` each of them is a trial. Memory is [trial, member, ...]."""
 
     adapts = False
 
     def __init__(self, spec: EnvSpec, member: MultiTaskAgent[Any]) -> None:
         super().__init__(spec)
-        self.member, self.action_repeat = member, member.action_repeat
+        self.member = member
         self.told_family = member.told_family
         self.members = spec.action_size // member.spec.action_size
 
@@ -47,7 +47,7 @@ class SharedTeam(Agent):
         return np.concatenate([*parts], axis=-1), extras, self._by_team(memory)
 
     def split(self, batch: EpisodeBatch) -> EpisodeBatch:
-        """A slot for each member, with the team's rewards and ends.
+        """The batch with a slot for each member, with the team's rewards and ends.
 
         A member that has left goes on to the episode's end, so that it gets credit for what the
         others earn after it. The extra "present" marks the steps that it played.
@@ -63,7 +63,9 @@ class SharedTeam(Agent):
             "families",
             "task_ids",
             "first_steps",
+            "explored_steps",
             "rewards",
+            "raw_rewards",
             "valid",
             "terminated",
             "truncated",
@@ -76,6 +78,7 @@ class SharedTeam(Agent):
             observations=observations,
             actions=extras.pop("own_action"),
             last_observations=_as_trials(self._views(batch.last_observations)),
+            first_observations=_as_trials(self._views(batch.first_observations)),
             final_observations=own(self._views(batch.next_observations))[each(batch.done)],
             agent_infos=extras | {"present": observations[..., -1] > 0},
             env_infos={name: each(array) for name, array in batch.env_infos.items()},

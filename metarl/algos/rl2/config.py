@@ -1,38 +1,23 @@
-"""RL2's settings and presets. Quick to import: no PyTorch."""
+"""RL2's settings. Quick to import: no PyTorch."""
 
 from dataclasses import dataclass
 
-from metarl.algos.presets import (
-    BonusSettings,
-    DisguiseSettings,
-    ObjectBonusSettings,
-    OverlapSettings,
-    Preset,
-    Traits,
-    TrialSettings,
-    convolutions,
-    curriculum,
-    evaluation_goals,
-    whole_rounds,
-)
+from metarl.aids import tuned
+from metarl.algos.presets import AlgorithmSettings, trials
+from metarl.algos.rl2.presets import preset_of
 from metarl.config.settings import architecture, setting
-from metarl.learners.config import (
-    AuxLossSettings,
-    CriticSettings,
-    GradientRuleSettings,
-    PPOSettings,
-    TRPOSettings,
-)
-from metarl.nets.config import PolicyConfig
+from metarl.learners.config import OptimiserSettings, PPOSettings, TRPOSettings, critic_sizes
+from metarl.nets.config import RecurrentSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeedbackSettings(DisguiseSettings, BonusSettings, TrialSettings):
-    """For agents that are told what each action earned, and train on whole trials."""
+class TrialSettings(AlgorithmSettings):
+    """The settings of an agent that is told what each action earned, and trains on whole trials."""
 
+    trials: int = trials(40)
     episodes_per_trial: int = setting(2, "episodes that share one memory", low=1, high=10_000)
     credit_across_episodes: bool = setting(
-        False, "let returns run on to the end of the trial, not of the episode"
+        True, "let returns run on to the end of the trial, not of the episode"
     )
     previous_observation: bool = architecture(
         False, "show the policy the observation that its last action was chosen on"
@@ -40,234 +25,32 @@ class FeedbackSettings(DisguiseSettings, BonusSettings, TrialSettings):
     compress_rewards: bool = architecture(
         False, "show the policy the reward and its change on a logarithmic scale"
     )
-    reward_slope: bool = architecture(
-        False, "show the policy which way the reward has risen over the hand's last few moves"
-    )
+    critic_sizes: tuple[int, ...] = critic_sizes()
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Settings(FeedbackSettings, CriticSettings, PolicyConfig):
+class RL2Settings(TrialSettings, RecurrentSettings):
+    encoder_sizes: tuple[int, ...] = architecture(
+        (128,), "layers before the core", low=1, high=8192
+    )
+    head_sizes: tuple[int, ...] = architecture(
+        (128, 128), "layers after the core", low=1, high=8192
+    )
     critic: str = architecture(
         "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")
     )
 
-    @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        return _preset(traits, name)
+    presets = staticmethod(preset_of)
+    tuned_aids = staticmethod(tuned.rl2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RL2Config(
-    ObjectBonusSettings,
-    OverlapSettings,
-    RL2Settings,
-    AuxLossSettings,
-    GradientRuleSettings,
-    PPOSettings,
+class RL2Config(RL2Settings, PPOSettings):
+    """The settings of RL2 with PPO."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RL2TRPOConfig(
+    RL2Settings, TRPOSettings, OptimiserSettings, defaults={"max_kl": 0.02, "fisher_share": 0.1}
 ):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class RL2TRPOConfig(RL2Settings, TRPOSettings, defaults={"max_kl": 0.02, "fisher_share": 0.1}):
-    pass
-
-
-_TINY: Preset = {
-    "encoder_sizes": (16,),
-    "core_size": 16,
-    "head_sizes": (16,),
-    "critic_sizes": (16,),
-    "passes": 2,
-    "minibatches": 2,
-    "cg_iterations": 3,
-}
-
-_SHORT_EPISODES: Preset = {
-    "action_repeat": 2,
-    "episode_length": 160,
-    "episodes_per_trial": 1,
-    "success_bonus": 3.0,
-    "reward_slope": True,
-    "discount": 0.96,
-    "gae_lambda": 0.75,
-    "chunk_length": 16,
-    "minibatches": 6,
-    "learning_rate": 7e-4,
-    "critic_sizes": (128, 128, 128),
-}
-_HARD_FAMILIES: Preset = {
-    "object_bonus": 3.0,
-    "success_bonus": 8.0,
-    "discount": 0.97,
-    "gae_lambda": 0.8,
-    "encoder_sizes": (192,),
-    "head_sizes": (192, 192),
-    "critic_sizes": (160, 160, 160),
-    "minibatches": 12,
-    "learning_rate": 6e-4,
-    "final_learning_rate_scale": 0.1,
-    "entropy_bonus": 0.005,
-}
-
-
-def _preset(traits: Traits, preset: str) -> Preset:
-    by_protocol = _whole_trials if traits.trial_episodes else _by_episode
-    return by_protocol(traits, preset) | convolutions(traits)
-
-
-def _by_episode(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
-    spread = {"initial_std": 0.05} if traits.small_actions else {}
-    if preset == "smoke":
-        return _TINY | {"trials": 4, "steps": 16 * horizon, "evaluation_goals": 1}
-    if preset == "paper":
-        return evaluation_goals(families) | {
-            "trials": 10 if families <= 10 else 25,
-            "episodes_per_trial": 10,
-            "steps": 300_000_000,
-            "credit_across_episodes": True,
-            "frame_differences": False,
-            "encoder_sizes": (),
-            "core_size": 256,
-            "head_sizes": (),
-            "initial_std": 0.5,
-            "critic": "neural" if traits.image else "linear",
-            "passes": 10,
-            "chunk_length": 250,
-            "entropy_bonus": 5e-6,
-            "overshoot_penalty": 0.0,
-            "final_learning_rate_scale": 1.0,
-            "max_kl": 0.01,
-        }
-    if traits.manipulation:
-        return evaluation_goals(families) | _manipulation(traits)
-    sizes = {"trials": whole_rounds(RL2Config.trials, families), "steps": 5_000_000}
-    return evaluation_goals(families) | spread | sizes
-
-
-def _manipulation(traits: Traits) -> Preset:
-    families = traits.families
-    tuned = curriculum(families) | {
-        "steps": 1_500_000,
-        "trials": 20,
-        "offsets": True,
-        "compress_rewards": True,
-        "learning_rate": 1e-3,
-        "gae_lambda": 0.85,
-        "passes": 4,
-    }
-    if traits.metaworld:
-        steps = 700_000 if families == 1 else 1_100_000
-        tuned |= _SHORT_EPISODES | {"steps": steps, "trials": whole_rounds(30, families)}
-        if families > 10:
-            tuned |= _HARD_FAMILIES | {"steps": 270_000 * families, "trials": 2 * families}
-    if not traits.new_families:
-        return tuned
-    return tuned | {"orientations": False} | ({"disguise": 0.08} if traits.metaworld else {})
-
-
-def _whole_trials(traits: Traits, preset: str) -> Preset:
-    episodes = traits.trial_episodes
-    length = episodes * traits.horizon
-    trial = {
-        "episodes_per_trial": episodes,
-        "chunk_length": length,
-        "credit_across_episodes": True,
-        "critic_sees_memory": True,
-        "normalise_inputs": False,
-        "evaluation_goals": 1000,
-    }
-    if preset == "smoke":
-        return trial | _TINY | {"trials": 32, "steps": 96 * length, "evaluation_goals": 8}
-    if preset == "paper":
-        return trial | {
-            "trials": max(250_000 // length, 1),
-            "steps": 250_000_000,
-            "core_size": 256,
-            "gae_lambda": 0.3,
-            "critic_sees_goal": False,
-            "max_kl": 0.01,
-        }
-    annealing = {
-        "trials": max(10_000 // length, 32),
-        "learning_rate": 2e-3,
-        "final_learning_rate_scale": 0.05,
-        "final_entropy_scale": 0.0,
-        "minibatches": 4,
-        "fisher_share": 0.25,
-    }
-    if traits.exact_trials:
-        room = _ROOM | {"steps": min(25_000 * length, 4_000_000), "chunk_length": min(length, 100)}
-        return trial | annealing | (room if episodes > 1 else _CORRIDOR)
-    if traits.horizon > 1:
-        return trial | annealing | _MDP | (_TABLE if traits.discrete_states else {})
-    by_length = {
-        "steps": min(300_000 * length, 15_000_000),
-        # On long trials, a policy that turns greedy early gives up on some arms for good.
-        "entropy_bonus": 0.05 if length <= 10 else 0.15,
-    }
-    return trial | annealing | _BANDIT | by_length
-
-
-_BANDIT: Preset = {
-    "encoder_sizes": (32,),
-    "core_size": 64,
-    "head_sizes": (64,),
-    "critic_sizes": (64, 64),
-    "discount": 1.0,
-    "gae_lambda": 0.5,
-    "passes": 3,
-}
-_MDP: Preset = {
-    "steps": 30_000_000,
-    "trials": 128,
-    "previous_observation": True,
-    "head_sizes": (128,),
-    "critic_sizes": (64,),
-    "critic_sees_memory": False,
-    # An action says little about where play goes next, so far-off rewards are mostly noise.
-    "discount": 0.5,
-    "gae_lambda": 0.0,
-    "entropy_bonus": 0.02,
-    "passes": 2,
-}
-_TABLE: Preset = {
-    "steps": 3_000_000,
-    "trials": 48,
-    "previous_observation": False,
-    "normalise_inputs": True,
-    "core": "associative",
-    "core_size": 32,
-    "encoder_sizes": (48,),
-    "head_sizes": (64,),
-    "learning_rate": 3e-3,
-}
-_ROOM: Preset = {
-    "trials": 32,
-    "encoder_sizes": (64,),
-    "core_size": 64,
-    "head_sizes": (64,),
-    "critic_sizes": (96, 96),
-    "aux_loss": ("goal",),
-    "discount": 0.95,
-    "gae_lambda": 0.8,
-    "entropy_bonus": 0.03,
-    "passes": 2,
-    "minibatches": 8,
-}
-_CORRIDOR: Preset = {
-    "steps": 1_200_000,
-    "trials": 16,
-    # The junction is seen once in an episode. Unless it stands out, the policy walks on there too.
-    "normalise_inputs": True,
-    "aux_loss": ("goal",),
-    "encoder_sizes": (32,),
-    "core_size": 32,
-    "head_sizes": (32,),
-    "critic_sizes": (32,),
-    "discount": 0.9,
-    "gae_lambda": 0.8,
-    "entropy_bonus": 0.03,
-    "passes": 2,
-}
+    """The settings of RL2 with TRPO. The optimiser's are the critic's."""

@@ -11,17 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metarl.aids.base import aided
 from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.scout.config import ScoutConfig
-from metarl.algos.scout.retreat import retreat
-from metarl.algos.scout.trail import ROW_SIZE, best_trails, follow
+from metarl.algos.scout.trail import ROW_SIZE, best_trails, follow, retreat
 from metarl.algos.scout.views import PLAIN_VIEW, ViewList, as_played, as_seen, seen_through
 from metarl.envs.metaworld.suites import HAND
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
-from metarl.sampling.agent import Memory
+from metarl.learners.statistics import pooled
+from metarl.nets.policy import Policy
+from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
-from metarl.system import distributed
 
 # Phases. The first three last no time. They ask for an attempt to begin: under a new view, under
 # the trail's view, or along the trail itself.
@@ -44,32 +45,48 @@ _REWARDS = ("attempt_peak", "recent_peak", "trail_peak")
 _VIEWS = ("view", "peak_view", "trail_view")
 
 
-class ScoutAgent(RL2Agent):
-    """Beside RL2's, memory holds the "trail", and how far the search has come."""
-
-    top_reward: Tensor
-
-    def __init__(self, spec: EnvSpec, config: ScoutConfig) -> None:
-        super().__init__(spec, config)
-        self.views, self._search_episodes = ViewList(), config.search_episodes
-        self.register_buffer("top_reward", torch.zeros(()))
-        for taken in self._search_state(1).keys() & self.policy.state_names:
-            raise InputError(f"scout's core can't have a state called {taken!r}; rename it")
-
-    def note_training(self, batch: EpisodeBatch) -> None:
-        firsts, tops = zip(
-            *distributed.all_gather((batch.observations[:, 0], batch.rewards.max())), strict=True
-        )
-        self.views.note_places(np.concatenate(firsts))
-        self.top_reward.clamp_(min=max(tops))
-
+class _Actor(RL2Agent):
     def inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
-        """What never varied in training, such as a second object, would meet untrained weights."""
+        """RL2's inputs without those that never varied in training, whose weights are untrained."""
         inputs = super().inputs(observations, *extras)
         return inputs if self.normaliser is None else inputs * (self.normaliser.variance > 0)
 
+
+class ScoutAgent(Agent):
+    """A search around an RL2 `actor`, whose memory adds the best "trail" and the search's state.
+
+    It is given the environment's own observations, since it turns the scene before it works out
+    the actor's features.
+    """
+
+    acts_on_rewards = True
+    top_reward: Tensor
+
+    def __init__(self, spec: EnvSpec, config: ScoutConfig) -> None:
+        super().__init__(aided(spec.environment, (), spec.action_repeat))
+        self.actor, self._features = _Actor(spec, config), spec.features
+        self.views, self._search_episodes = ViewList(), config.search_episodes
+        self.register_buffer("top_reward", torch.zeros(()))
+        if taken := self._search_state(1).keys() & self.policy.state_names:
+            raise InputError(f"scout's core can't have a state called {min(taken)!r}; rename it")
+
+    @property
+    def policy(self) -> Policy:
+        return self.actor.policy
+
+    def note_training(self, batch: EpisodeBatch) -> None:
+        """Remember where objects lay in training, and the highest reward."""
+        self.views.note_places(pooled(batch.observations[:, 0]))
+        self.top_reward.clamp_(min=pooled(batch.raw_rewards.max(axis=1)).max())
+
     def initial_state(self, families: Sequence[str]) -> Memory:
-        return super().initial_state(families) | self._search_state(len(families))
+        blank = np.zeros((len(families), self.spec.observation_size), np.float32)
+        history = self._features.begin(blank)
+        own = {"seen": self._features.of(blank, history), "last_reward": np.zeros(len(families))}
+        return self._fresh_actor(len(families)) | self._search_state(len(families)) | history | own
+
+    def _fresh_actor(self, trials: int) -> Memory:
+        return self.actor.initial_state([""] * trials) | {"has_history": np.zeros(trials, bool)}
 
     def _search_state(self, trials: int) -> Memory:
         longest = math.ceil(self.spec.max_episode_length / self.action_repeat)
@@ -90,17 +107,17 @@ class ScoutAgent(RL2Agent):
         follows = self._settled(memory, rng) | memory["improved"] & short
         retries = memory["improved"] | (memory["failures"] == 1)
         phases = np.select([follows, retries], [_TO_FOLLOW, _TO_RETRY], _TO_TRY)
-        return _set(memory, starting, phase=phases, follows=0)
+        return _set(memory, starting, phase=phases, follows=0, has_history=False)
 
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         if not memory["episodes"].any():
-            return super().act(memory, observations, rng)
+            return self._actor_acts(memory, observations, rng)
         memory = self._begin_attempts(memory, observations)
         views, phases, clocks = memory["view"], memory["phase"], memory["clock"]
         # The policy watches in every phase, so that it can take over where a trail ends.
-        proposed, extras, memory = super().act(memory, seen_through(views, observations), None)
+        proposed, extras, memory = self._actor_acts(memory, seen_through(views, observations), None)
         means = as_played(views, proposed)
 
         if (following := phases == _FOLLOWING).any():
@@ -131,12 +148,12 @@ class ScoutAgent(RL2Agent):
         rewards: np.ndarray,
         done: np.ndarray,
     ) -> Memory:
-        # The learner asks with the feedback alone.
-        if "episodes" not in memory or not memory["episodes"].any():
-            return super().observe(memory, observations, actions, rewards, done)
+        memory = memory | {"last_reward": rewards}
+        if not memory["episodes"].any():
+            return self.actor.observe(memory, memory["seen"], actions, rewards, done)
         views, trying = memory["view"], memory["phase"] == _TRYING
-        seen = seen_through(views, observations), as_seen(views, actions)
-        memory = super().observe(memory, *seen, rewards, done) | {"clock": memory["clock"] + 1}
+        memory = self.actor.observe(memory, memory["seen"], as_seen(views, actions), rewards, done)
+        memory = memory | {"clock": memory["clock"] + 1}
         higher = rewards > memory["recent_peak"]
         memory = _set(memory, higher, recent_peak=rewards, peak_view=views)
 
@@ -165,6 +182,20 @@ class ScoutAgent(RL2Agent):
             "recent_peak": np.full_like(peaks, -np.inf),
         }
 
+    def _actor_acts(
+        self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
+        """Let the actor act on these observations, with features that began with its attempt."""
+        features, begun = self._features, memory["has_history"]
+        steps = np.full(len(begun), self.action_repeat)
+        fresh = features.begin(observations)
+        history = {name: memory[name] for name in fresh}
+        history = features.extend(history, observations, memory["last_reward"], steps)
+        history = _set(history, ~begun, **fresh)
+        seen = features.of(observations, history)
+        own = {"seen": seen, "has_history": np.ones_like(begun)}
+        return self.actor.act(memory | history | own, seen, rng)
+
     def _worth(
         self, peaks: np.ndarray, lengths: np.ndarray, failures: np.ndarray | int
     ) -> np.ndarray:
@@ -175,7 +206,7 @@ class ScoutAgent(RL2Agent):
         return rewards >= _SOLVED * self.top_reward.item()
 
     def _settled(self, memory: Memory, rng: np.random.Generator | None) -> np.ndarray:
-        """Where the trail comes before the search."""
+        """The trials in which following the trail comes before searching."""
         searched = memory["episodes"] >= (1 if rng is None else self._search_episodes)
         return searched | self._solves(memory["trail_peak"]) & (memory["failures"] % _PRACTICE == 0)
 
@@ -183,7 +214,7 @@ class ScoutAgent(RL2Agent):
         phases = memory["phase"]
         if not (beginning := (phases < _TRYING) & (memory["episodes"] > 0)).any():
             return memory
-        fresh = super().initial_state([""] * len(phases)) | _FRESH_TRY
+        fresh = self._fresh_actor(len(phases)) | _FRESH_TRY
         memory = _set(memory, beginning, view=memory["trail_view"], **fresh)
         views, attempts = self.views.of(memory["attempts"], observations), memory["attempts"] + 1
         memory = _set(memory, beginning & (phases == _TO_TRY), view=views, attempts=attempts)

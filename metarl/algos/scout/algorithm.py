@@ -1,5 +1,6 @@
 """Scout trains as RL2 does. What it adds happens on the new task."""
 
+from metarl.algos.rl2.agent import RL2Agent
 from metarl.algos.rl2.algorithm import RL2
 from metarl.algos.scout.agent import ScoutAgent
 from metarl.algos.scout.config import ScoutConfig
@@ -9,12 +10,18 @@ from metarl.sampling.batch import EpisodeBatch
 
 
 class Scout(RL2):
+    """Trains RL2's policy, around which its agent searches on a new Meta-World task."""
+
     name = "scout"
     config_type = ScoutConfig
     config: ScoutConfig
     agent: ScoutAgent
 
-    def _make_agent(self) -> ScoutAgent:
+    @property
+    def actor(self) -> RL2Agent:
+        return self.agent.actor
+
+    def make_agent(self) -> ScoutAgent:
         spec = self.benchmark.spec
         if (spec.positions, spec.frame_size, spec.action_size) != ((HAND, OBJECT), FRAME_SIZE, 4):
             raise InputError(
@@ -23,6 +30,6 @@ class Scout(RL2):
             )
         return ScoutAgent(spec, self.config)
 
-    def _learn(self, batch: EpisodeBatch, progress: float) -> dict[str, float]:
+    def update(self, batch: EpisodeBatch, progress: float) -> dict[str, float]:
         self.agent.note_training(batch)
-        return super()._learn(batch, progress)
+        return super().update(batch, progress)

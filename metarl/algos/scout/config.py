@@ -9,14 +9,16 @@ from metarl.config.settings import setting
 
 @dataclass(frozen=True, kw_only=True)
 class ScoutConfig(RL2Config):
+    """RL2's settings, and the length of Scout's search."""
+
     search_episodes: int = setting(
         9, "episodes on a task after which each starts on the best trail found", low=1
     )
 
     @staticmethod
-    def _preset(traits: Traits, name: str) -> Preset:
-        """Longer than RL2's: the less noise is left, the better a trail is followed."""
-        shared = RL2Config._preset(traits, name)
-        if name != "default":
+    def presets(traits: Traits, preset: str) -> Preset:
+        """RL2's presets, trained for longer: with less noise left, a trail is followed better."""
+        shared = RL2Config.presets(traits, preset)
+        if preset != "default":
             return shared
         return shared | {"steps": max(shared["steps"], 2_400_000), "final_entropy_scale": 0.0}

@@ -1,4 +1,4 @@
-"""The way to a task's best reward so far, and the steering that finds that way again.
+"""Scout's scripted moves: following the way to a task's best reward, and retreating.
 
 A trail has a row for each action: a waypoint, which is what was observed, then the action.
 """
@@ -75,3 +75,21 @@ def follow(
     actions[:, :3] += (_STIFFNESS * way + _DAMPING * gaps[:, _SPEED]) / action_repeat
     actions[:, 3] -= _GRIP_GAIN * gaps[:, _GRIP]
     return actions, waits, np.linalg.norm(strayed, axis=1) > _LOST
+
+
+_RELEASE, _LIFT, _LONGEST = 2, 6, 50  # simulated steps into a retreat
+_SLOW_WITHIN, _HOME_WITHIN, _TOO_LOW = 0.03, 0.035, 0.04  # metres
+_CAUTION = 0.3  # of the speed across the table, while the hand may still sweep things off it
+
+
+def retreat(
+    homes: np.ndarray, steps: np.ndarray, observations: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The actions `steps` into a retreat, and whether it is over."""
+    way = homes - observations[:, HAND : HAND + 3]
+    moves = (way / _SLOW_WITHIN).clip(-1, 1)
+    moves[way[:, 2] > _TOO_LOW, :2] *= _CAUTION
+    moves[steps < _LIFT] = 0, 0, 1
+    moves[steps < _RELEASE] = 0
+    home = (steps > _LIFT) & (np.linalg.norm(way, axis=1) < _HOME_WITHIN)
+    return np.hstack([moves, -np.ones_like(moves[:, :1])]), home | (steps >= _LONGEST)

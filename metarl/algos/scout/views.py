@@ -46,7 +46,7 @@ class ViewList(nn.Module):
         self.places = torch.cat([places, self.places])[:_COUNT]
 
     def of(self, attempts: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """Each turns the scene about its object, and moves that to a place known from training."""
+        """Each attempt's view, which turns the scene and moves its object to a known place."""
         turns, places, misplacements = (
             each.numpy()[attempts % _COUNT]
             for each in (self.turns, self.places, self.misplacements)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metarl.algos.streaming.agent import EpisodicAgent
+from metarl.algos.multi_task.agent import EpisodicAgent
 from metarl.algos.td3.config import TD3Config
 from metarl.nets.bounded import DeterministicPolicy
 from metarl.sampling.agent import Memory
@@ -10,7 +10,10 @@ from metarl.tasks.benchmark import Benchmark
 
 
 class NoisyAgent(EpisodicAgent[DeterministicPolicy]):
-    """Its "state" is the exploration noise. The Gaussian kind is the one that fades at once."""
+    """A deterministic policy whose "state" is its exploration noise.
+
+    Gaussian noise fades at once.
+    """
 
     acts_at_random = False  # when it explores, in place of adding noise
 

@@ -5,22 +5,31 @@ import torch
 from torch import Tensor
 
 from metarl.algos.td3.config import TD3Settings
+from metarl.learners.device import CPU
 from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 from metarl.nets.action_values import StackedCritics
 from metarl.nets.bounded import DeterministicPolicy
 
+_MOST_NOISE = 0.5  # on a target's unit action
+
 
 def smoothed(actions: Tensor, noise: Tensor, clip: float) -> Tensor:
-    """Equation 14, in unit actions."""
+    """Unit actions with clipped noise, for target policy smoothing (equation 14)."""
     return (actions + noise.clamp(-clip, clip)).clamp(-1, 1)
 
 
 class DeterministicActorCritic(OffPolicyLearner):
     def __init__(
-        self, policy: DeterministicPolicy, config: TD3Settings, *, activation: str, families: int
+        self,
+        policy: DeterministicPolicy,
+        config: TD3Settings,
+        *,
+        activation: str,
+        families: int,
+        device: torch.device = CPU,
     ) -> None:
-        super().__init__(policy, config, families)
-        self._policy, self._config = policy, config
+        super().__init__(policy, config, families, device)
+        self._config, policy = config, self._policy
         critics = StackedCritics(policy, config.critic_sizes, activation, config.critics)
         self.critics = self.networks["critics"] = critics.to(self._device)
         self.targets = self._target_of(self.critics, "targets")
@@ -34,18 +43,16 @@ class DeterministicActorCritic(OffPolicyLearner):
             actions = self.target_policy(batch.next_inputs)
             if config.target_noise:
                 noise = config.target_noise * rng.standard_normal(actions.shape, np.float32)
-                actions = smoothed(
-                    actions, torch.from_numpy(noise).to(self._device), config.target_noise_clip
-                )
+                actions = smoothed(actions, torch.from_numpy(noise).to(self._device), _MOST_NOISE)
             next_values = self.targets(batch.next_inputs, actions).amin(0)
             targets = batch.targets(next_values, config.discount)
         critic_loss = (self.critics(batch.inputs, batch.actions) - targets).square().mean()
-        self._descend(self._critic_adam, critic_loss)
+        self._minimise(self._critic_adam, critic_loss)
         self._record(CriticLoss=critic_loss)
         if self.updates % config.policy_delay:
             return
 
         values = self.critics(batch.inputs, self._policy(batch.inputs), first_only=True)
-        self._descend(self._actor_adam, -values.mean())
+        self._minimise(self._actor_adam, -values.mean())
         self._move_targets(config.target_smoothing)
         self._record(QValue=values)

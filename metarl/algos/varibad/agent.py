@@ -14,14 +14,14 @@ from metarl.sampling.agent import Memory
 
 
 class VariBADAgent(RL2Agent):
-    """Memory is RL2's "feedback", the encoder's "state", and the "belief" that it last gave."""
+    """A policy on a belief. Memory is RL2's "feedback", the encoder's "state" and its "belief"."""
 
     def __init__(self, spec: EnvSpec, config: VariBADConfig) -> None:
         super().__init__(spec, config)
         self.encoder = BeliefEncoder(self.input_size, config)
         self._sizes = {"state": config.encoder_size, "belief": 2 * config.latent_size}
 
-    def _make_policy(self, config: VariBADConfig) -> Policy:
+    def make_policy(self, config: VariBADConfig) -> Policy:
         return Policy(self.input_size + 2 * config.latent_size, self.spec, config)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
@@ -31,7 +31,6 @@ class VariBADAgent(RL2Agent):
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
-        memory = self.with_slope(memory, observations)
         inputs = self.inputs(observations, memory["feedback"])
         belief, state = self.encoder.step(inputs, torch.from_numpy(memory["state"]))
         distributions = self.policy(torch.cat([inputs, belief], dim=-1)).numpy()

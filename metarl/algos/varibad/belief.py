@@ -1,17 +1,16 @@
 """VariBAD's belief about the task, and the bound that trains it (equations 8 to 10)."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from metarl.algos.memory import update_bytes
 from metarl.algos.varibad.config import VariBADConfig
-from metarl.learners.device import device_of
+from metarl.learners.device import CPU, DeviceCopy
 from metarl.learners.optimiser import ClippedAdam
 from metarl.nets.cores import GRU
 from metarl.nets.trunks import hidden_layers, linear
+from metarl.state import Stateful
 
 # An update's share of the bound, which has a term for every pair of steps of every trial.
 _TRIALS, _BELIEFS, _TARGETS = 32, 8, 32
@@ -19,7 +18,7 @@ _LEAST_STD = 1e-3
 
 
 class BeliefEncoder(nn.Module):
-    """A belief is a diagonal Gaussian's means, then its standard deviations."""
+    """A GRU that gives a belief: a diagonal Gaussian's means, then its standard deviations."""
 
     def __init__(self, inputs: int, config: VariBADConfig) -> None:
         super().__init__()
@@ -50,15 +49,20 @@ def divergences_from_last(beliefs: Tensor) -> Tensor:
     return (0.5 * (ratio.square() + shift.square() - 1) - ratio.log()).sum(-1)
 
 
-class BeliefLearner:
-    """From the belief at any step, a decoder predicts the trial's rewards, past and to come."""
+class BeliefLearner(Stateful):
+    """Trains the encoder, with a decoder that predicts a trial's rewards from any step's belief."""
 
-    def __init__(self, encoder: BeliefEncoder, inputs: int, config: VariBADConfig) -> None:
-        self._encoder, self._config, self._device = encoder, config, device_of(encoder)
+    saved = ("decoder", "_optimiser")
+
+    def __init__(
+        self, encoder: BeliefEncoder, inputs: int, config: VariBADConfig, device: torch.device = CPU
+    ) -> None:
+        self._device, self._device_copy = device, DeviceCopy(device)
+        self._encoder, self._config = self._device_copy.of(encoder), config
         layers, width = hidden_layers(inputs + config.latent_size, config.decoder_sizes, "relu")
         self.decoder = layers.append(linear(width, 1, gain=0.1)).to(self._device)
-        trained = nn.ModuleList([encoder, self.decoder])
-        self._adam = ClippedAdam(trained, "the belief's loss", config.max_grad_norm)
+        trained = nn.ModuleList([self._encoder, self.decoder])
+        self._optimiser = ClippedAdam(trained, "the belief's loss", config.max_grad_norm)
 
     def update(
         self,
@@ -69,28 +73,22 @@ class BeliefLearner:
         rate: float,
         rng: np.random.Generator,
     ) -> dict[str, float]:
-        """Tensors are [trial, time, ...]. `arrivals` show each action and where it led."""
+        """Learn from [trial, time, ...] tensors. `arrivals` show each action and where it led."""
         tensors = [each.to(self._device) for each in (inputs, arrivals, rewards, valid)]
         figures = []
-        for _ in range(self._config.belief_updates):
-            trials = torch.from_numpy(rng.permutation(len(valid))[:_TRIALS]).to(self._device)
-            loss, *terms = self._loss(*(x[trials].transpose(0, 1) for x in tensors), rng=rng)
-            self._adam.step([self._adam.gradients(loss)], rate)
-            figures.append([term.item() for term in terms])
+        with self._device_copy.learning():
+            for _ in range(self._config.belief_updates):
+                trials = torch.from_numpy(rng.permutation(len(valid))[:_TRIALS]).to(self._device)
+                loss, *terms = self._loss(*(x[trials].transpose(0, 1) for x in tensors), rng=rng)
+                self._optimiser.step([self._optimiser.gradients(loss)], rate)
+                figures.append([term.item() for term in terms])
         return dict(zip(("RewardLoss", "BeliefKL"), np.mean(figures, 0).tolist(), strict=True))
 
     def bytes_needed(self, trials: int, trial_steps: int) -> int:
-        """An update runs the encoder along whole trials."""
+        """The memory of an update, which runs the encoder along whole trials."""
         trials = min(trials, _TRIALS)
         encoding = update_bytes(self._encoder, trials * trial_steps)
         return encoding + update_bytes(self.decoder, trials * _BELIEFS * _TARGETS)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"decoder": self.decoder.state_dict(), "optimiser": self._adam.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.decoder.load_state_dict(state["decoder"])
-        self._adam.load_state_dict(state["optimiser"])
 
     def _loss(
         self,
@@ -101,7 +99,7 @@ class BeliefLearner:
         *,
         rng: np.random.Generator,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Tensors are [time, trial, ...]."""
+        """The bound, its reward error and its KL, from [time, trial, ...] tensors."""
         beliefs, lengths = self._encoder(inputs), valid.sum(0)
         trials = torch.arange(len(lengths), device=self._device)
 

@@ -45,7 +45,7 @@ def migrate_spaces(config: Mapping[str, Any], benchmark: Benchmark) -> tuple[Rec
     if then["version"] != 1:
         raise ValueError(f"there is no version {then['version']!r} of spaces")
 
-    reading = _first_reading(spec) | {"horizon": _first_horizon(config, benchmark)}
+    reading: dict[str, Any] = _first_reading(spec) | {"horizon": _first_horizon(config, benchmark)}
     # Version 1 recorded an entry's kind as it read it. Today that is what the space declares.
     observations = dict(declared["observations"])
     for name, now in record["observations"].items():

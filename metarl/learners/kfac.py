@@ -7,14 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from metarl.algos.ppo.config import KFACSettings
+from metarl.learners.config import KFACSettings
 from metarl.learners.optimiser import Gradients, Optimiser, trainable
 from metarl.nets.cores import Core
 
+_DAMPING = 0.01  # added to the Fisher matrix's diagonal
+_DECAY = 0.95  # of the running means of its factors
+
 
 class KFAC(Optimiser):
-    """A layer's block of the Fisher matrix is the Kronecker product of two second moments.
+    """Natural-gradient steps under a Kronecker-factored Fisher matrix.
 
+    A layer's block of the matrix is the Kronecker product of two second moments.
     One is of its inputs, and one of the gradients at its outputs. Other weights get a diagonal.
     """
 
@@ -71,7 +75,7 @@ class KFAC(Optimiser):
         before = int(state["measurements"][0])
         state["measurements"][0] += 1
         for mean, moment in zip(state["factors"] + state["diagonals"], moments, strict=True):
-            mean.lerp_(moment, max(1 - config.kfac_decay, 1 / (before + 1)))
+            mean.lerp_(moment, max(1 - _DECAY, 1 / (before + 1)))
         if before % config.kfac_interval == 0:
             for index, factor in enumerate(state["factors"]):
                 values, vectors = torch.linalg.eigh(factor.double())
@@ -89,8 +93,8 @@ class KFAC(Optimiser):
             weights.sub_(direction, alpha=length)
 
     def _natural(self, slopes: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
-        """Divided by the damped Fisher matrix, which is diagonal in the factors' eigenvectors."""
-        state, damping = self._state, self._config.kfac_damping
+        """The gradients over the damped Fisher matrix, which is diagonal in its eigenvectors."""
+        state, damping = self._state, _DAMPING
         natural = {
             weights: slopes[weights] / (diagonal + damping)
             for weights, diagonal in zip(self._others, state["diagonals"], strict=True)
@@ -107,13 +111,16 @@ class KFAC(Optimiser):
 
 
 def _factorises(layer: nn.Module) -> bool:
-    """A readout with a head for each family isn't one linear map."""
+    """Whether a layer is one linear map, which a readout with a head for each family isn't."""
     is_map = isinstance(layer, nn.Linear | nn.Conv2d) and getattr(layer, "heads", 1) == 1
     return is_map and len(trainable(layer)) == 2
 
 
 def _as_rows(layer: Any, inputs: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor]:
-    """A convolution has a row for each place in each image."""
+    """A layer's inputs and gradients as rows.
+
+    A convolution has one for each place in each image.
+    """
     if isinstance(layer, nn.Conv2d):
         inputs = functional.unfold(inputs, layer.kernel_size, stride=layer.stride).mT
         slopes = slopes.flatten(2).mT

@@ -4,7 +4,7 @@ from metarl.algos.presets import Preset, Traits, convolutions, evaluation_goals
 
 TINY_POLICY: Preset = {"policy_sizes": (16,), "slots_per_family": 1, "evaluation_goals": 1}
 TINY: Preset = TINY_POLICY | {"critic_sizes": (16,)}
-PAPERS: Preset = {"frame_differences": False, "normalise_inputs": False}
+PAPERS: Preset = {"normalise_inputs": False}
 # One task and small layers leave a second thread nothing to do but wait.
 ONE_TASK: Preset = {"threads": 1, "slots_per_family": 1, "normalise_inputs": False}
 

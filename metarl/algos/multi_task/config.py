@@ -13,9 +13,9 @@ _NOTHING_TO_TELL = ONE_FAMILY | {"told_families": ()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiTaskSettings(ImageSettings, FeedForwardSettings, AlgorithmSettings):
+class MultiTaskSettings(AlgorithmSettings, FeedForwardSettings):
     slots_per_family: int = setting(4, "environments of each family", low=1, high=10_000)
-    slot_steps: int = setting(500, "steps that each takes in a collection", low=1)
+    slot_steps: int = setting(500, "actions that each takes in a collection", low=1)
     collections: int = setting(1, "collections in an epoch", low=1)
     task_input: str = architecture(
         "one-hot",
@@ -42,8 +42,9 @@ class MultiTaskSettings(ImageSettings, FeedForwardSettings, AlgorithmSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicyMultiTaskSettings(
-    OffPolicySettings,
     MultiTaskSettings,
+    OffPolicySettings,
+    ImageSettings,
     defaults={"slots_per_family": 1, "slot_steps": 10, "collections": 200},
 ):
     samples_in_process: ClassVar[bool] = True

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.algos.observing import ObservingAgent
-from metarl.algos.recurrent import initial_memory, recurrent_act
-from metarl.algos.streaming.config import MultiTaskSettings
+from metarl.algos.agents import NormalisingAgent, initial_memory, recurrent_act
+from metarl.algos.multi_task.config import MultiTaskSettings
 from metarl.errors import InputError
 from metarl.nets.conditioning import UNCONDITIONED, Conditioning
 from metarl.nets.feed_forward import FeedForward
@@ -21,8 +20,8 @@ from metarl.tasks.benchmark import Benchmark
 Network = TypeVar("Network", bound=Policy | FeedForward)
 
 
-class MultiTaskAgent(ObservingAgent, Generic[Network]):
-    """Memory is the trial's "family" as a one-hot, of no columns if the policy isn't told."""
+class MultiTaskAgent(NormalisingAgent, Generic[Network]):
+    """A policy whose memory is its trial's "family": a one-hot, of no columns if it isn't told."""
 
     adapts = False
 
@@ -35,8 +34,8 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
         super().__init__(benchmark.spec, config)
         trained_on = benchmark.train.families
         known = config.told_families or trained_on
-        for family in (family for family in trained_on if family not in known):
-            raise InputError(f"told_families lacks the training family {family}")
+        if missing := [family for family in trained_on if family not in known]:
+            raise InputError(f"told_families lacks the training family {missing[0]}")
         conditioning = _conditioning(benchmark, config, len(known))
         self._known = np.array(known[: conditioning.families], str)
         self._one_hots = torch.from_numpy(np.array(trained_on)[:, None] == self._known).float()
@@ -61,7 +60,7 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
         return self.policy.choose(distributions, rng), {"distribution": distributions}, memory
 
     def policy_inputs(self, observations: np.ndarray, families: Tensor) -> Tensor:
-        """`families` index the training ones, in a shape that broadcasts to the observations'."""
+        """The policy's inputs. `families` index the training ones, and broadcast to the rows."""
         inputs = self.inputs(observations)
         if not self._known.size:
             return inputs
@@ -76,7 +75,7 @@ class MultiTaskAgent(ObservingAgent, Generic[Network]):
 
 
 class EpisodicAgent(MultiTaskAgent[Network]):
-    """Memory also has entries that start afresh with each episode."""
+    """A multi-task agent with further memory, which starts afresh with each episode."""
 
     @abstractmethod
     def _episode_memory(self, trials: int) -> Memory: ...

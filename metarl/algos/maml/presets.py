@@ -1,0 +1,94 @@
+"""MAML's presets. Their aids are in `metarl.aids.tuned`."""
+
+from metarl.algos.presets import Preset, Traits, whole_rounds
+
+_TINY: Preset = {
+    "trials": 2,
+    "episodes_per_step": 2,
+    "policy_sizes": (16,),
+    "cg_iterations": 3,
+    "passes": 2,
+    "evaluation_goals": 1,
+}
+_PAPERS: Preset = {
+    "trials": 20,
+    "gae_lambda": 1.0,
+    "max_kl": 0.01,
+    "fisher_share": 1.0,
+    "initial_std": 1.0,
+    "overshoot_penalty": 0.0,
+    "normalise_inputs": False,
+    "final_learning_rate_scale": 1.0,
+}
+_FINN_ET_AL: Preset = {
+    "episodes_per_step": 20,
+    "policy_sizes": (100, 100),
+    "activation": "plain-relu",
+    "inner_learning_rate": 0.1,
+    "evaluation_goals": 10,
+}
+_NAVIGATION: Preset = {
+    "steps": 12_000_000,
+    "trials": 20,
+    "episodes_per_step": 20,
+    "policy_sizes": (64, 64),
+    # Close to the origin, a gradient shows the goal's direction and not its distance. These keep
+    # the unadapted policy wandering further.
+    "initial_std": 0.3,
+    "entropy_bonus": 0.05,
+    "overshoot_penalty": 1.5,
+    "inner_learning_rate": 0.05,
+    "normalise_inputs": False,
+    "evaluation_goals": 10,
+}
+_LOCOMOTION: Preset = {
+    "steps": 20_000_000,
+    "episodes_per_step": 20,
+    "policy_sizes": (64, 64),
+    "inner_learning_rate": 0.1,
+    "evaluation_goals": 10,
+}
+_MANIPULATION: Preset = {
+    "episodes_per_step": 2,
+    "max_kl": 0.04,
+    "discount": 0.97,
+    "gae_lambda": 0.9,
+}
+_SHORT_EPISODES: Preset = {
+    "discount": 0.94,
+    "gae_lambda": 0.8,
+    "inner_learning_rate": 0.005,
+    "max_kl": 0.03,
+    "fisher_share": 0.5,
+}
+
+
+def preset_of(traits: Traits, preset: str) -> Preset:
+    families, horizon = traits.families, traits.horizon
+    if preset == "smoke":
+        return _TINY | {"steps": 16 * horizon}
+    if not traits.manipulation:
+        if preset == "paper":
+            return _PAPERS | _FINN_ET_AL | {"steps": 500 * 20 * 40 * horizon}
+        return _NAVIGATION if traits.small_actions else _LOCOMOTION
+    # An evaluation plays a whole batch of episodes on each goal.
+    evaluation = {"evaluation_goals": 10 if families == 1 else 1}
+    if preset == "paper":
+        return (
+            _PAPERS
+            | evaluation
+            | {
+                "steps": 300_000_000,
+                "trials": 20 if families <= 10 else families,
+                "episodes_per_step": 10 if families <= 10 else 20,
+                "inner_learning_rate": 1e-4,
+                "entropy_bonus": 5e-5,
+            }
+        )
+    sizes = {
+        "trials": whole_rounds(10, families),
+        "steps": 3_000_000 if families <= 10 else 12_000_000,
+    }
+    if traits.short_episodes:
+        sizes |= _SHORT_EPISODES | ({"steps": 5_500_000} if 1 < families <= 10 else {})
+    return evaluation | _MANIPULATION | sizes

@@ -1,0 +1,94 @@
+"""What the single-task and multi-task algorithms that learn from replay share."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from metarl.algos.memory import Footprint, batch_bytes, update_bytes
+from metarl.algos.multi_task.algorithm import MultiTask
+from metarl.algos.multi_task.config import OffPolicyMultiTaskSettings
+from metarl.errors import InputError
+from metarl.learners.config import HindsightSettings
+from metarl.learners.hindsight import Hindsight
+from metarl.learners.off_policy import ReplayBatch
+from metarl.learners.replay import EvenDraws, Replay, Share, Transitions, replay_by_family
+from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.collectors import Played
+
+Config = TypeVar("Config", bound=OffPolicyMultiTaskSettings)
+
+
+class OffPolicy(MultiTask[Config]):
+    """Learns from a replay in which each family has its own ring and an equal share of a batch."""
+
+    learner: Any  # an OffPolicyLearner
+    hindsight: Hindsight | None = None
+
+    def build(self) -> None:
+        super().build()
+        self.replay = self.replays["replay"] = self.make_replay()
+        if isinstance(self.config, HindsightSettings) and self.config.hindsight != "none":
+            self.hindsight = Hindsight(self.benchmark, self.config, self.collector.slots)
+            spec = self.benchmark.spec
+            if (
+                spec.action_repeat > 1
+                or spec.features.reads_rewards
+                or self.aids.with_hook("rewards")
+            ):
+                raise InputError(
+                    "hindsight asks the environment for each step's reward, so it can't go with "
+                    "action_repeat, a bonus such as success_bonus, or features made of rewards"
+                )
+
+    def make_replay(self) -> Replay:
+        families = len(self.benchmark.train.families)
+        return replay_by_family(self.benchmark.spec, families, self.config.replay_size)
+
+    def prepare(self) -> None:
+        if self.hindsight:
+            self.hindsight.prepare()
+
+    def update(self, played: Played, progress: float) -> None:
+        """Store a collection, and take gradient steps once the warm-up is over."""
+        self.remember(played.batch)
+        if self.collector.steps > self.config.warmup_steps:
+            draws = EvenDraws(self.replay, self.config.batch_size)
+            with self.learner.updating(progress):
+                for _ in range(self.config.updates):
+                    self.gradient_step(draws, progress)
+
+    def gradient_step(self, draws: EvenDraws, progress: float) -> None:
+        self.learner.update(self.minibatch(*draws.draw(self.rng)), self.rng)
+
+    def take_statistics(self) -> dict[str, float]:
+        return self.learner.take_statistics()
+
+    def remember(self, batch: EpisodeBatch) -> None:
+        """Add a batch to replay, and to the statistics of inputs and rewards."""
+        families = np.array(self.benchmark.train.family_indices(batch.families))
+        self.replay.add(families, batch)
+        if self.hindsight:
+            for slot, copies in self.hindsight.copies(batch, self.rng):
+                self.replay.extend(families[slot], copies)
+        rewards = (self.relabeller.relabelled(batch) if self.relabeller else batch).rewards
+        self.learner.reward_scales.update(families, rewards, batch.valid)
+        self.agent.update_normaliser(batch.observations[batch.valid])
+
+    def minibatch(
+        self, steps: Transitions, families: np.ndarray, share: Share | None = None
+    ) -> ReplayBatch:
+        """Steps from replay as the learner takes them. A learned reward is worked out afresh."""
+        if self.relabeller:
+            steps = steps._replace(rewards=self.relabeller.rewards(steps))
+        inputs, next_inputs = (
+            self.agent.policy_inputs(observations, torch.from_numpy(families)[:, None])
+            for observations in (steps.observations, steps.next_observations)
+        )
+        return ReplayBatch.of(steps, inputs, next_inputs, families, self.agent.policy, share)
+
+    def footprint(self) -> Footprint:
+        config, slots = self.config, self.collector.slots
+        networks = torch.nn.ModuleList([self.agent, self.learner.networks])
+        batch = batch_bytes(self.agent.spec, slots * config.slot_steps)
+        return Footprint(slots, batch, update_bytes(networks, config.batch_size))
