@@ -170,14 +170,14 @@ def families_of(horizon, **constructors):
     )
 
 
-def play_on(stream, sampler, agent, steps, rng):
-    stream.prepare(sampler, agent, rng)
-    return stream.collect(sampler, agent, steps).batch
+def play_on(collector, sampler, agent):
+    with collector.collect(sampler, agent) as played:
+        return played.batch
 
 
 def train(algorithm, epochs):
     sampler = LocalSampler(shards=1)
-    return [algorithm.train_epoch(sampler, epoch / epochs) for epoch in range(epochs)]
+    return [algorithm.run_epoch(sampler, epoch / epochs) for epoch in range(epochs)]
 
 
 def score(algorithm, **protocol):
@@ -192,9 +192,8 @@ def smoke(name, benchmark, seed=0, device="cpu", **overrides):
     if name in IMITATORS and "demonstrations" not in values:
         values["demonstrations"] = str(Path(_FOLDER.name, f"{uuid.uuid4()}.npz"))
         demonstrate(smoke("ppo", benchmark), values["demonstrations"])
-    return algorithm_class(name)(
-        benchmark, preset(name, benchmark, "smoke", **values).config, seed=seed, device=device
-    )
+    recipe = preset(name, benchmark, "smoke", **values)
+    return algorithm_class(name)(recipe.benchmark, recipe.config, seed=seed, device=device)
 
 
 def demonstrate(algorithm, path, episodes=4):
