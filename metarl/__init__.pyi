@@ -72,6 +72,9 @@ from .sampling.processes import MultiprocessingSampler as MultiprocessingSampler
 from .sampling.ray_actors import RaySampler as RaySampler
 from .tasks.benchmark import Benchmark as Benchmark
 from .tasks.catalog import make_benchmark as make_benchmark
+from .tasks.curriculum import LearningProgressSampler as LearningProgressSampler
+from .tasks.curriculum import UnsolvedSampler as UnsolvedSampler
+from .tasks.curriculum import WeightedTaskSampler as WeightedTaskSampler
 from .tasks.env_samplers import ConstructEnvsSampler as ConstructEnvsSampler
 from .tasks.env_samplers import EnvPoolSampler as EnvPoolSampler
 from .tasks.env_samplers import SetTaskSampler as SetTaskSampler
@@ -80,9 +83,6 @@ from .tasks.metaworld import MetaWorldTaskSampler as MetaWorldTaskSampler
 from .tasks.protocol import EvaluationProtocol as EvaluationProtocol
 from .tasks.sampler import TaskResult as TaskResult
 from .tasks.sampler import TaskSampler as TaskSampler
-from .tasks.weighted import LearningProgressSampler as LearningProgressSampler
-from .tasks.weighted import UnsolvedSampler as UnsolvedSampler
-from .tasks.weighted import WeightedTaskSampler as WeightedTaskSampler
 from .training.context import ExperimentContext as ExperimentContext
 from .training.context import wrap_experiment as wrap_experiment
 from .training.presets import preset as preset

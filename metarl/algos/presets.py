@@ -48,7 +48,7 @@ class Traits:
     def of(cls, benchmark: "Benchmark") -> "Traits":
         from gymnasium.spaces import Discrete
 
-        from metarl.envs.atari import is_atari
+        from metarl.envs.adapters import is_atari
         from metarl.envs.gym_slots import simulator_of
         from metarl.envs.team import MEMBERS
 

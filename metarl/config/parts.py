@@ -154,9 +154,9 @@ TASK_SAMPLERS = Seam(
     "task_sampler",
     {
         "even": BuiltIn(),
-        "weighted": BuiltIn("metarl.tasks.weighted:WeightedTaskSampler"),
-        "learning-progress": BuiltIn("metarl.tasks.weighted:LearningProgressSampler"),
-        "unsolved": BuiltIn("metarl.tasks.weighted:UnsolvedSampler"),
+        "weighted": BuiltIn("metarl.tasks.curriculum:WeightedTaskSampler"),
+        "learning-progress": BuiltIn("metarl.tasks.curriculum:LearningProgressSampler"),
+        "unsolved": BuiltIn("metarl.tasks.curriculum:UnsolvedSampler"),
     },
     given=("source",),
     offered=("seed", "families"),

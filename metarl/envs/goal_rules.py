@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
+from metarl.envs.adapters import as_gymnasium
 from metarl.envs.boundary.observations import ObservationLayout
 from metarl.envs.boundary.record import difference, observations_record
 from metarl.envs.env_checks import one_number
-from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.task import Task
 from metarl.errors import InputError
 

@@ -10,9 +10,9 @@ import cloudpickle
 import numpy as np
 from gymnasium.spaces import Box
 
+from metarl.envs.adapters import as_gymnasium
 from metarl.envs.boundary.record import difference
 from metarl.envs.env_checks import EnvChecks, info_number, one_number
-from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 from metarl.errors import InputError, SimulationError

@@ -10,8 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.boundary.actions import ActionLayout
-from metarl.envs.boundary.observations import ObservationLayout
-from metarl.envs.boundary.pictures import Image, Picture
+from metarl.envs.boundary.observations import Image, ObservationLayout, Picture
 from metarl.envs.boundary.record import (
     Record,
     actions_record,

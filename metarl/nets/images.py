@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from metarl.config.settings import Settings
-from metarl.envs.boundary.pictures import Image, Picture
+from metarl.envs.boundary.observations import Image, Picture
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 from metarl.nets.config import ImageSettings

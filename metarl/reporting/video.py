@@ -15,9 +15,9 @@ import numpy as np
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from PIL import Image, ImageDraw, ImageFont
 
+from metarl.envs.adapters import as_gymnasium
+from metarl.envs.continuous import NavigationSimulator
 from metarl.envs.metaworld.simulator import MetaWorldSimulator
-from metarl.envs.navigation import NavigationSimulator
-from metarl.envs.old_gym import as_gymnasium
 from metarl.envs.task import Simulator, Task
 from metarl.errors import InputError
 from metarl.evaluation.trained_agent import Episode, TrainedAgent

@@ -1,21 +1,33 @@
-"""The small benchmarks."""
+"""The small benchmarks, whose tasks are drawn afresh without end."""
 
 import functools
 import itertools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from metarl.config.settings import Settings
-from metarl.envs.bandit import BanditSimulator, bandit_spec
-from metarl.envs.catch import Catch
-from metarl.envs.grid import Room
-from metarl.envs.navigation import NavigationSimulator, SparseNavigationSimulator, navigation_spec
-from metarl.envs.pendulum import HiddenPendulum
+from metarl.envs.continuous import (
+    HiddenPendulum,
+    NavigationSimulator,
+    SparseNavigationSimulator,
+    navigation_spec,
+)
+from metarl.envs.discrete import (
+    BanditSimulator,
+    Catch,
+    Room,
+    TabularMDPSimulator,
+    TMaze,
+    bandit_spec,
+    draw_tables,
+    tabular_mdp_spec,
+)
 from metarl.envs.spec import EnvSpec
-from metarl.envs.t_maze import TMaze
-from metarl.envs.tabular_mdp import TabularMDPSimulator, draw_tables, tabular_mdp_spec
+from metarl.envs.task import Task
+from metarl.seeding import draw_seed, generator
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.drawn import drawn_benchmark
 from metarl.tasks.from_gymnasium import gymnasium_benchmark
 from metarl.tasks.options import (
     BanditOptions,
@@ -25,6 +37,63 @@ from metarl.tasks.options import (
     TabularMDPOptions,
     TMazeOptions,
 )
+from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, EvaluationProtocol
+from metarl.tasks.sampler import TaskSampler
+
+Draw = Callable[[np.random.Generator], Any]  # one task's `params`
+
+
+class DrawingSampler(TaskSampler):
+    def __init__(self, family: str, make_env: Any, draw: Draw, seed: int) -> None:
+        super().__init__([family], seed=seed)
+        self._make_env = make_env
+        self._draw = draw
+
+    def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
+        label = draw_seed(self.rng)
+        family = self.families[0]
+        return [
+            Task(
+                family=family,
+                id=f"{label:x}-{index}",
+                make_env=self._make_env,
+                params=self._draw(self.rng),
+            )
+            for index in range(n_tasks)
+        ]
+
+
+def drawn_benchmark(
+    name: str,
+    seed: int,
+    spec: EnvSpec,
+    make_env: Any,
+    draw: Draw,
+    *,
+    trial_episodes: int | None = None,
+) -> Benchmark:
+    """A benchmark whose tasks are drawn afresh, without end.
+
+    With `trial_episodes`, the score is the return of a whole trial of that many.
+    """
+
+    def split(kind: str) -> TaskSampler:
+        return DrawingSampler(name, make_env, draw, draw_seed(generator(seed, kind)))
+
+    protocol, gradient_protocol = FEW_EPISODES, ONE_GRADIENT_STEP
+    if trial_episodes:
+        protocol = gradient_protocol = EvaluationProtocol(
+            goals=1000, adaptation_episodes=0, episodes=trial_episodes, whole_trial=True
+        )
+    return Benchmark(
+        name=name,
+        spec=spec,
+        train=split("train"),
+        validation=split("validation"),
+        test=split("test"),
+        protocol=protocol,
+        gradient_protocol=gradient_protocol,
+    )
 
 
 def bandit(name: str, seed: int, options: BanditOptions) -> Benchmark:

@@ -10,7 +10,7 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
-from metarl.envs.old_gym import as_gymnasium
+from metarl.envs.adapters import as_gymnasium
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.seeding import draw_seed

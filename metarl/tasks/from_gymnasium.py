@@ -1,7 +1,9 @@
-"""Benchmarks made of one Gymnasium environment."""
+"""Benchmarks made of a user's environment, given in Python, as an id or as MODULE:NAME."""
 
+import copy
 import dataclasses
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,28 +11,36 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from metarl.envs.action_masks import make_masked
-from metarl.envs.atari import ATARI_HORIZON, is_atari, make_atari
-from metarl.envs.minigrid import minigrid_horizon, minigrid_in_use, with_readable_mission
-from metarl.envs.old_gym import as_gymnasium, make_registered
+from metarl.envs.adapters import (
+    ATARI_HORIZON,
+    as_gymnasium,
+    is_atari,
+    make_atari,
+    make_masked,
+    make_registered,
+    minigrid_horizon,
+    minigrid_in_use,
+    with_readable_mission,
+)
 from metarl.envs.spec import DEFAULT_HORIZON, EnvSpec
 from metarl.envs.task import Task
+from metarl.envs.team import as_team, left_out_entries, shared_spec
 from metarl.errors import InputError
 from metarl.seeding import draw_seed, generator
-from metarl.tasks import teams
+from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.drawn import FEW_EPISODES, ONE_GRADIENT_STEP
+from metarl.tasks.catalog import find_id, names_a_module
 from metarl.tasks.env_samplers import ConstructEnvsSampler, SetTaskSampler
-from metarl.tasks.extras import find_id
-from metarl.tasks.options import GymnasiumOptions
-from metarl.tasks.protocol import SPLITS, EvaluationProtocol
+from metarl.tasks.options import GymnasiumOptions, parse_keywords
+from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import ListSampler, TaskSampler
-from metarl.tasks.wrappers import Wrapper, load_wrappers, make_wrapped
 
 Keywords = Mapping[str, Any]
 Split = Sequence[Keywords] | Callable[[np.random.Generator], Keywords]
 
 _HORIZON_ATTRIBUTES = ("max_episode_length", "_max_episode_length", "max_path_length")
+
+Wrapper = Callable[[gymnasium.Env], Any]
 
 
 def gymnasium_benchmark(
@@ -95,18 +105,18 @@ def gymnasium_benchmark(
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
     with _made(name, first, env_keywords) as sample:
         horizon = horizon or _own_horizon(sample, by_id=by_id, only_task=not splits)
-        members = teams.as_team(name, sample, team)
+        members = as_team(name, sample, team)
         spec = EnvSpec(
             sample.observation_space,
             sample.action_space,
             horizon or DEFAULT_HORIZON,
-            leave_out=teams.left_out(members, leave_out) if members else leave_out,
+            leave_out=left_out_entries(members, leave_out) if members else leave_out,
             info_keys=info_keys,
         )
         if not horizon:
             spec = spec.with_default_horizon()
         if members and team == "shared":
-            spec = teams.shared(spec, members, leave_out)
+            spec = shared_spec(spec, members, leave_out)
         if not splits and sample.has_wrapper_attr("sample_tasks"):
             splits = {kind: SetTaskSampler(env, family=name, seed=seeds[kind]) for kind in seeds}
     if not splits:
@@ -190,3 +200,76 @@ def _own_horizon(env: gymnasium.Env, *, by_id: bool, only_task: bool) -> int | N
         return declared_horizon(env) or minigrid_horizon(env)
     # Another task's keywords may give an id longer episodes than this task's.
     return None if by_id else declared_horizon(env)
+
+
+def load_wrappers(wrappers: Sequence[Wrapper | str]) -> list[Wrapper]:
+    if isinstance(wrappers, str) or callable(wrappers):
+        raise InputError(f"wrappers must be a list, got {wrappers!r}")
+    return [_loaded(wrapper) for wrapper in wrappers]
+
+
+def make_wrapped(
+    make_env: Callable[..., Any], wrappers: Sequence[Wrapper], /, **keywords: Any
+) -> gymnasium.Env:
+    env = as_gymnasium(make_env(**keywords))
+    for wrapper in wrappers:
+        if (wrapped := wrapper(env)) is None:
+            raise InputError(f"the wrapper {user_code.name_of(wrapper)} returned no environment")
+        env = as_gymnasium(wrapped)
+    return env
+
+
+def _loaded(wrapper: Wrapper | str) -> Wrapper:
+    name = user_code.name_of(wrapper)
+    # What passes for a benchmark's name isn't counted among the code that a run names.
+    if isinstance(wrapper, str) and ":" in wrapper and not names_a_module(wrapper):
+        raise InputError(f"the wrapper {name} reads as a built-in benchmark; rename its module")
+    found = user_code.load_object(wrapper) if isinstance(wrapper, str) else wrapper
+    try:
+        inspect.signature(found).bind("env")
+    except TypeError as error:
+        raise InputError(
+            f"the wrapper {name} can't be called with an environment alone ({error}); name a "
+            "function of yours that takes one and returns it wrapped"
+        ) from None
+    return found
+
+
+def build(name: str, seed: int, options: GymnasiumOptions) -> Benchmark:
+    """The benchmark that a Gymnasium id or a MODULE:NAME names."""
+    keywords = parse_keywords(options.env_keywords)
+    settings: dict[str, Any] = {**vars(options), "seed": seed, "env_keywords": keywords}
+    if ":" not in name:
+        return gymnasium_benchmark(name, **settings)
+    module, member = user_code.import_module(name)
+    if not hasattr(module, member) and (member in gymnasium.registry or not member.isidentifier()):
+        return gymnasium_benchmark(member, **settings)
+
+    found = user_code.member(module, member)
+    # A copy, because training moves a benchmark's samplers on.
+    made: Any = copy.deepcopy(found) if isinstance(found, Benchmark) else found
+    if callable(found):
+        made = _called(name, found, seed, keywords)
+    if isinstance(made, Benchmark):
+        if options != GymnasiumOptions(info_keys=options.info_keys):
+            raise InputError(f"{name} is a Benchmark, which sets its own horizon and spaces")
+        keys = (*made.spec.info_keys, *options.info_keys)
+        return dataclasses.replace(made, spec=dataclasses.replace(made.spec, info_keys=keys))
+    if callable(found) and hasattr(made, "step"):
+        # PettingZoo names a game by its module.
+        own = module.__name__.rpartition(".")[2] if member == "parallel_env" else member
+        return gymnasium_benchmark(found, name=own, **settings)
+    raise InputError(
+        f"{name} must be a Benchmark, a function that returns one, or an environment's class; "
+        f"it gave a {type(made).__name__}"
+    )
+
+
+def _called(name: str, function: Any, seed: int, keywords: dict[str, Any]) -> Any:
+    try:
+        inspect.signature(function).bind_partial(**keywords)
+    except TypeError as error:
+        raise InputError(f"can't make {name}: it {error}") from None
+    given: Any = functools.partial(function, **keywords)
+    given.__name__ = getattr(function, "__name__", name)
+    return user_code.call(given, offered={"seed": seed} | keywords)

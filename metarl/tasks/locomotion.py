@@ -8,7 +8,7 @@ import numpy as np
 from metarl.envs.locomotion import AntDir, CheetahDir, CheetahVel
 from metarl.envs.spec import EnvSpec
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.drawn import Draw, drawn_benchmark
+from metarl.tasks.classic import Draw, drawn_benchmark
 from metarl.tasks.options import AntDirOptions, CheetahVelOptions, LocomotionOptions
 
 

@@ -32,3 +32,8 @@ class EvaluationProtocol(Settings):
     @property
     def unscored_episodes(self) -> int:
         return self.adaptation_steps * self.adaptation_episodes
+
+
+# The protocols of navigation, locomotion and users' environments with tasks.
+FEW_EPISODES = EvaluationProtocol(goals=40, adaptation_episodes=2, episodes=3)
+ONE_GRADIENT_STEP = EvaluationProtocol(goals=40, adaptation_episodes=40, episodes=3)

@@ -14,7 +14,7 @@ from metarl.algos.pets.learner import TrialReplay
 from metarl.algos.pets.model import Prediction, context_of
 from metarl.algos.pets.planners import cem, shooting
 from metarl.cli.main import main
-from metarl.envs.pendulum import HiddenPendulum
+from metarl.envs.continuous import HiddenPendulum
 from tests.toys import score, smoke, train
 
 OPTIMA = torch.tensor([[[0.5, -0.3], [0.2, 0.9]], [[-0.8, 0.0], [1.7, -0.4]]])

@@ -12,7 +12,7 @@ import metarl
 from benchmarks.vault import BEST_RETURN, Vault
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
 from metarl.cli.main import main
-from metarl.envs.old_gym import as_gymnasium
+from metarl.envs.adapters import as_gymnasium
 from metarl.runs.snapshots import Snapshots
 from tests.toys import score, smoke, train
 from tests.training.interrupting import Killed, plain, resume, start

@@ -195,8 +195,8 @@ def test_a_link_to_a_run_is_the_users_own(run, read_progress):
 def test_a_sweep_trusts_its_own_code_and_not_that_of_a_run_in_its_folder(
     run, changes, message, capsys
 ):
-    request = {"algorithm": "rl2", "benchmark": "metarl.envs.catch:Catch"}
-    place = shutil.copytree(run, Path("sweep/rl2-metarl.envs.catch-Catch/seed-0"))
+    request = {"algorithm": "rl2", "benchmark": "metarl.envs.discrete:Catch"}
+    place = shutil.copytree(run, Path("sweep/rl2-metarl.envs.discrete-Catch/seed-0"))
     (place / "request.json").write_text(json.dumps(request))
     change(place, changes)
     assert main(["sweep", *request.values(), "--seeds", "0", "--log-dir", "sweep"]) == 2

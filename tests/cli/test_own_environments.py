@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import metarl
 from metarl.cli.main import main
-from metarl.tasks.keywords import parse_keywords
+from metarl.tasks.options import parse_keywords
 
 TINY = "--preset smoke --steps 1 --threads 1 --evaluation-goals 0 --horizon 4"
 ROOMS = """

@@ -13,8 +13,7 @@ import numpy as np
 
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import Choices, Entry
-from metarl.envs.boundary.observations import ObservationLayout
-from metarl.envs.boundary.pictures import picture_in, picture_of
+from metarl.envs.boundary.observations import ObservationLayout, picture_in, picture_of
 
 Record = Mapping[str, Any]
 

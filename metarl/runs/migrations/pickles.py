@@ -8,6 +8,20 @@ from typing import Any
 
 # From an old MODULE, or MODULE:NAME, to the new one.
 _RENAMES = {
+    "metarl.envs.action_masks": "metarl.envs.adapters",
+    "metarl.envs.atari": "metarl.envs.adapters",
+    "metarl.envs.bandit": "metarl.envs.discrete",
+    "metarl.envs.boundary.pictures": "metarl.envs.boundary.observations",
+    "metarl.envs.catch": "metarl.envs.discrete",
+    "metarl.envs.conduct": "metarl.envs.env_checks",
+    "metarl.envs.grid": "metarl.envs.discrete",
+    "metarl.envs.minigrid": "metarl.envs.adapters",
+    "metarl.envs.navigation": "metarl.envs.continuous",
+    "metarl.envs.old_gym": "metarl.envs.adapters",
+    "metarl.envs.pendulum": "metarl.envs.continuous",
+    "metarl.envs.spec:Image": "metarl.envs.boundary.observations:Image",
+    "metarl.envs.t_maze": "metarl.envs.discrete",
+    "metarl.envs.tabular_mdp": "metarl.envs.discrete",
     "metarl.experiment.config": "metarl.runs.config",
     "metarl.experiment.launch": "metarl.training.context",
     "metarl.experiment.recipe": "metarl.training.presets",
@@ -18,8 +32,15 @@ _RENAMES = {
     "metarl.learners.on_policy.aux_losses": "metarl.learners.aux_losses",
     "metarl.parts": "metarl.config.parts",
     "metarl.settings": "metarl.config.settings",
+    "metarl.tasks.drawn": "metarl.tasks.classic",
+    "metarl.tasks.external": "metarl.tasks.from_gymnasium",
+    "metarl.tasks.extras": "metarl.tasks.catalog",
+    "metarl.tasks.keywords": "metarl.tasks.options",
     "metarl.tasks.steering": "metarl.tasks.curriculum",
-    "metarl.envs.conduct": "metarl.envs.env_checks",
+    "metarl.tasks.steering:_Steered": "metarl.tasks.curriculum:_UserCurriculum",
+    "metarl.tasks.teams": "metarl.envs.team",
+    "metarl.tasks.weighted": "metarl.tasks.curriculum",
+    "metarl.tasks.wrappers": "metarl.tasks.from_gymnasium",
 }
 
 

@@ -15,16 +15,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from metarl.envs.adapters import make_registered, minigrid_horizon, minigrid_in_use
 from metarl.envs.boundary.actions import ActionLayout
-from metarl.envs.boundary.observations import ObservationLayout
-from metarl.envs.boundary.pictures import picture_of
+from metarl.envs.boundary.observations import ObservationLayout, picture_of
 from metarl.envs.boundary.record import Record, reading_record
-from metarl.envs.minigrid import minigrid_horizon, minigrid_in_use
-from metarl.envs.old_gym import make_registered
 from metarl.envs.spec import EnvSpec
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.from_gymnasium import declared_horizon
-from metarl.tasks.wrappers import make_wrapped
+from metarl.tasks.from_gymnasium import declared_horizon, make_wrapped
 
 _FIRST_DEFAULT_HORIZON = 1000
 _MOST_COLOURS = 4

@@ -1,17 +1,38 @@
-"""Environments that keep Gymnasium's contract loosely, or the retired `gym`'s, as garage's did."""
+"""Adapters that give an environment Gymnasium's strict contract, and spaces that metarl reads.
+
+They cover loose contracts and the retired `gym`'s, action masks in an info, Atari's preprocessing
+(Machado et al. 2018), and the missions of MiniGrid and BabyAI.
+"""
 
 import inspect
-from collections.abc import Mapping
+import itertools
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec as Registration
 
+from metarl.envs.boundary.actions import ActionLayout
+from metarl.envs.spec import ACTION_MASK
 from metarl.envs.team import TeamEnv, is_pettingzoo
 from metarl.errors import InputError
 
 _MAKES_OWN = (gymnasium.wrappers.OrderEnforcing, gymnasium.wrappers.TimeLimit)
+
+ATARI_HORIZON = 27_000  # thirty minutes of play, at four frames a step
+
+# MiniGrid's words, in the order that saved weights depend on. Index 0 follows a sentence's end.
+_WORDS = (
+    "- , a after agent and at avoid ball behind blue box door empty end fetch find floor from "
+    "front get go goal green grey hallway in key lava left matching maze must near next object of "
+    "on open opening pick purple put reach red right room rooms square the then to traverse "
+    "unlock unseen up use wall yellow you your"
+)
+_INDICES = {word: index for index, word in enumerate(_WORDS.split())}
+_LONGEST_INSTRUCTION = 72  # BabyAI's: four clauses of 17 words, and what joins them
 
 
 def as_gymnasium(env: Any) -> gymnasium.Env:
@@ -166,3 +187,108 @@ def _converted(space: Any) -> Any:
     if "Tuple" in kinds:
         return spaces.Tuple([_converted(part) for part in space.spaces])
     raise InputError(f"expected a space of Gymnasium's, gym's or akro's, got {space!r:.80}")
+
+
+def make_masked(make_env: Callable[..., Any], **keywords: Any) -> gymnasium.Env:
+    return _MaskInObservation(as_gymnasium(make_env(**keywords)))
+
+
+class _MaskInObservation(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        if (actions := ActionLayout(env.action_space)).numbers:
+            raise InputError(
+                f"action masks need Discrete actions, or other choices, got {env.action_space}"
+            )
+        mask = spaces.MultiBinary(actions.size)
+        self.observation_space = spaces.Dict(
+            {ACTION_MASK: mask, "observation": env.observation_space}
+        )
+
+    def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**keywords)
+        return _with_mask(observation, info), info
+
+    def step(self, action: Any) -> Any:
+        observation, *rest, info = self.env.step(action)
+        return _with_mask(observation, info), *rest, info
+
+
+def _with_mask(observation: Any, info: Any) -> dict[str, Any]:
+    if ACTION_MASK not in info:
+        raise InputError(f'action_masks needs info["{ACTION_MASK}"] from every reset and step')
+    mask = info[ACTION_MASK]
+    if isinstance(mask, tuple):  # as Gymnasium masks a MultiDiscrete
+        mask = np.hstack(mask)
+    return {ACTION_MASK: mask, "observation": observation}
+
+
+def is_atari(name: str) -> bool:
+    registration = gymnasium.registry.get(name)
+    return registration is not None and str(registration.entry_point).startswith("ale_py")
+
+
+def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:
+    """A game seen as four grey frames of 84 by 84, with raw rewards and all its lives."""
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    if keywords.get("obs_type") == "ram":
+        return gymnasium.make(registration, **keywords)
+    for key in ("frameskip", "obs_type"):
+        if key in keywords:
+            raise InputError(f"Atari's preprocessing sets {key} itself, unless obs_type is ram")
+    game: Any = gymnasium.make(registration, frameskip=1, obs_type="grayscale", **keywords)
+    # Backgammon and Video Checkers have no action that does nothing.
+    can_idle = game.unwrapped.get_action_meanings()[0] == "NOOP" and not keywords.get("continuous")
+    frames = gymnasium.wrappers.AtariPreprocessing(game, noop_max=30 if can_idle else 0)
+    return gymnasium.wrappers.FrameStackObservation(frames, 4)
+
+
+def minigrid_in_use() -> bool:
+    return "minigrid" in sys.modules
+
+
+def minigrid_horizon(env: gymnasium.Env) -> int | None:
+    """A MiniGrid environment's `max_steps`. BabyAI's is 0 until an episode has been drawn."""
+    kinds = {kind.__name__ for kind in type(env.unwrapped).mro()}
+    return env.get_wrapper_attr("max_steps") if "MiniGridEnv" in kinds else None
+
+
+def with_readable_mission(env: gymnasium.Env) -> gymnasium.Env:
+    """Encode a MiniGrid mission as a choice for each word, or as a constant if it never varies."""
+    space: Any = env.observation_space
+    mission: Any = space.get("mission") if isinstance(space, spaces.Dict) else None
+    if getattr(mission, "mission_func", None) is None:
+        return env
+    places = _LONGEST_INSTRUCTION
+    if type(mission).__name__ == "MissionSpace":  # BabyAI's subclass lists no missions
+        fillings = itertools.product(*mission.ordered_placeholders or ())
+        every = {mission.mission_func(*filling) for filling in fillings}
+        places = max(len(_words_of(text)) for text in every) if len(every) > 1 else 0
+    return _Mission(env, places)
+
+
+class _Mission(gymnasium.ObservationWrapper):
+    def __init__(self, env: Any, places: int) -> None:
+        super().__init__(env)
+        self._places = places
+        words = spaces.MultiDiscrete([len(_INDICES)] * places) if places else spaces.Discrete(1)
+        self.observation_space = spaces.Dict({**env.observation_space.spaces, "mission": words})
+
+    def observation(self, observation: Any) -> Any:
+        if not self._places:
+            return {**observation, "mission": 0}
+        words = _words_of(observation["mission"])
+        indices = np.zeros(self._places, np.int64)
+        if len(words) > self._places or not _INDICES.keys() >= set(words):
+            raise InputError(
+                f"the mission {observation['mission']!r} is beyond MiniGrid's own; encode it with "
+                "--wrappers"
+            )
+        indices[: len(words)] = [_INDICES[word] for word in words]
+        return {**observation, "mission": indices}
+
+
+def _words_of(text: str) -> list[str]:
+    return text.replace(",", " ,").split()

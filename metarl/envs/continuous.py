@@ -1,9 +1,11 @@
-"""2D navigation (Finn et al. 2017, section 5.3), and a form with sparse rewards."""
+"""The small environments with continuous actions: 2D navigation, and a pendulum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from gymnasium.envs.classic_control.pendulum import PendulumEnv
 from gymnasium.spaces import Box
 
 from metarl.envs.spec import EnvSpec
@@ -76,3 +78,17 @@ class SparseNavigationSlots(NavigationSlots):
         return dense._replace(
             rewards=near.astype(float), terminated=np.zeros_like(near), successes=near
         )
+
+
+class HiddenPendulum(PendulumEnv):
+    """Gymnasium's pendulum, whose task is a mass, a length and the motor's sign, 1 or -1."""
+
+    dynamics = np.ones(3)
+
+    def set_task(self, dynamics: Any) -> None:
+        self.dynamics = np.array(dynamics, float)
+        self.m, self.l = self.dynamics[:2]
+
+    def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, _ = super().step(self.dynamics[2] * action)
+        return observation, reward, terminated, truncated, {"goal": self.dynamics}
