@@ -175,6 +175,11 @@ def play_on(collector, sampler, agent):
         return played.batch
 
 
+def meta_batch_of(maml, batches):
+    trials = maml.config.trials
+    return maml.learner.meta_batch([maml.agent.as_sampled(batch, trials) for batch in batches])
+
+
 def train(algorithm, epochs):
     sampler = LocalSampler(shards=1)
     return [algorithm.run_epoch(sampler, epoch / epochs) for epoch in range(epochs)]

@@ -15,6 +15,7 @@ from metarl.registry import ALGORITHMS, algorithm_class, config_class
 from metarl.runs.config import TrainConfig
 from metarl.tasks.options import TaskSamplerOptions
 from tests.toys import IMITATORS, hidden_side_benchmark, score, smoke, toy_for, train
+from tests.training.interrupting import plain
 
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 
@@ -26,9 +27,7 @@ def navigation(name=None):
 
 
 def assert_same_state(a, b):
-    assert (a["rng"], a["tasks"]) == (b["rng"], b["tasks"])
-    for part in ("agent", "learner"):
-        torch.testing.assert_close(a[part], b[part], rtol=0, atol=0)
+    np.testing.assert_equal(plain(a), plain(b))
 
 
 def trainable(algorithm):
@@ -36,9 +35,10 @@ def trainable(algorithm):
     modules = [algorithm.agent]
     if hasattr(learner, "critic"):
         modules.append(learner.critic.network)
-    modules += [
-        each.networks for each in (learner, algorithm._relabeller) if hasattr(each, "networks")
-    ]
+    if hasattr(algorithm, "belief_learner"):
+        modules.append(algorithm.belief_learner.decoder)
+    relabeller = getattr(algorithm, "relabeller", None)
+    modules += [each.networks for each in (learner, relabeller) if hasattr(each, "networks")]
     return dict(torch.nn.ModuleList(modules).named_parameters())
 
 
@@ -117,7 +117,7 @@ def test_workers_and_evaluations_in_between_leave_training_as_it_is(name, settin
         algorithm = smoke(name, make_benchmark("cheetah-vel", horizon=10), **settings)
         protocol = metarl.EvaluationProtocol(goals=2, adaptation_episodes=1, episodes=1)
         for _ in range(3):
-            algorithm.train_epoch(sampler, 0)
+            algorithm.run_epoch(sampler, 0)
             if evaluate:
                 MetaEvaluator(algorithm.benchmark, protocol=protocol).evaluate(
                     algorithm.agent, sampler
@@ -169,7 +169,8 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         folders |= {"rl2"} if name in ("scout", "varibad") else set()
         forms = [config_class(other) for other in ALGORITHMS if ALGORITHMS[other].folder in folders]
         real = {key for kind in (*forms, TrainConfig, TaskSamplerOptions) for key in kind.names()}
-        values = config_class(name)._preset(Traits.of(benchmark), preset)
+        kind, traits = config_class(name), Traits.of(benchmark)
+        values = kind.tuned_aids(traits, preset) | kind.presets(traits, preset)
         assert values.keys() <= real
         recipe = metarl.preset(name, benchmark, preset)
         config = algorithm_class(name)(recipe.benchmark, recipe.config).config

@@ -5,7 +5,7 @@ import pytest
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
 from metarl.envs.goal_rules import GoalRules
 from metarl.learners.config import HindsightSettings
-from metarl.learners.hindsight import EpisodesUnderway, with_achieved_goals
+from metarl.learners.hindsight import with_achieved_goals
 from metarl.learners.replay import Transitions
 from tests.toys import Bits, play_on, score, smoke, train
 
@@ -42,11 +42,12 @@ def test_copies_take_achieved_goals_and_the_environments_verdict_on_them(strateg
 @pytest.mark.parametrize("piece", [1, 3, 7])
 def test_episodes_come_out_whole_however_collections_cut_them(piece):
     def episodes(steps):
-        algorithm = smoke("dqn", gymnasium_benchmark(lambda: Bits(4)), slots_per_family=2)
-        underway, sampler, rng, found = EpisodesUnderway(2), LocalSampler(shards=1), RNG(0), []
+        benchmark = gymnasium_benchmark(lambda: Bits(4))
+        algorithm = smoke("dqn", benchmark, slots_per_family=2, slot_steps=steps)
+        hindsight, sampler, found = algorithm.hindsight, LocalSampler(shards=1), []
         for _ in range(21 // steps):
-            batch = play_on(algorithm._play, sampler, algorithm.agent, steps, rng)
-            found += [(slot, list(episode)) for slot, episode in underway.completed_by(batch)]
+            batch = play_on(algorithm.collector, sampler, algorithm.agent)
+            found += [(slot, list(episode)) for slot, episode in hindsight.completed_by(batch)]
         return sorted(found, key=lambda pair: pair[0])
 
     assert len(episodes(21)) >= 10

@@ -100,7 +100,7 @@ def test_the_reward_reads_only_the_chosen_state_indices(name, expert):
         next_observations=steps.next_observations + np.float32([0, 1]),
     )
     for indices, same in (([0], True), ([1], False), ([], False)):
-        reward = learner(name, expert, state_indices=indices)._relabeller
+        reward = learner(name, expert, state_indices=indices).relabeller
         assert np.array_equal(reward.rewards(steps), reward.rewards(shifted)) == same
 
 

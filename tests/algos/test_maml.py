@@ -8,7 +8,7 @@ from metarl.algos.maml.meta_gradient import inner_step, stacked_weights
 from metarl.learners.minibatches import log_ratios_of
 from metarl.learners.trpo import flat_gradient
 from metarl.system.resources import torch_threads
-from tests.toys import hidden_side_benchmark, score, smoke, train
+from tests.toys import hidden_side_benchmark, meta_batch_of, score, smoke, train
 
 RNG = np.random.default_rng
 
@@ -19,7 +19,7 @@ def warmed_up(horizon=6, **settings):
     defaults = {"trials": 3, "episodes_per_step": 8, "initial_std": 0.02, "policy_sizes": (5,)}
     algorithm = smoke("maml", benchmark, **defaults | {"inner_learning_rate": 0.002} | settings)
     train(algorithm, 1)
-    batches = algorithm._collect(LocalSampler(shards=2))
+    batches = algorithm.collect(LocalSampler(shards=2), benchmark.train.sample(3))
     assert not all(batch.valid.all() for batch in batches)
     return algorithm, batches
 
@@ -32,7 +32,7 @@ def in_double(part):
 
 
 def meta_objective(algorithm, batches):
-    meta_batch = algorithm._meta_batch(batches)
+    meta_batch = meta_batch_of(algorithm, batches)
     [[part]] = meta_batch.minibatches(1, 1, RNG(0))
     policy, part = algorithm.agent.policy.double(), in_double(part)
 
@@ -69,7 +69,7 @@ def test_the_meta_gradient_matches_finite_differences(inner_steps):
 
 def test_the_first_order_gradient_is_the_mean_gradient_at_the_adapted_weights():
     algorithm, batches = warmed_up(first_order=True)
-    rounds = [in_double(steps) for steps in algorithm._meta_batch(batches)._rounds]
+    rounds = [in_double(steps) for steps in meta_batch_of(algorithm, batches)._rounds]
     objective, parameters = meta_objective(algorithm, batches)
     found, policy = flat_gradient(objective(), parameters), algorithm.agent.policy
 
@@ -83,7 +83,7 @@ def test_the_first_order_gradient_is_the_mean_gradient_at_the_adapted_weights():
 @pytest.mark.parametrize("inner_steps", [1, 3])
 def test_the_learner_recomputes_the_distributions_that_the_workers_sampled_from(inner_steps):
     algorithm, batches = warmed_up(inner_steps=inner_steps)
-    meta_batch = algorithm._meta_batch(batches)
+    meta_batch = meta_batch_of(algorithm, batches)
     for parts in meta_batch.minibatches(2, 2, RNG(0)):
         assert sum(part["weights"].sum().item() for part in parts) == pytest.approx(1)
         for part in parts:

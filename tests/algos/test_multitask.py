@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from metarl.algos.multi_task.play import OngoingPlay
 
 from metarl import InputError, LocalSampler, make_benchmark
+from metarl.sampling.collectors import StreamCollector
 from metarl.sampling.outcomes import Outcomes
 from tests.toys import Constant, Counter, Target, families_of, play_on, score, smoke, train
 
@@ -85,13 +85,13 @@ def test_sac_values_an_endless_return_under_truncation_and_a_short_one_under_ter
     values = algorithm.learner.critics(inputs, torch.zeros(2, 1))
     np.testing.assert_allclose(values.detach(), [[6, 3], [6, 3]], atol=0.15)
     # The scale was applied on the way out.
-    assert (algorithm._replay.sample(np.arange(2), 50, RNG(0)).rewards == 1).all()
+    assert (algorithm.replay.sample(np.arange(2), 50, RNG(0)).rewards == 1).all()
 
 
 @pytest.mark.slow
 def test_sac_stores_the_actions_it_played_and_learns_from_them_scaled():
     algorithm = trained("sac", families_of(2, far=lambda: Target(1.6)))
-    steps = algorithm._replay.sample(np.arange(1), 200, RNG(0))
+    steps = algorithm.replay.sample(np.arange(1), 200, RNG(0))
     np.testing.assert_allclose(steps.rewards, -abs(steps.actions[..., 0] - 1.6), atol=1e-6)
     stored = steps.actions.copy()
     np.testing.assert_array_equal(algorithm.agent.policy.learner_actions(steps.actions), stored / 2)
@@ -101,10 +101,11 @@ def test_sac_stores_the_actions_it_played_and_learns_from_them_scaled():
 def test_ppo_bootstraps_at_a_time_limit_and_at_the_batchs_end_but_not_at_termination():
     benchmark = families_of(3, cut=Counter, ends=lambda: Counter(2))
     algorithm, sampler = smoke("ppo", benchmark, normalise_inputs=False), LocalSampler(shards=1)
-    stream = algorithm._play
-    play_on(stream, sampler, algorithm.agent, 1, RNG(0))
-    batch = play_on(stream, sampler, algorithm.agent, 4, RNG(0))
-    experience = algorithm._experience(batch)
+    agent = algorithm.agent
+    shards = sampler.start(agent, benchmark.train.sample(2), RNG(0))
+    _, shards = sampler.collect(agent, shards, steps=1)
+    batch, _ = sampler.collect(agent, shards, steps=4)
+    experience = algorithm.experience(batch, [shard.memory for shard in shards])
     cut, ends = batch.families.argsort()
     assert experience.situations.steps[[cut, ends]].tolist() == [[1, 2, 0, 1], [1, 0, 1, 0]]
     assert experience.ends[[cut, ends]].tolist() == [[0, 1, 0, 1], [1, 0, 1, 1]]
@@ -120,25 +121,20 @@ def test_ppo_bootstraps_at_a_time_limit_and_at_the_batchs_end_but_not_at_termina
 @pytest.mark.parametrize("steps", [1, 2, 5, 12])
 def test_an_episode_is_counted_once_and_whole_however_collections_cut_it(steps):
     benchmark = families_of(5, long=lambda: Constant(succeeds_at=[1, 2]), short=lambda: Constant(3))
-    stream, sampler, agent = (
-        OngoingPlay(benchmark.train, 2),
-        LocalSampler(),
-        smoke("ppo", benchmark).agent,
-    )
-    ended = []
+    algorithm, sampler = smoke("ppo", benchmark), LocalSampler()
+    collector, ended = StreamCollector(algorithm, slots=2, actions=steps), []
     for _ in range(60 // steps):
-        stream.prepare(sampler, agent, RNG(0))
-        ended.append(stream.collect(sampler, agent, steps).outcomes)
+        with collector.collect(sampler, algorithm.agent) as played:
+            ended.append(played.outcomes)
     assert (ended[0] is None) == (steps < 3)
     scores = Outcomes.side_by_side([each for each in ended if each]).by_family(whole_trial=False)
     assert [tuple(vars(s).values()) for s in scores.values()] == [(1, 5, 0, 12), (0, 3, 0, 20)]
 
 
 def test_goals_change_between_episodes_and_the_policy_sees_them_on_mt_benchmarks():
-    benchmark = make_benchmark("mt1:reach-v3")
-    stream, sampler, rng = OngoingPlay(benchmark.train, 2), LocalSampler(shards=1), RNG(0)
-    agent = smoke("sac", benchmark).agent
-    batches = [play_on(stream, sampler, agent, 250, rng) for _ in range(3)]
+    algorithm = smoke("sac", make_benchmark("mt1:reach-v3"))
+    collector, sampler = StreamCollector(algorithm, slots=2, actions=250), LocalSampler(shards=1)
+    batches = [play_on(collector, sampler, algorithm.agent) for _ in range(3)]
     assert [batch.first_steps[0] for batch in batches] == [0, 250, 0]
     first, second, third = (batch.task_ids.tolist() for batch in batches)
     assert first == second != third

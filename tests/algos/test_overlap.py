@@ -31,7 +31,7 @@ def test_each_batch_is_played_exactly_one_update_behind(name):
     sampler, before_update = Recording(), []
     for _ in range(4):
         before_update.append(weights(algorithm.agent))
-        algorithm.train_epoch(sampler, 0)
+        algorithm.run_epoch(sampler, 0)
     assert len(set(map(tuple, before_update))) == 4
     assert sampler.players == [before_update[0], *before_update]
 
@@ -41,7 +41,7 @@ def test_each_batch_is_played_exactly_one_update_behind(name):
 def test_a_lagged_batch_is_clipped_around_todays_policy_and_weighted_back(name, overlap):
     algorithm = smoke(name, toy_for(name), overlap=overlap, learning_rate=0.03)
     update, sampler, seen = algorithm.learner.policy_update, LocalSampler(shards=1), {}
-    algorithm.train_epoch(sampler, 0)
+    algorithm.run_epoch(sampler, 0)
 
     def note(batch, *_):
         [[part]] = batch.minibatches(1, 1, np.random.default_rng(0))
@@ -53,7 +53,7 @@ def test_a_lagged_batch_is_clipped_around_todays_policy_and_weighted_back(name, 
         return {}
 
     update.improve = note
-    algorithm.train_epoch(sampler, 0)
+    algorithm.run_epoch(sampler, 0)
     ratios = (seen["now"] - seen["then"]).exp()
     assert (ratios.std() > 0.05) == overlap
     torch.testing.assert_close(seen["centre"], seen["now"], atol=1e-4, rtol=0)
@@ -64,7 +64,7 @@ def test_a_lagged_batch_is_clipped_around_todays_policy_and_weighted_back(name, 
 
 def test_workers_collect_while_the_learner_works():
     algorithm = smoke("rl2", toy_for("rl2"), overlap=True)
-    both, learn = threading.Barrier(2, timeout=60), algorithm._learn
+    both, learn = threading.Barrier(2, timeout=60), algorithm.update
 
     class Elsewhere(LocalSampler):
         works_elsewhere = True
@@ -74,8 +74,8 @@ def test_workers_collect_while_the_learner_works():
                 both.wait()
             return super()._run(*arguments)
 
-    algorithm._learn = lambda *arguments: (both.wait(), learn(*arguments))[1]
-    assert algorithm.train_epoch(Elsewhere(shards=1), 0).steps == 80
+    algorithm.update = lambda *arguments: (both.wait(), learn(*arguments))[1]
+    assert algorithm.run_epoch(Elsewhere(shards=1), 0).steps == 80
 
 
 @pytest.mark.slow
@@ -84,7 +84,7 @@ def test_the_results_are_the_same_with_workers_and_without():
         slots = {} if name == "rl2" else {"slots_per_family": 3, "slot_steps": 7}
         algorithm = smoke(name, make_benchmark("cheetah-vel", horizon=10), overlap=True, **slots)
         for _ in range(3):
-            algorithm.train_epoch(sampler, 0)
+            algorithm.run_epoch(sampler, 0)
         return plain(algorithm.state_dict())
 
     with MultiprocessingSampler(workers=2, shards=3) as workers:

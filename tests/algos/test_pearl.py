@@ -106,8 +106,8 @@ def test_each_task_has_buffers_of_its_own(posterior_context, kept):
     settings["context_episodes"] = 3
     algorithm = smoke("pearl", benchmark, **settings)
     train(algorithm, 1)
-    far = np.array([task.family == "far" for task in algorithm._pool.tasks])
-    for buffer, size in ((algorithm._replay, 15), (algorithm._contexts, kept)):
+    far = np.array([task.family == "far" for task in algorithm.pool.tasks])
+    for buffer, size in ((algorithm.replay, 15), (algorithm.contexts, kept)):
         rewards = buffer.sample(np.arange(2), 500, RNG(0)).rewards
         assert ((rewards < -50) == far[:, None]).all()
         assert [len(set(row)) for row in rewards.tolist()] == [size, size]

@@ -37,7 +37,7 @@ def experience_of(algorithm):
     tasks = sorted(algorithm.benchmark.train.sample(2), key=lambda task: task.id)
     shards = sampler.start(agent, tasks, np.random.default_rng(0))
     batch, _ = sampler.collect(agent, shards, episodes=2)
-    return algorithm._experience(batch)
+    return algorithm.experience(batch)
 
 
 def test_an_update_that_moves_nothing_reports_no_divergence():
@@ -70,7 +70,8 @@ def test_the_critic_learns_an_endless_return_under_truncation_and_a_short_one_un
     constructors = [Constant, functools.partial(Constant, 3)]
     sampler = ConstructEnvsSampler(constructors, families=["cut", "ends"])
     benchmark = Benchmark(name="constant", spec=counter_spec(3), train=sampler)
-    algorithm = RL2(benchmark, tiny_config(discount=0.5, learning_rate=0.01, passes=4, trials=16))
+    settings = {"discount": 0.5, "learning_rate": 0.01, "passes": 4, "trials": 16}
+    algorithm = RL2(benchmark, tiny_config(credit_across_episodes=False, **settings))
     train(algorithm, 60)
     values, _ = algorithm.learner.critic.values(experience_of(algorithm))
     np.testing.assert_allclose(values[:, :3], [[2, 2, 2], [1.75, 1.5, 1]], atol=0.1)
@@ -78,7 +79,8 @@ def test_the_critic_learns_an_endless_return_under_truncation_and_a_short_one_un
 
 def test_the_linear_baseline_fits_returns_that_are_linear_in_time():
     sampler = ConstructEnvsSampler([Constant, Constant])
-    algorithm = RL2(Benchmark(name="c", spec=counter_spec(50), train=sampler), tiny_config())
+    benchmark = Benchmark(name="c", spec=counter_spec(50), train=sampler)
+    algorithm = RL2(benchmark, tiny_config(credit_across_episodes=False))
     values, _ = LinearFeatureBaseline(discount=1.0).values(experience_of(algorithm))
     np.testing.assert_allclose(values[0], [*range(50, 0, -1)] * 2, atol=0.05)
 
@@ -124,7 +126,9 @@ def test_rl2_learns_that_with_trpo_too(core):
 
 
 def test_the_previous_observation_is_the_one_that_the_action_was_chosen_on():
-    config = tiny_config(previous_observation=True, normalise_inputs=False)
+    config = tiny_config(
+        previous_observation=True, normalise_inputs=False, credit_across_episodes=False
+    )
     experience = experience_of(RL2(counters(None, None, horizon=3), config))
     assert experience.situations.inputs[0, :, :2].T.tolist() == [[0, 1, 2] * 2, [0, 0, 1, 2, 0, 1]]
     assert experience.after_cuts.inputs[0, :2].tolist() == [3, 2]
@@ -136,6 +140,8 @@ def test_rl2_learns_small_tabular_mdps():
     config = tiny_config(
         trials=200,
         episodes_per_trial=4,
+        credit_across_episodes=False,
+        critic_sees_goal=True,
         previous_observation=True,
         encoder_sizes=(32,),
         discount=0.5,
@@ -157,6 +163,7 @@ def test_rl2_learns_bandits():
         trials=500,
         episodes_per_trial=10,
         credit_across_episodes=True,
+        critic_sees_goal=True,
         critic_sees_memory=True,
         gae_lambda=0.5,
         learning_rate=0.01,

@@ -55,7 +55,7 @@ def test_each_family_learns_its_own_best_action(name, settings):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("noise", "kept"), [("gaussian", 0), ("ornstein-uhlenbeck", 0.8)])
-def test_exploration_noise_has_its_spread_and_its_correlation_in_time(noise, kept):
+def test_exploration_noise_has_its_deviation_and_its_correlation_in_time(noise, kept):
     benchmark = families_of(3000, only=lambda: Target(0))
     algorithm = smoke("td3", benchmark, noise=noise, noise_std=0.1, noise_decay=0.2)
     algorithm.agent.policy.readout.weight.data.zero_()

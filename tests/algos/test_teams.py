@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec, turn_based_aec_to_parallel
 
 import metarl
-from benchmarks.vault import BEST_RETURN, Vault
+from benchmarks.results.problems import BEST_RETURN, Vault
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
 from metarl.cli.main import main
 from metarl.envs.adapters import as_gymnasium
@@ -127,7 +127,7 @@ def trained(game, team, epochs, **settings):
     return algorithm
 
 
-def mode_return(algorithm):
+def deterministic_return(algorithm):
     return score(algorithm, goals=1, adaptation_episodes=0, episodes=20)["average_return"]
 
 
@@ -196,19 +196,22 @@ def test_the_policy_learns_from_no_step_of_a_member_that_has_left():
 @pytest.mark.slow
 @either_form
 def test_a_member_that_leaves_gets_credit_for_what_the_team_earns_later(team):
-    assert mode_return(trained(Sacrifice, team, 10)) == (5 - 1) / 2
+    assert deterministic_return(trained(Sacrifice, team, 10)) == (5 - 1) / 2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("core", ["gru", "transformer"])
 def test_each_member_has_a_memory_of_its_own(core):
-    assert mode_return(trained(Recall, "shared", 25, core=core, core_size=16, slot_steps=13)) == 1
+    assert (
+        deterministic_return(trained(Recall, "shared", 25, core=core, core_size=16, slot_steps=13))
+        == 1
+    )
 
 
 @pytest.mark.slow
 @either_form
 def test_members_with_numbers_and_choices_each_get_their_own(team):
-    assert mode_return(trained(Mixed, team, 40)) > 3  # of 4
+    assert deterministic_return(trained(Mixed, team, 40)) > 3  # of 4
 
 
 @pytest.mark.slow
@@ -298,7 +301,7 @@ def turns():
         ),
         (
             lambda: smoke("ppo", gymnasium_benchmark(Game, team="shared"), vime="forward"),
-            "nor vime",
+            "shared team can't take vime",
         ),
     ],
 )

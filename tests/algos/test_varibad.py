@@ -44,7 +44,7 @@ def test_the_memory_estimate_covers_what_the_beliefs_update_keeps_for_its_gradie
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        algorithm._beliefs.update(inputs, inputs, valid.float(), valid, 0.0, algorithm.rng)
+        algorithm.belief_learner.update(inputs, inputs, valid.float(), valid, 0.0, algorithm.rng)
     needed = sum(storage.nbytes() for storage in kept.values())
     assert needed < algorithm.footprint().update_bytes < 4 * needed
 

@@ -10,7 +10,7 @@ from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
 from metarl.learners.vime import VIME
 from metarl.nets.bayesian import BayesianNetwork
-from tests.toys import smoke, train
+from tests.toys import meta_batch_of, smoke, train
 
 RNG = np.random.default_rng
 SPEC = make_benchmark("navigation").spec
@@ -40,7 +40,7 @@ def test_information_gain_is_the_divergence_after_a_newton_step_on_each_row():
         assert found[row].item() == pytest.approx(expected.item(), rel=1e-3)
 
 
-def test_the_divergence_from_the_prior_and_the_spread_of_sampled_outputs():
+def test_the_divergence_from_the_prior_and_the_deviation_of_sampled_outputs():
     torch.manual_seed(0)
     network = BayesianNetwork([2, 1])
     expected = torch.distributions.kl_divergence(
@@ -90,11 +90,12 @@ def test_mamls_update_repeats_the_inner_step_that_the_bonus_drove():
     benchmark = make_benchmark("sparse-navigation", horizon=10)
     algorithm = smoke("maml", benchmark, vime="forward", vime_updates=5, inner_learning_rate=0.1)
     train(algorithm, 1)
-    before, after = batches = algorithm._collect(LocalSampler(shards=1))
+    tasks = benchmark.train.sample(algorithm.config.trials)
+    before, after = batches = algorithm.collect(LocalSampler(shards=1), tasks)
     assert not before.rewards.any()
-    spreads = [batch.agent_infos["distribution"][..., 2:] for batch in (before, after)]
-    assert np.abs(spreads[0] - spreads[1]).max() > 1e-3
-    meta_batch = algorithm._meta_batch(batches)
+    log_stds = [batch.agent_infos["distribution"][..., 2:] for batch in (before, after)]
+    assert np.abs(log_stds[0] - log_stds[1]).max() > 1e-3
+    meta_batch = meta_batch_of(algorithm, batches)
     [[part]] = meta_batch.minibatches(1, 1, RNG(0))
     torch.testing.assert_close(meta_batch.distributions(part), part["distributions"])
 
@@ -112,8 +113,8 @@ def test_the_bonus_takes_a_policy_further_and_stays_out_of_the_log(name, changes
         algorithm, sampler = smoke(name, benchmark, vime=vime, **settings), LocalSampler(shards=1)
         distances = []
         for _ in range(15):
-            assert not algorithm.train_epoch(sampler, 0).outcomes.returns.any()
-            [shard] = algorithm._play._shards
+            assert not algorithm.run_epoch(sampler, 0).outcomes.returns.any()
+            [shard] = algorithm.collector._shards
             distances.append(np.linalg.norm(shard.underway.observations, axis=1).mean())
         return max(distances)
 

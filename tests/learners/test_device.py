@@ -6,7 +6,7 @@ import torch
 
 from metarl import ExperimentContext, InputError, LocalSampler, TrainConfig, Trainer, make_benchmark
 from metarl.algos import base as algorithm_module
-from metarl.learners.device import choose_device
+from metarl.learners.device import DeviceCopy, choose_device
 from metarl.registry import ALGORITHMS
 from metarl.runs.loading import open_run
 from tests.commands import run_metarl
@@ -26,6 +26,25 @@ def gpu(request, monkeypatch):
     return PretendGPU
 
 
+def twins_of(algorithm):
+    """Each of the agent's weights that some learner holds a copy of, with that copy."""
+    learners = [each for each in vars(algorithm).values() if hasattr(each, "_device_copy")]
+    return {own: twin for learner in learners for own, twin in learner._device_copy._pairs}
+
+
+def test_a_device_copy_starts_from_the_agents_weights_and_ends_in_them():
+    network = torch.nn.Linear(1, 1, bias=False)
+    with PretendGPU(), torch.no_grad():
+        device_copy = DeviceCopy(DEVICE)
+        twin = device_copy.of(network)
+        network.weight.fill_(2)
+        with device_copy.learning():
+            twin.weight.mul_(3)
+            assert network.weight.item() == 2
+    assert (network.weight.item(), twin.weight.device) == (6, DEVICE)
+    assert DeviceCopy(torch.device("cpu")).of(network) is network
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
@@ -40,17 +59,20 @@ def gpu(request, monkeypatch):
 )
 def test_the_learner_works_on_the_device_and_the_agent_gets_its_weights(name, settings, gpu):
     def trained(device):
-        benchmark = toy_for(name)
-        algorithm = smoke(name, benchmark, device=device, **settings)
+        algorithm = smoke(name, toy_for(name), device=device, **settings)
+        # Other weights than the learner copied, as after a resume.
+        algorithm.agent.load_state_dict(other_weights)
         statistics = train(algorithm, 2)[-1].statistics
         return algorithm, statistics
 
+    other_weights = smoke(name, toy_for(name), seed=1, **settings).agent.state_dict()
     on_cpu, expected = trained("cpu")
     with gpu():
         on_gpu, statistics = trained("cuda")
-    assert (
-        {twin.device.type for _, twin in on_gpu._mirror._pairs} == {on_gpu.device.type} != {"cpu"}
-    )
+        twins = twins_of(on_gpu)
+        assert all(twin.cpu().equal(own) for own, twin in twins.items())
+    assert twins.keys() == set(on_gpu.agent.parameters())
+    assert {twin.device.type for twin in twins.values()} == {on_gpu.device.type} != {"cpu"}
     assert statistics == pytest.approx(expected, rel=0.02, abs=1e-3)
     torch.testing.assert_close(
         on_gpu.agent.state_dict(), on_cpu.agent.state_dict(), rtol=0, atol=5e-3
@@ -80,7 +102,8 @@ def test_a_run_written_on_a_gpu_opens_and_resumes_on_a_cpu(name, gpu, tmp_path, 
 @pytest.mark.parametrize("name", ["rl2", "ppo", "sac"])
 def test_learners_on_cuda_log_what_those_on_the_cpu_do(name, tmp_path, read_progress):
     words = f"train {name} navigation --horizon 10 --preset smoke --learners 2".split()
-    words += ["--slots-per-family", "4"] * (name != "rl2")
+    if name != "rl2":
+        words += ["--slots-per-family", "4"]
     for device in ("cuda", "cpu"):
         run_metarl(*words, "--device", device, "--log-dir", device, cwd=tmp_path)
     ours, theirs = (read_progress(tmp_path / device)[0] for device in ("cuda", "cpu"))

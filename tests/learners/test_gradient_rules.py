@@ -58,14 +58,14 @@ def test_gradients_that_cancel_give_no_direction():
 def test_each_family_gets_the_gradient_of_its_own_rows(batched):
     layer = torch.nn.Linear(1, 1)
     layer.weight.data[:], layer.bias.data[:] = 1, 0
-    descent = FamilyOptimiser(ClippedAdam(layer, "loss", None), pcgrad, families=4)
-    descent._batched = batched
+    optimiser = FamilyOptimiser(ClippedAdam(layer, "loss", None), pcgrad, families=4)
+    optimiser._batched = batched
     rows = {
         "inputs": torch.tensor([[1.0], [2], [3]]),
         "weights": torch.tensor([1, 0.5, 0.25]),
         "families": torch.tensor([3, 0, 3]),
     }
-    [gradients], sums = descent.gradients(lambda r: {"loss": layer(r["inputs"])[:, 0] ** 2}, rows)
+    [gradients], sums = optimiser.gradients(lambda r: {"loss": layer(r["inputs"])[:, 0] ** 2}, rows)
     assert gradients.tolist() == [[4, 2], [0, 0], [0, 0], [2 + 4.5, 2 + 1.5]]
     assert sums["loss"] == 1 + 2 + 2.25
 

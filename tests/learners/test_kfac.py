@@ -4,13 +4,13 @@ import copy
 
 import pytest
 import torch
-from metarl.algos.ppo.kfac import KFAC
 from torch import nn
 
-from metarl.algos.ppo.config import KFACSettings
+from metarl.learners.config import KFACSettings
+from metarl.learners.kfac import KFAC
 from metarl.learners.optimiser import ClippedRMSprop
 
-DAMPING = 0.05
+DAMPING = 0.01
 
 
 def flat(network):
@@ -27,7 +27,7 @@ def exact_fisher(network, inputs):
 
 def kfac_step(network, inputs, rate=0.1, max_kl=1e9):
     """Returns the gradient and the step. The noise has a second moment of exactly 1."""
-    config = KFACSettings(kfac_damping=DAMPING, max_kl=max_kl)
+    config = KFACSettings(max_kl=max_kl)
     kfac, size = KFAC(network, "the loss", None, config), network(inputs).shape[-1]
     noise = size**0.5 * torch.eye(size).repeat(len(inputs), 1)
     repeated = inputs.repeat_interleave(size, dim=0)
@@ -75,13 +75,13 @@ def test_the_trust_region_holds_a_step_to_max_kl():
     assert 0.5 * step @ damped(fisher) @ step == pytest.approx(0.003, rel=1e-3)
 
 
-def test_weights_outside_a_layer_get_the_fishers_diagonal():
+def test_weights_outside_a_layer_get_the_fishers_diagonal(monkeypatch):
     """A Gaussian's log standard deviation has Fisher information 2."""
+    monkeypatch.setattr("metarl.learners.kfac._DAMPING", 1e-6)
+    monkeypatch.setattr("metarl.learners.kfac._DECAY", 1)  # a plain mean of all measurements
     torch.manual_seed(0)
     log_std = nn.ParameterList([torch.zeros(200)])
-    kfac = KFAC(
-        log_std, "the loss", None, KFACSettings(kfac_damping=1e-6, kfac_decay=1, max_kl=1e9)
-    )
+    kfac = KFAC(log_std, "the loss", None, KFACSettings(max_kl=1e9))
     for _ in range(200):
         draws = torch.randn(30, 200)
         kfac.measure_curvature(
@@ -95,10 +95,10 @@ def test_rmsprop_is_pytorchs_on_clipped_gradients():
     torch.manual_seed(0)
     ours = nn.Linear(3, 2)
     theirs = copy.deepcopy(ours)
-    descent = ClippedRMSprop(ours, "the loss", 0.5, 0.9)
-    reference = torch.optim.RMSprop(theirs.parameters(), lr=0.01, alpha=0.9, eps=1e-5)
+    optimiser = ClippedRMSprop(ours, "the loss", 0.5)
+    reference = torch.optim.RMSprop(theirs.parameters(), lr=0.01, alpha=0.99, eps=1e-5)
     for inputs in torch.randn(5, 8, 3):
-        descent.step([descent.gradients(ours(inputs).square().mean())], 0.01)
+        optimiser.step([optimiser.gradients(ours(inputs).square().mean())], 0.01)
         reference.zero_grad()
         theirs(inputs).square().mean().backward()
         nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)

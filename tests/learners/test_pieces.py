@@ -1,18 +1,18 @@
 """The learners' parts against worked numbers."""
 
 import copy
-import math
 
 import numpy as np
 import pytest
 import torch
 
-from metarl.learners.advantages import generalised_advantages, standardised_by_group
+from metarl.learners.advantages import generalised_advantages
 from metarl.learners.config import annealed
 from metarl.learners.critics import PopArtHeads
 from metarl.learners.minibatches import Chunks
 from metarl.learners.optimiser import ClippedAdam
 from metarl.learners.ppo import clipped_surrogate_loss
+from metarl.learners.statistics import standardised_by_group
 
 
 def test_advantages_bootstrap_after_truncation_and_stop_at_every_end():
@@ -54,10 +54,9 @@ def test_the_surrogate_clips_only_where_that_is_pessimistic():
     assert log_ratios.grad.tolist() == pytest.approx([0, 3, -1, 0, -1.1])
 
 
-def test_schedules():
-    linear = [annealed(10, 0.2, progress, "linear") for progress in (0, 0.25, 1, 2)]
+def test_an_annealed_value_moves_in_a_line_and_then_stays_level():
+    linear = [annealed(10, 0.2, progress) for progress in (0, 0.25, 1, 2)]
     assert linear == pytest.approx([10, 8, 2, 2])
-    assert annealed(10, 0.2, 0.25, "cosine") == pytest.approx(6 + 4 * math.sqrt(0.5))
 
 
 @pytest.mark.parametrize("max_norm", [0.05, 100.0])

@@ -8,12 +8,11 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch.nn.utils import parameters_to_vector
 
-from metarl import EnvSpec
+from metarl import EnvSpec, RL2Config
 from metarl.errors import DivergenceError
 from metarl.learners.config import TRPOSettings
 from metarl.learners.minibatches import PolicyBatch
 from metarl.learners.trpo import TRPOUpdate, conjugate_gradient
-from metarl.nets.config import PolicyConfig
 from metarl.nets.policy import Policy
 
 
@@ -35,7 +34,7 @@ class Whole(PolicyBatch):
     def distributions(self, part, *, second_order=False):
         return self.policy.read(part["inputs"], part["states"], second_order=second_order)[0]
 
-    def minibatches(self, count, lanes, rng):
+    def minibatches(self, count, parts, rng):
         yield [self.part]
 
     def sample(self, share, rng):
@@ -43,7 +42,7 @@ class Whole(PolicyBatch):
 
 
 def bare_policy(actions, **settings):
-    config = PolicyConfig(**{"core": "mlp", "encoder_sizes": (), "head_sizes": ()} | settings)
+    config = RL2Config(**{"core": "mlp", "encoder_sizes": (), "head_sizes": ()} | settings)
     return Policy(1, EnvSpec(Box(0, 1, (1,)), actions, 1), config)
 
 
@@ -65,8 +64,8 @@ def test_conjugate_gradient_solves_n_unknowns_in_n_iterations(seed):
     assert not conjugate_gradient(lambda vector: matrix @ vector, 0 * target, 6).any()
 
 
-def test_a_gaussians_mean_moves_by_its_spread_times_the_root_of_twice_the_limit():
-    # Actions one spread either side of the mean say nothing about the spread itself.
+def test_a_gaussians_mean_moves_by_its_deviation_times_the_root_of_twice_the_limit():
+    # Actions one standard deviation either side of the mean say nothing about that deviation.
     policy = bare_policy(Box(-3, 3, (1,)), initial_std=2.0)
     statistics = improve(policy, [[2.0], [-2.0]], [1.0, -1.0], max_kl=0.02, backtrack_ratio=0.999)
     assert policy.actions.mean.bias.item() == pytest.approx(2 * math.sqrt(2 * 0.02), rel=2e-3)
@@ -76,7 +75,7 @@ def test_a_gaussians_mean_moves_by_its_spread_times_the_root_of_twice_the_limit(
 
 
 def test_the_line_search_shortens_a_step_that_goes_too_far():
-    # Shrinking a spread costs more than the quadratic model says: with x = -log(spread),
+    # Shrinking a Gaussian costs more than the quadratic model says: with x = -log(std),
     # KL = (exp(2x) - 1) / 2 - x. A limit of 1 proposes x = 1, and first holds at x = 0.8^2.
     policy = bare_policy(Box(-9, 9, (1,)), initial_std=1.0)
     statistics = improve(policy, [[0.0]], [1.0], max_kl=1.0)
@@ -85,10 +84,11 @@ def test_the_line_search_shortens_a_step_that_goes_too_far():
 
 
 @pytest.mark.parametrize(("advantage", "tries"), [(1.0, 2), (0.0, 15)])
-def test_weights_stay_as_they_were_when_no_step_is_acceptable(advantage, tries):
+def test_weights_stay_as_they_were_when_no_step_is_acceptable(advantage, tries, monkeypatch):
+    monkeypatch.setattr("metarl.learners.trpo._BACKTRACKS", tries)
     policy = bare_policy(Box(-9, 9, (1,)), initial_std=1.0)
     before = parameters_to_vector(policy.parameters()).clone()
-    statistics = improve(policy, [[0.0]], [advantage], max_kl=1.0, backtracks=tries)
+    statistics = improve(policy, [[0.0]], [advantage], max_kl=1.0)
     assert parameters_to_vector(policy.parameters()).equal(before)
     assert statistics["StepFraction"] == 0
 
