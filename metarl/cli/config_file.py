@@ -12,9 +12,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from metarl.aids.config import aids_among
 from metarl.cli.options import ALIASES, SWITCHES, number, number_or_text
 from metarl.config import flat_keys
-from metarl.config.parts import SEAM_FLAGS
+from metarl.config.parts import SEAM_FLAGS, TASK_SAMPLERS
 from metarl.config.settings import Setting
 from metarl.errors import InputError, notices, require_choice
 from metarl.registry import config_class
@@ -31,7 +32,7 @@ from metarl.training.plan import Flags
 
 _MAX_BYTES = 1_000_000
 # As config.json groups its settings. A section's "name" is the value of the section's own key.
-_SECTIONS = ("algorithm", "benchmark", "train", "sampler", "snapshots")
+_SECTIONS = ("algorithm", "aids", "benchmark", "train", "sampler", "snapshots")
 _MAPPINGS = ("grid", "task_weights")  # the settings whose value is one
 _MERGE = "<<"
 NOTHING = (None, "", "~", "null", "none")
@@ -85,6 +86,8 @@ class ConfigFile:
         with self._blamed():
             pairs = []
             for key, value in self.raw.items():
+                if key == "aux_loss" and value == [] and key not in known:
+                    continue  # an "aids" section has it for any algorithm
                 if key not in known and key not in ALIASES:
                     explain(key)
                 names = [*known, *_SECTIONS] if isinstance(value, dict) else known
@@ -95,7 +98,7 @@ class ConfigFile:
         """A repeat keeps its run's preset, since config.json leaves another nothing to set."""
         if not self.is_a_runs or not self._keeps("algorithm", typed):
             return {}
-        preset = self._config.get("preset")
+        preset = self.raw["preset"]
         if typed.get("preset", preset) != preset:
             notices.warning("warning: --preset has no effect with a run's config.json")
         return {"preset": preset}
@@ -123,10 +126,11 @@ class ConfigFile:
                 "algorithm": algorithm,
                 "benchmark": config["benchmark"]["name"],
                 "seed": config["seed"],
-                "device": config.get("device", "cpu"),
+                "device": config["device"],
+                "preset": config["preset"],
                 "task_sampler": None,
                 "shards": config["sampler"]["shards"],
-                "learners": config["sampler"].get("learners", 1),
+                "learners": config["sampler"]["learners"],
                 **TrainConfig.among(config["train"]),
                 **SnapshotConfig.among(config["snapshots"]),
             }
@@ -134,7 +138,25 @@ class ConfigFile:
                 flags |= flat_keys.among(kind, config["benchmark"])
             if parent := config.get("parent"):
                 flags |= {"init_from": parent["run"], "from_epoch": str(parent["epoch"])}
-        return flags
+            return self._as_its_aids_say(flags)
+
+    def _as_its_aids_say(self, flags: Flags) -> Flags:
+        """Let "aids" decide the curriculum and the goal loss, which other sections have too."""
+        aids, changed = self._config["aids"], dict(flags)
+        curriculum = str(aids["task_sampler"])
+        # Any other name is that of a sampler which the benchmark itself brings.
+        is_a_part = curriculum in TASK_SAMPLERS.built_in or ":" in curriculum
+        if is_a_part and curriculum != (flags["task_sampler"] or "even"):
+            changed = _without_curriculum(changed) | {"task_sampler": curriculum}
+        if "aux_loss" in flags and ("goal" in aids["aux_loss"]) != ("goal" in flags["aux_loss"]):
+            others = [loss for loss in flags["aux_loss"] if loss != "goal"]
+            changed["aux_loss"] = [*others, "goal"] if "goal" in aids["aux_loss"] else others
+        for name in ("task_sampler", "aux_loss"):
+            if changed.get(name) != flags.get(name):
+                notices.warning(
+                    'warning: %s has two values of %s, and that under "aids" wins', self.path, name
+                )
+        return changed
 
     def _repeated(self, typed: Flags) -> Flags:
         """Every setting of a run, so that no preset has a say in its repeat."""
@@ -143,13 +165,16 @@ class ConfigFile:
         # A user's class that another was typed over is never imported.
         kind = config_class(typed.get("algorithm", algorithm) if ":" in algorithm else algorithm)
         with reading_config(directory):
-            flags = flat_keys.to_flat(flat_keys.from_flat(kind, settings)) | self.raw
+            aids = aids_among(kind, settings)
+            own = {name: value for name, value in settings.items() if name not in aids}
+            flags = flat_keys.to_flat(flat_keys.from_flat(kind, own)) | aids | self.raw
             first_total = TrainConfig.from_dict(config["train"]).steps
             history = LaunchHistory.of(config).to_repeat(first_total).entries()
             benchmark_seed = config["benchmark"]["seed"]
         if "task_sampler" in typed or "task_weights" in typed:
-            curriculum = flat_keys.among(TaskSamplerOptions, flags)
-            flags = {name: value for name, value in flags.items() if name not in curriculum}
+            flags = _without_curriculum(flags)
+        if "goal" not in flags.get("aux_loss", ["goal"]):
+            flags = _without_goal_loss(flags)
         if "seed" not in typed:  # a launcher may seed its benchmark apart
             flags["benchmark_seed"] = benchmark_seed
         options = find_benchmark(self.raw["benchmark"])[1].options
@@ -168,6 +193,29 @@ class ConfigFile:
             yield
         except InputError as error:
             raise InputError(str(error) if self.is_a_runs else f"{self.path}: {error}") from None
+
+
+def without_aids(kind: type, flags: Flags, *, all_wanted: bool) -> Flags:
+    """A file's flags for the config class `kind`, less the aids that a typed `--aids` replaces."""
+    aids = aids_among(kind, flags)
+    flags = _without_curriculum({name: flags[name] for name in flags if name not in aids})
+    if not all_wanted:
+        return _without_goal_loss(flags)
+    if not flags.get("aux_loss"):  # then the preset says whether the goal loss suits the benchmark
+        flags.pop("aux_loss", None)
+    return flags
+
+
+def _without_curriculum(flags: Flags) -> Flags:
+    curriculum = flat_keys.among(TaskSamplerOptions, flags)
+    return {name: value for name, value in flags.items() if name not in curriculum}
+
+
+def _without_goal_loss(flags: Flags) -> Flags:
+    rest = {name: flags[name] for name in flags if not name.startswith("aux_loss_goal_")}
+    if isinstance(rest.get("aux_loss"), list | tuple):
+        rest["aux_loss"] = [loss for loss in rest["aux_loss"] if loss != "goal"]
+    return rest
 
 
 def spelling(key: str) -> str:
@@ -275,10 +323,21 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def _flattened(document: dict[str, Any]) -> dict[str, Any]:
-    pairs = []
+    pairs, aids = [], {}
     for key, value in document.items():
-        if isinstance(value, dict) and spelling(key) in _SECTIONS:
-            pairs += [(key if inner == "name" else inner, item) for inner, item in value.items()]
+        if not isinstance(value, dict) or spelling(key) not in _SECTIONS:
+            pairs.append((spelling(key), value))
+            continue
+        section = [(spelling(key if name == "name" else name), x) for name, x in value.items()]
+        if spelling(key) == "aids":
+            aids = _unique(section)
         else:
-            pairs.append((key, value))
-    return _unique((spelling(key), value) for key, value in pairs)
+            pairs += section
+    flat = _unique(pairs)
+    # As in config.json, these two may stand among the aids and in another section as well.
+    if "aux_loss" in aids and "aux_loss" in flat:
+        losses = items_of(flat["aux_loss"])
+        flat["aux_loss"] = losses + [x for x in items_of(aids.pop("aux_loss")) if x not in losses]
+    if "task_sampler" in aids and aids["task_sampler"] == flat.get("task_sampler"):
+        del aids["task_sampler"]
+    return _unique([*flat.items(), *aids.items()])

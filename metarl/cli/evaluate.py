@@ -181,9 +181,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
             recorder.write(file)
         elif path:
             write_episodes(path, result)
-    return result, evaluation_record(
-        result, saved.algorithm.aids.record(), saved.epoch, saved.steps, **facts
-    )
+    aids = saved.algorithm.aids.record()
+    return result, evaluation_record(result, aids, saved.epoch, saved.steps, **facts)
 
 
 def _transfer_facts(saved: "SavedRun", split: str, families: Sequence[str]) -> dict[str, Any]:

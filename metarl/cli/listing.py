@@ -1,8 +1,10 @@
-"""List the algorithms, benchmarks, parts and shipped policies."""
+"""List the algorithms, benchmarks, parts, aids and shipped policies."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from metarl.aids.config import OFF
 from metarl.cli.options import Parser, flag
 from metarl.config.parts import SEAMS
 from metarl.envs.metaworld.suites import ONE_FAMILY_SUITES
@@ -33,7 +35,15 @@ def run(arguments: dict[str, Any]) -> None:
     print(f"  {'MODULE:NAME':19}your own benchmark or environment, from the current folder too")
     print("\nParts, each also your own as MODULE:NAME:")
     for seam in SEAMS.values():
-        print(f"  {flag(seam.name):19}{', '.join(seam.built_in)}")
+        if seam.built_in:
+            print(f"  {flag(seam.name):19}{', '.join(seam.built_in)}")
+    print("\nTraining aids, for any algorithm:")
+    print(f"  {'--aids none|all':19}the plain problem, or every aid that suits the benchmark")
+    print(f"  {'--aid MODULE:NAME':19}your own subclass of metarl.Aid")
+    names = [name for name in (*OFF, "task_sampler") if name != "aid"]
+    flags = [flag(f"no_{name}" if OFF.get(name) is True else name) for name in names]
+    one_by_one = f"  {'one by one':19}{', '.join(flags)}, --aux-loss goal"
+    print(textwrap.fill(one_by_one, 100, subsequent_indent=" " * 21, break_on_hyphens=False))
     print("\nShipped policies, which any command takes as its RUN:")
     print(
         *(f"  {name}" for name, run in shipped_runs().items() if (run / POLICY).exists()), sep="\n"

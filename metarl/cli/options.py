@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from metarl.aids.config import offered_aids
 from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys, unused
 from metarl.config.settings import REQUIRED, Setting, settings_of
@@ -255,12 +256,12 @@ def unused_settings(
     chosen: Collection[str], *configs: Any, algorithm: "Algorithm | None" = None
 ) -> dict[str, str]:
     """The cause for each of the `chosen` settings that has no effect, given all the configs."""
-    if algorithm:
-        configs += (algorithm.config,)
     known = flat_keys.own_settings(*map(type, configs))
     values = {name: value for each in configs for name, value in flat_keys.to_flat(each).items()}
     if algorithm:
-        values |= _facts(algorithm)
+        kind = type(algorithm.config)
+        known |= offered_aids(kind) | flat_keys.own_settings(kind)
+        values |= algorithm.aids.carried | flat_keys.to_flat(algorithm.config) | _facts(algorithm)
     causes = {
         name: unused.cause_of_no_effect(known[name], values) for name in known if name in chosen
     }
@@ -276,14 +277,6 @@ def warn_of_unused(causes: Mapping[str, str]) -> None:
 def _facts(algorithm: "Algorithm") -> dict[str, bool]:
     from torch import nn
 
-    benchmark, spec = algorithm.benchmark, algorithm.benchmark.spec
     convolves = any(isinstance(each, nn.Conv2d) for each in algorithm.agent.modules())
-    facts = (
-        (unused.DISCRETE_ACTIONS, not spec.action_layout.numbers),
-        (unused.NO_IMAGE, not convolves),
-        (unused.NO_FRAMES, not spec.frame_size),
-        (unused.NO_ORIENTATIONS, not spec.orientations),
-        (unused.NO_HIDDEN_GOAL, not spec.goal_size),
-        (unused.ONE_FAMILY, len(benchmark.train.families) == 1),
-    )
-    return {name: bool(holds) for fact, holds in facts for name in fact}
+    no_image = dict.fromkeys(unused.NO_IMAGE, not convolves)
+    return unused.benchmark_facts(algorithm.benchmark.plain) | no_image

@@ -14,7 +14,7 @@ from metarl.cli.options import (
     unused_settings,
     warn_of_unused,
 )
-from metarl.runs.config import DeviceConfig, TrainConfig, parse_epoch
+from metarl.runs.config import DeviceConfig, TrainConfig, device_to_resume_on, parse_epoch
 from metarl.runs.directory import (
     find_run,
     read_config,
@@ -68,7 +68,8 @@ def run(arguments: dict[str, Any]) -> None:
     config = read_config(directory)
     require_trust(directory, config, arguments["trust_code"])
     with reading_config(directory):
-        shards, before = config["sampler"]["shards"], config["sampler"].get("learners", 1)
+        shards, before = config["sampler"]["shards"], config["sampler"]["learners"]
+        device = arguments.get("device") or device_to_resume_on(config)
     given = {"learners": before} | SamplerConfig.checked_among(arguments)
     uneven = given["learners"] != before and shards % given["learners"]
     sampling = SamplerConfig.for_shards(None if uneven else shards, **given)
@@ -78,7 +79,6 @@ def run(arguments: dict[str, Any]) -> None:
         require_no_links(directory)
 
     require_startable(sampling, limits.get("memory_gb"))
-    device = arguments.get("device") or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
     with make_sampler(sampling) as sampler, learners(sampling, device, arguments["words"]):
         with loading():
             from metarl.training.distributed import require_learners_fit

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metarl.cli import report
-from metarl.cli.config_file import read_value, setting_name
+from metarl.cli.config_file import read_value, setting_name, spelling
 from metarl.cli.options import Parser, add_settings, load_outputs, number, warn_of_unused
 from metarl.cli.train import unused_in
 from metarl.cli.train_options import FlagReader, add_main_flags
@@ -63,7 +63,8 @@ def run(arguments: dict[str, Any]) -> None:
 
 
 def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
-    base = reader.read(arguments, _OWN)
+    # What a typed --aids does to a file's values depends on the combination, so it waits.
+    base = reader.read(arguments | {"aids": None}, _OWN)
     if not isinstance(base.get("grid", {}), dict):
         raise InputError("grid must map settings to their values")
     config = SweepConfig(**SweepConfig.among(base))
@@ -73,15 +74,11 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
     if (count := math.prod(map(len, grid.values())) * len(seeds)) > _MOST_RUNS:
         raise InputError(f"this sweep has {count:,} runs, and the limit is {_MOST_RUNS:,}")
 
-    shared = {name: base[name] for name in reader.settings if name in base and name != "log_dir"}
-    if shared.get("preset") is None:  # the config.json of a run that had none
-        shared.pop("preset", None)
-    several = "workers" in shared or shared.get("learners", 1) > 1 or "learners" in grid
-    one_core = {"threads": 1} if several else _ONE_CORE
     jobs: dict[Path, Job] = {}
-    for values, seed in itertools.product(itertools.product(*grid.values()), seeds):
-        point = dict(zip(grid, values, strict=True))
-        flags = checked_flags(one_core | shared | point | {"seed": seed}, trusted=reader.trusted)
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    combinations = [(point, _combination(reader, arguments, base, point)) for point in points]
+    for (point, shared), seed in itertools.product(combinations, seeds):
+        flags = checked_flags(shared | {"seed": seed}, trusted=reader.trusted)
         flags.pop("benchmark_seed", None)  # each run finds it again
         if not isinstance(flags["algorithm"], str):
             raise InputError(
@@ -109,6 +106,18 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
             report.write(report.compare(logged), folder / "report")
     if failed:
         raise MetaRLError(f"{failed} of {len(jobs)} runs failed; the same command tries them again")
+
+
+def _combination(reader: FlagReader, arguments: dict[str, Any], base: Flags, point: Flags) -> Flags:
+    """The flags that the seeds of one point of the grid share."""
+    typed_axes = [spelling(axis.partition("=")[0]) for axis in arguments["axes"]]
+    if "aids" in arguments or "aids" in typed_axes:
+        base = reader.read(arguments | point | dict.fromkeys(own.name for own in _OWN), _OWN)
+    flags = {name: base[name] for name in reader.settings if name in base and name != "log_dir"}
+    if flags.get("preset") is None:  # the config.json of a run that had none
+        flags.pop("preset", None)
+    several = "workers" in flags or flags.get("learners", 1) > 1 or "learners" in point
+    return ({"threads": 1} if several else _ONE_CORE) | flags | point
 
 
 def _dry_run(jobs: Collection[Job], chosen: Collection[str]) -> int:

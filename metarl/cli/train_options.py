@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metarl.aids.config import AID_SETS, AidSettings, aids_among, offered_aids
 from metarl.algos.presets import PRESETS
-from metarl.cli.config_file import NOTHING, ConfigFile, spelling
+from metarl.cli.config_file import NOTHING, ConfigFile, spelling, without_aids
 from metarl.cli.options import (
     Parser,
     add_flags,
@@ -51,6 +52,12 @@ def add_main_flags(group: Any, log_dir_help: str) -> None:
         "|".join(PRESETS),
         "settings sized for a CPU, the paper's, or tiny ones; other flags override them",
     )
+    add_text(
+        "aids",
+        "|".join(AID_SETS),
+        "the plain problem, or every aid that suits the benchmark and the algorithm; an aid's own "
+        "flag overrides it (default: those that the preset was tuned with)",
+    )
     settings = flat_keys.own_settings(*RUN_SETTINGS)
     add_flags(group, (settings[name] for name in _MAIN_SETTINGS), defaults=False)
     add_text("log_dir", "DIR", log_dir_help)
@@ -86,6 +93,7 @@ class FlagReader:
         for name, metavar in (("algorithm", "ALGO"), ("benchmark", "BENCHMARK")):
             parser.add_argument(name, nargs="?", metavar=metavar, help="see `metarl list`")
         with self.distrusting():
+            self._add_aids(parser)
             self._add_algorithms(parser)
             self._add_parts(parser, named)
         options = flat_keys.own_settings(*BENCHMARK_OPTIONS).values()
@@ -108,9 +116,19 @@ class FlagReader:
         if not self._file:
             return typed
         values = self._file.under(typed, known, self._explain)
-        for kind in (TaskSamplerOptions, *map(config_class, self.algorithms[:1])):
-            values = flat_keys.without_replaced_parts(kind, values, typed)
-        return values | typed | self._file.kept_preset(typed)
+        kind = config_class(self.algorithms[0]) if self.algorithms else AidSettings
+        file_aids = aids_among(kind, values)
+        if "aids" in typed:
+            values = without_aids(kind, values, all_wanted=typed["aids"].strip().lower() == "all")
+        for each in (kind, TaskSamplerOptions):
+            values = flat_keys.without_replaced_parts(each, values, typed)
+        values = flat_keys.without_replaced_parts(AidSettings, values, aids_among(kind, typed))
+        flags = values | typed | self._file.kept_preset(typed)
+        if "aids" in typed and self._file.is_a_runs:
+            before = flat_keys.from_flat(AidSettings, file_aids)
+            changes = planning.adjusted_to_aids(flags, before, trusted=self.trusted)
+            flags |= {name: value for name, value in changes.items() if name not in typed}
+        return flags
 
     def chosen(self, flags: Flags, arguments: dict[str, Any]) -> set[str]:
         """The settings that the user chose. A run's config.json lists all that there are."""
@@ -137,9 +155,19 @@ class FlagReader:
             named["algorithm"] = [planning.parent_flags(run, self.trusted)["algorithm"]]
         return named
 
+    def _add_aids(self, parser: Parser) -> None:
+        """Add every aid's flag, unless an algorithm has a setting of its own by that name."""
+        aids = flat_keys.own_settings(AidSettings)
+        for algorithm in self.algorithms:
+            offered = offered_aids(config_class(algorithm))
+            aids = {name: own for name, own in aids.items() if name in offered}
+        aids |= flat_keys.own_settings(TaskSamplerOptions)
+        add_flags(parser.add_argument_group("training aids"), aids.values(), defaults=False)
+        self.settings |= aids
+
     def _add_algorithms(self, parser: Parser) -> None:
-        taken = {*flat_keys.own_settings(*RUN_SETTINGS), *TEXT_FLAGS, "name", "dowel_output"}
-        taken |= {action.dest for action in parser._actions}
+        taken = {action.dest for action in parser._actions} - set(AidSettings.names())
+        taken |= {*flat_keys.own_settings(*RUN_SETTINGS), *TEXT_FLAGS, "name", "dowel_output"}
         # With no algorithm, any flag may be meant, and the error is to be about the algorithm.
         for algorithm in self.algorithms or ALGORITHMS:
             title, kind = user_code.name_of(algorithm), config_class(algorithm)
@@ -187,9 +215,9 @@ def _typed_names(words: Sequence[str]) -> dict[str, Any]:
     parser = Parser(add_help=False)
     add_main_flags(parser, "")
     add_flags(parser, flat_keys.own_settings(*RUN_SETTINGS).values())
-    for name in ("aux_loss", "grid"):
+    for name in ("aux_loss", "aid", "grid"):
         parser.add_argument(flag(name), nargs="*", action="extend")
-    for name in {*SEAM_FLAGS, "dowel_output"} - {"aux_loss", "task_sampler"}:
+    for name in {*SEAM_FLAGS, "dowel_output"} - {"aux_loss", "aid", "task_sampler"}:
         parser.add_argument(flag(name), nargs="?")
     found, rest = parser.parse_known_args(words)
     typed = {name: value for name, value in vars(found).items() if value is not None}
@@ -240,7 +268,9 @@ def _values_in_use(flags: Flags, trusted: bool) -> dict[str, Any]:
     workers = sampling.local_workers()
     return {
         "preset": flags["preset"],
+        "aids": flags.get("aids"),
         "task_sampler": "even",
+        **(recipe.benchmark.aids or {}),
         **(recipe.benchmark._recipe or {}),
         "seed": flags.get("seed", SeedConfig.seed),  # the benchmark's may be its parent's
         **flat_keys.to_flat(recipe.config),

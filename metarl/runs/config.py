@@ -80,6 +80,11 @@ class SweepConfig(Settings):
     )
 
 
+def device_to_resume_on(config: Mapping[str, Any]) -> str:
+    """A run that began on the CPU stays there, and any other takes a GPU if there is one."""
+    return "cpu" if config["device"] == "cpu" else "auto"
+
+
 def parse_epoch(epoch: str | int, *other_words: str) -> str | int:
     text = str(epoch).strip().lower()
     words = ("first", "last", *other_words)

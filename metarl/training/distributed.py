@@ -81,8 +81,9 @@ class RanksReplay:
 
     def gathered(self) -> tuple[Mapping[str, Replay], dict[str, Any]]:
         """The replays for a snapshot, and what it must record to be read by another count."""
+        facts = {"replay_ranks": distributed.count}
         if distributed.count == 1 or not self._own:
-            return self._own, {}
+            return self._own, facts
         news = {}
         if not distributed.writes():
             for name, replay in self._own.items():
@@ -91,12 +92,12 @@ class RanksReplay:
         for theirs in distributed.gather(news)[1:]:
             for name, rows in theirs.items():
                 self._all[name].take_in(rows)
-        return self._all, {"replay_ranks": distributed.count}
+        return self._all, facts
 
     def load(self, snapshots: Snapshots, which: str | int) -> dict[str, Any]:
         """Load a snapshot. If another count of ranks wrote it, its replay is dealt out anew."""
-        header = snapshots.load(which) if self._own else {}
-        if (then := header.get("replay_ranks", 1)) == distributed.count or not self._own:
+        then = snapshots.load(which)["replay_ranks"] if self._own else distributed.count
+        if then == distributed.count:
             state = snapshots.load(which, self._all if distributed.writes() else self._mine())
             self._sent = {name: replay.added for name, replay in self._own.items()}
             return state

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import functools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ from metarl.system.watchdog import Interrupts, allowing, refusing_exits
 from metarl.training.distributed import RanksReplay, forwarding_notices, of_all_ranks
 from metarl.training.monitor import Monitor
 
+# The parts of a state that may hold a mask or a placeholder, which was never meant to be finite.
+_HELD = ("held", "aids")
+
 
 @dataclass
 class Position:
@@ -40,8 +44,7 @@ class Position:
 
     @classmethod
     def of(cls, snapshot: dict[str, Any]) -> "Position":
-        names = (field.name for field in dataclasses.fields(cls))
-        return cls(**{name: snapshot[name] for name in names if name in snapshot})
+        return cls(**{field.name: snapshot[field.name] for field in dataclasses.fields(cls)})
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,10 @@ class EpochLoop:
         sampled_before = sampler.seconds
         began = time.perf_counter()
         sampler.infos.take()  # drops those of the last evaluation
+        unset = self._nan_at_launch
         try:
             result = algorithm.run_epoch(sampler, steps_before / self.schedule_steps)
-            _require_finite(result.statistics, state := algorithm.state_dict())
+            _require_finite(result.statistics, state := algorithm.state_dict(), unset)
         except DivergenceError as error:
             epoch = self.position.epoch + 1
             raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
@@ -147,6 +151,10 @@ class EpochLoop:
             "Time/Total": 0.0,  # holds its place in the order
             **evaluated,
         }
+
+    @functools.cached_property
+    def _nan_at_launch(self) -> list[str]:
+        return _held_nans(self.algorithm.state_dict())
 
     def _record(self, row: dict[str, float], log: RunLog, *, final: bool) -> None:
         """Write the row, then the snapshot: a resume can drop a row, but can't make one up."""
@@ -188,9 +196,22 @@ def _report_unchanged_weights(first: dict[str, Tensor], algorithm: Algorithm) ->
     return {}
 
 
-def _require_finite(statistics: dict[str, float], state: dict[str, Any]) -> None:
-    """Check statistics and state, since the last gradient may follow a finite loss."""
+def _require_finite(
+    statistics: dict[str, float], state: dict[str, Any], unset: Collection[str]
+) -> None:
+    """Check statistics and state, since the last gradient may follow a finite loss.
+
+    `unset` names the held tensors that had a NaN before any training.
+    """
     for name, value in statistics.items():
         require_finite(f"Learner/{name}", value)
-    for name, tensor in tensors_in(state):
+    for name, tensor in tensors_in({key: state[key] for key in state if key not in _HELD}):
         require_finite(f"a value of {name}", tensor.sum().item())
+    for name in _held_nans(state):
+        if name not in unset:
+            require_finite(f"a value of {name}", math.nan)
+
+
+def _held_nans(state: dict[str, Any]) -> list[str]:
+    held = {key: state[key] for key in state if key in _HELD}
+    return [name for name, tensor in tensors_in(held) if tensor.isnan().any()]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metarl.algos.presets import PRESETS, Traits
+from metarl.aids.config import AID_SETS, AidSettings, aids_among, offered_aids
+from metarl.algos.presets import PRESETS, AlgorithmSettings, Traits
 from metarl.config import flat_keys
 from metarl.config.settings import Settings
 from metarl.errors import InputError, notices, require_choice
@@ -46,7 +47,7 @@ RUN_SETTINGS = (
     SnapshotConfig,
 )
 # The flags that are text, and no field of a config.
-TEXT_FLAGS = ("algorithm", "benchmark", "preset", "log_dir", "init_from", "from_epoch")
+TEXT_FLAGS = ("algorithm", "benchmark", "preset", "aids", "log_dir", "init_from", "from_epoch")
 # Another run supplies these, and nobody types them. "repeats" is the path of its config.json.
 _FROM_A_RUN = ("benchmark_seed", "repeats", *LaunchHistory.names())
 
@@ -163,6 +164,8 @@ def checked_flags(flags: Flags, *, trusted: bool) -> Flags:
     if preset is not None:  # it is None when this repeats a run that had no preset
         preset = require_choice("preset", preset, PRESETS)
     names = {"algorithm": algorithm, "benchmark": benchmark, "preset": preset}
+    if "aids" in flags:
+        names["aids"] = require_choice("set of aids", flags["aids"], AID_SETS)
     return flags | _checked_settings(flags, algorithm, benchmark) | names
 
 
@@ -175,11 +178,14 @@ def _checked_settings(flags: Flags, algorithm: Any, benchmark: str) -> Flags:
         )
     kinds = (kind, TaskSamplerOptions)
     parts = [part for each in kinds for part in flat_keys.parts_named(each, flags)]
-    known = flat_keys.part_settings(parts) | flat_keys.own_settings(*RUN_SETTINGS, options) | own
+    parts += flat_keys.parts_named(AidSettings, aids_among(kind, flags))
+    known = flat_keys.part_settings(parts) | flat_keys.own_settings(*RUN_SETTINGS, options)
+    known |= offered_aids(kind) | own
     for name in flags:
         if name in known or name in TEXT_FLAGS or name in _FROM_A_RUN:
             continue
-        seam = flat_keys.seam_of(kind, name) or flat_keys.seam_of(TaskSamplerOptions, name)
+        seams = (flat_keys.seam_of(each, name) for each in (*kinds, AidSettings))
+        seam = next(filter(None, seams), None)
         if not seam:
             other = benchmark if name in flat_keys.own_settings(*BENCHMARK_OPTIONS) else owner
             raise InputError(f"--{name.replace('_', '-')} doesn't apply to {other}")
@@ -232,10 +238,21 @@ def preset_of(flags: Flags, benchmark: "Benchmark", parent: "Parent | None") -> 
     from metarl.training.presets import preset
 
     settings: dict[str, Any] = {}
-    for kind in (config_class(flags["algorithm"]), TrainConfig, TaskSamplerOptions):
+    for kind in (config_class(flags["algorithm"]), AidSettings, TrainConfig, TaskSamplerOptions):
         settings |= flat_keys.among(kind, flags)
     name = flags["preset"] or "default"
-    return preset(flags["algorithm"], benchmark, name, init_from=parent, **settings)
+    aids = flags.get("aids")
+    return preset(flags["algorithm"], benchmark, name, aids=aids, init_from=parent, **settings)
+
+
+def adjusted_to_aids(flags: Flags, before: AidSettings, *, trusted: bool) -> Flags:
+    """How settings that suited the aids `before`, such as the discount, follow the flags' aids."""
+    flags = checked_flags(flags, trusted=trusted)
+    kind = config_class(flags["algorithm"])
+    if not issubclass(kind, AlgorithmSettings):
+        return {}
+    recipe = preset_of(flags, benchmark_of(flags), parent_of(flags, trusted))
+    return kind.adjusted(flat_keys.among(kind, flags), before, recipe.config, recipe.benchmark)
 
 
 def benchmark_arguments(flags: Flags) -> dict[str, Any]:

@@ -9,9 +9,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from metarl.aids.config import as_flags
 from metarl.algos.base import Algorithm
 from metarl.errors import InputError
-from metarl.runs.config import SnapshotConfig, TrainConfig, parse_epoch
+from metarl.runs.config import SnapshotConfig, TrainConfig, device_to_resume_on, parse_epoch
 from metarl.runs.description import create_run, label_of, require_same_algorithm
 from metarl.runs.directory import (
     POLICY,
@@ -79,7 +80,7 @@ class Trainer:
             self._context._snapshots,
             parent=init_from,
             learners=distributed.count,
-            workers=_workers_here(sampler),
+            workers=sampler.local_workers,
             timeout=sampler._timeout,
         )
         if distributed.writes():
@@ -97,13 +98,14 @@ class Trainer:
         algorithm: Algorithm | None = None,
     ) -> Algorithm:
         """Load a snapshot for `resume`, into `algorithm` or into one built from config.json."""
-        directory, which = find_run(run), parse_epoch(from_epoch)
+        directory = find_run(run)
+        which = parse_epoch(from_epoch)
         config = read_config(directory)
         with reading_config(directory):
             train = TrainConfig.from_dict(config["train"])
             keeping = SnapshotConfig.from_dict(config["snapshots"])
+            device = device or device_to_resume_on(config)
         if algorithm is None:
-            device = device or ("cpu" if config.get("device", "cpu") == "cpu" else "auto")
             algorithm = build_algorithm(directory, trust_code=trust_code, device=device)
         else:
             require_same_algorithm(directory, config, algorithm)
@@ -115,9 +117,11 @@ class Trainer:
         elif distributed.writes():
             require_unlocked(directory)
 
-        snapshots, position = Snapshots(directory, keeping, algorithm), Position()
+        snapshots = Snapshots(directory, keeping, algorithm)
+        position = Position()
         replays = RanksReplay(algorithm.replays)
-        epochs, rows = snapshots.epochs(), read_rows(directory)[1]
+        epochs = snapshots.epochs()
+        rows = read_rows(directory)[1]
         # A run that was killed in its first epoch has nothing to load.
         if epochs or len(rows) > 1 or isinstance(which, int) or (directory / POLICY).exists():
             state = replays.load(snapshots, which)
@@ -131,7 +135,8 @@ class Trainer:
             directory = copy_run(directory, self._context.log_dir)
             snapshots.follow(directory)
         loop = EpochLoop(algorithm, monitor, snapshots, position, replays, train.steps)
-        self._restored, self._trusted = (directory, loop, epochs), trust_code
+        self._restored = directory, loop, epochs
+        self._trusted = trust_code
         return algorithm
 
     def resume(
@@ -148,8 +153,9 @@ class Trainer:
         directory, loop, epochs_then = self._restored
         recorded = read_config(directory)
         with reading_config(directory):
-            shards, first = recorded["sampler"]["shards"], TrainConfig.from_dict(recorded["train"])
-            learners = recorded["sampler"].get("learners", 1)
+            first = TrainConfig.from_dict(recorded["train"])
+            shards = recorded["sampler"]["shards"]
+            learners = recorded["sampler"]["learners"]
         history = LaunchHistory.read(directory)
         total = history.total_steps or first.steps
         config = dataclasses.replace(
@@ -167,7 +173,7 @@ class Trainer:
             if sampler.shards != shards and distributed.count == learners:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
             with setting_up(sampler._timeout):
-                require_memory(loop.algorithm, _workers_here(sampler), memory_gb)
+                require_memory(loop.algorithm, sampler.local_workers, memory_gb)
                 loop.algorithm.prepare()
             # Nothing is written until all have read, and all must have read the same.
             if len(set(distributed.all_gather(loop.position.steps))) > 1:
@@ -187,7 +193,6 @@ class Trainer:
             )
             # The run goes on past its first time limit, and so must a repeat of it.
             untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
-            untimed["spaces"] = loop.algorithm.benchmark.spec.record()
             untimed["sampler"] = {"shards": sampler.shards, "learners": distributed.count}
             write_config(directory, history.in_config(untimed))
             notes += _changes(recorded, loop.algorithm)
@@ -219,7 +224,10 @@ def _run(
     directory: Path, loop: EpochLoop, sampler: Sampler, config: TrainConfig, verb: str, *notes: str
 ) -> None:
     algorithm, benchmark = loop.algorithm, loop.algorithm.benchmark
-    facts = benchmark.describe() | {"device": algorithm.device.type}
+    facts = benchmark.describe() | {
+        "aids": ", ".join(as_flags(algorithm.aids.record())) or "none",
+        "device": algorithm.device.type,
+    }
     if distributed.count > 1:
         facts["learners"] = str(distributed.count)
     lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
@@ -245,15 +253,11 @@ def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:
         loop.follow(sampler)
 
 
-def _workers_here(sampler: Sampler) -> int | None:
-    return sampler.local_workers
-
-
 def _changes(recorded: dict[str, Any], algorithm: Algorithm) -> list[str]:
     """Notes on the changes that may make the rest of the run differ from an unbroken one."""
-    then = recorded.get("versions", {}) | {"device": recorded.get("device", "cpu")}
+    then = recorded["versions"] | {"device": recorded["device"]}
     now = package_versions() | {"device": algorithm.device.type}
-    then["the count of learners"] = str(recorded["sampler"].get("learners", 1))
+    then["the count of learners"] = str(recorded["sampler"]["learners"])
     now["the count of learners"] = str(distributed.count)
     return [
         f"{name} was {then[name]} at an earlier launch and is {value} now, so results may differ"

@@ -118,7 +118,7 @@ def test_the_help_of_a_whole_command_has_the_values_that_it_would_use(words, hel
     Path("a.yaml").write_text("algorithm: rl2\nbenchmark: bandit\npreset: paper\nlr: 0.125")
     config, defaults = dry_run(words), help_of(words)[0]
     values = {"preset": config["preset"], "seed": config["seed"]}
-    for section in ("algorithm", "train", "sampler", "snapshots"):
+    for section in ("aids", "algorithm", "train", "sampler", "snapshots"):
         values |= config[section]
     values |= {name: value for name, value in config["benchmark"].items() if name != "seed"}
     del values["name"]
@@ -133,7 +133,8 @@ def test_help_without_a_benchmark_has_no_default_that_a_preset_may_change(help_o
     defaults = help_of("rl2")[0]
     assert [defaults[name] for name in ("--steps", "--discount", "--action-repeat")] == [None] * 3
     assert (defaults["--seed"], help_of("rl2 --seed 4")[0]["--seed"]) == ("0", "4")
-    assert {"--preset", "--steps", "--log-dir", "--config", "--dry-run"} <= set([*defaults][:12])
+    assert {"--preset", "--aids", "--steps", "--config", "--dry-run"} <= set([*defaults][:13])
+    assert [*defaults][13] == "--action-repeat"
 
 
 def test_help_for_a_command_that_would_be_refused_says_why(help_of):
