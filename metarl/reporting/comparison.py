@@ -1,12 +1,22 @@
 """Runs grouped by benchmark and method, with warnings about what makes them hard to compare."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from metarl.reporting.aids import ActiveAids, aids_text, short_names
 from metarl.reporting.run import METRICS, UNKNOWN, Run, differ_in_length
 from metarl.reporting.statistics import Cell
 from metarl.tasks.protocol import SPLITS
+
+_FEW_SETTINGS = 3  # a name shows all the settings that differ, if there are no more
+# Patterns for the settings that a choice of aids brings with it, and for each, those aids.
+_SET_BY_AIDS = {
+    "discount|gae_lambda|slot_steps|minibatches": ("action_repeat", "episode_length"),
+    "task_weights|task_sampler_.*": ("task_sampler",),
+    "aux_loss_.*": ("aux_loss",),
+}
 
 
 class Column(NamedTuple):
@@ -27,7 +37,7 @@ class Comparison:
         self.runs = runs
         self.groups: dict[str, dict[str, list[Run]]] = {}  # by benchmark, then by method
         for benchmark, own in _grouped(runs, lambda run: run.benchmark).items():
-            self.groups[benchmark] = _grouped(own, lambda run, own=own: _method(run, own))
+            self.groups[benchmark] = _methods(own)
         self.methods = list(dict.fromkeys(m for methods in self.groups.values() for m in methods))
         self.metrics = {name: metric or self._usual_metric(name) for name in self.groups}
         self.cells: dict[Column, dict[str, Cell]] = {}  # then by method
@@ -41,6 +51,10 @@ class Comparison:
     def splits(self, benchmark: str) -> dict[str, dict[str, Cell]]:
         """A benchmark's cells, by split and then by method."""
         return {c.split: cells for c, cells in self.cells.items() if c.benchmark == benchmark}
+
+    def aids(self, benchmark: str, method: str) -> str:
+        """The aids of a method's runs, which all have the same, in words."""
+        return aids_text(self.groups[benchmark][method][0].aids)
 
     def warnings(self) -> list[str]:
         """Sentences on whatever could make the comparison unfair."""
@@ -79,26 +93,58 @@ def _grouped(runs: Sequence[Run], key: Callable[..., str]) -> dict[str, list[Run
     return dict(groups)
 
 
-def _method(run: Run, runs: Sequence[Run]) -> str:
-    """The algorithm, and the fewest settings that tell it from its other runs on the benchmark."""
-    if run.label:
-        return run.label
-    peers = [r.settings for r in runs if r.algorithm == run.algorithm and not r.label]
+def _methods(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Group one benchmark's runs by method. Runs with different aids never share one."""
+    names = {}
+    for namesakes in _grouped(runs, lambda run: run.label or run.algorithm).values():
+        variants: list[ActiveAids] = []
+        for run in namesakes:
+            if run.aids not in variants:
+                variants.append(run.aids)
+        words = short_names(variants)
+        settings, unshown = _telling_settings([run for run in namesakes if not run.label])
+        for run in namesakes:
+            name = run.label or _name(run, settings, unshown)
+            if len(variants) > 1:
+                name += f" ({words[variants.index(run.aids)]})"
+            names[run.path] = name
+    return _grouped(runs, lambda run: names[run.path])
+
+
+def _name(run: Run, settings: Sequence[str], unshown: int) -> str:
+    words = [f"{name}={setting_text(run.settings.get(name))}" for name in settings]
+    if unshown:
+        words.append(f"and {unshown} more")
+    return " ".join([run.algorithm, *words])
+
+
+def _telling_settings(runs: Sequence[Run]) -> tuple[list[str], int]:
+    """The fewest settings that tell an algorithm's runs apart, and how many more differ."""
+
+    def variants(names: Sequence[str]) -> int:
+        return len({repr([run.settings.get(name) for name in names]) for run in runs})
+
     # A part's settings are recorded only where it is chosen, so absence is a value too.
-    names = list(dict.fromkeys(name for settings in peers for name in settings))
-    varied = [name for name in names if len({repr(each.get(name)) for each in peers}) > 1]
-
-    def variants(keys: list[str]) -> int:
-        return len({repr([each.get(key) for key in keys]) for each in peers})
-
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    varied = [name for name in names if variants([name]) > 1 and not _follows_aids(name, runs)]
     shown: list[str] = []
     for name in varied:
-        if len(varied) <= 3 or variants([*shown, name]) > variants(shown):
+        if len(varied) <= _FEW_SETTINGS or variants([*shown, name]) > variants(shown):
             shown.append(name)
-    words = [f"{name}={setting_text(run.settings.get(name))}" for name in shown]
-    if len(varied) > len(shown):
-        words.append(f"and {len(varied) - len(shown)} more")
-    return " ".join([run.algorithm, *words])
+    return shown, len(varied) - len(shown)
+
+
+def _follows_aids(setting: str, runs: Sequence[Run]) -> bool:
+    """Whether a setting comes with some aids, and differs only between runs whose aids do."""
+    for pattern, aids in _SET_BY_AIDS.items():
+        if re.fullmatch(pattern, setting):
+            groups = _grouped(runs, lambda run, aids=aids: repr([*map((run.aids or {}).get, aids)]))
+            return all(
+                run.settings.get(setting) == group[0].settings.get(setting)
+                for group in groups.values()
+                for run in group
+            )
+    return False
 
 
 def setting_text(value: Any) -> str:
@@ -143,5 +189,6 @@ def _group_warnings(name: str, runs: Sequence[Run], metric: str) -> Iterator[str
     for seed, count in Counter(run.seed for run in runs).items():
         if seed is not None and count > 1:
             yield f"{name} has {count} runs of seed {seed}, which count as independent"
-    if len({repr((run.is_ours and run.algorithm, run.settings)) for run in runs}) > 1:
+    setups = [(run.algorithm if run.is_ours else None, run.settings) for run in runs]
+    if any(setup != setups[0] for setup in setups):
         yield f"{name} pools runs with different settings"

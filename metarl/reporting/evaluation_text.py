@@ -1,17 +1,19 @@
 """An evaluation's result, for a terminal."""
 
+import textwrap
 from typing import Any
 
 from tabulate import SEPARATING_LINE, tabulate
 
 from metarl.evaluation.intervals import worst_count, worst_mean
+from metarl.reporting.aids import active_aids, aids_text
 
 Figures = dict[str, Any]
 
 
 def evaluation_text(algorithm: str, result: Figures) -> str:
     """Lay out what `evaluate --json` prints as a heading and tables."""
-    parts = [_heading(algorithm, result["protocol"]), _families(result)]
+    parts = [_heading(algorithm, result), _families(result)]
     if gain := result.get("gain"):
         parts.append(_gain(gain))
     if curve := result["adaptation_curve"]:
@@ -22,7 +24,8 @@ def evaluation_text(algorithm: str, result: Figures) -> str:
     return "\n\n".join(parts)
 
 
-def _heading(algorithm: str, protocol: Figures) -> str:
+def _heading(algorithm: str, result: Figures) -> str:
+    protocol = result["protocol"]
     if protocol["whole_trial"]:
         scoring = f"the sum over {protocol['episodes']} sampled episodes"
     elif protocol["sampled_actions"]:
@@ -40,6 +43,8 @@ def _heading(algorithm: str, protocol: Figures) -> str:
     ]
     if "engine" in protocol:
         lines.append(f"{protocol['engine']} engine, {protocol['reward_version']} rewards")
+    aids = f"aids: {aids_text(active_aids(result['aids']))}"
+    lines += textwrap.wrap(aids, 100, subsequent_indent="  ", break_on_hyphens=False)
     if "planner" in protocol:
         lines.append(f"planner: {protocol['planner']}")
     if protocol["goals"] > 1:

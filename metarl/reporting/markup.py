@@ -1,6 +1,7 @@
 """A report as Markdown, LaTeX and HTML. Names are escaped in each."""
 
 import base64
+import math
 import re
 from collections.abc import Sequence
 from importlib import resources
@@ -29,7 +30,9 @@ _LATEX = {
     LIGHT: r"$\dagger$",
 }
 _LATEX_FIGURES = {"±": _LATEX["±"], LIGHT: _LATEX[LIGHT], "-": "$-$"}
-_MOST_ROWS_AT_SMALL = 40  # what a page holds
+# The most lines that a page holds at each size, beside a caption. More are set in \scriptsize.
+_LATEX_SIZES = {r"\small": 40, r"\footnotesize": 48}
+_LINE_WIDTH = 80  # characters, roughly
 
 _BANDS = "Lines are means over seeds, and bands one standard deviation."
 _LOGGED = f"From the logs, whose evaluations use a reduced protocol. {_BANDS}"
@@ -37,7 +40,7 @@ _PROFILE = "The share of all seeds' scores on all families above each level, wit
 
 
 def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
-    """A section for each table. A note that several tables have is printed once."""
+    """A section for each table. Notes are printed once, but every table lists its aids."""
     parts: list[str] = []
     said: set[str] = set()
     for table in tables:
@@ -48,6 +51,8 @@ def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
         if new := [note for note in table.notes if note not in said]:
             parts.append("\n".join(map(_markdown, new)))
         said.update(new)
+        aids = (f"{', '.join(methods)}: {own}" for own, methods in table.aids.items())
+        parts.append("\n".join(f"- Aids of {_markdown(line)}" for line in aids))
     parts += [f"Warning: {_markdown(warning)}" for warning in warnings]
     return "".join(f"{part}\n\n" for part in parts).removesuffix("\n")
 
@@ -56,7 +61,12 @@ def to_latex(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
     """A LaTeX float for each table, which needs no package."""
     lines = [f"% Warning: {_one_line(warning)}" for warning in warnings]
     for table in tables:
-        size = r"\small" if len(table.rows) <= _MOST_ROWS_AT_SMALL else r"\footnotesize"
+        notes = [
+            rf"Aids of \emph{{{_latex(', '.join(methods))}}}: {_latex(aids)}.\par"
+            for aids, methods in table.aids.items()
+        ]
+        height = len(table.rows) + sum(math.ceil(len(note) / _LINE_WIDTH) for note in notes)
+        size = next((s for s, most in _LATEX_SIZES.items() if height <= most), r"\scriptsize")
         lines += [
             rf"\begin{{table}}[htbp]\centering{size}",
             rf"\caption{{{_latex(' '.join([f'{table.title}.', *table.notes]))}}}\smallskip",
@@ -65,7 +75,7 @@ def to_latex(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
         ]
         for section in table.sections:
             lines += [_latex_row(row, table.names) for row in section] + [r"\hline"]
-        lines += [r"\end{tabular}", r"\end{table}", ""]
+        lines += [r"\end{tabular}", r"\par\smallskip\raggedright", *notes, r"\end{table}", ""]
     return "\n".join(lines)
 
 

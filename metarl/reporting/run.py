@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metarl.reporting.aids import ActiveAids
+
 STEPS = "TotalEnvSteps"
 TIME = "Time/Total"
 LIGHT = "†"  # marks a figure that the full protocol didn't give
@@ -48,7 +50,8 @@ class Run:
     seed: int | None = None
     reward_version: str | None = None
     total_steps: int | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    aids: ActiveAids = None
+    settings: dict[str, Any] = field(default_factory=dict)  # all but the aids
     evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
     planned: tuple[dict[str, Any], ...] = ()  # evaluations of each planner at each snapshot
     full_protocol: dict[str, Any] = field(default_factory=dict)

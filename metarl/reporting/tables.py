@@ -2,13 +2,13 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from metarl.errors import InputError
 from metarl.evaluation.intervals import worst_count
-from metarl.reporting.comparison import Comparison
+from metarl.reporting.comparison import Column, Comparison
 from metarl.reporting.run import JSON_KEYS, LIGHT, Run, protocol_text
 from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
 from metarl.runs.directory import replacing
@@ -32,6 +32,7 @@ class Table(NamedTuple):
     sections: list[list[list[str]]]  # of rows, with a rule between two sections
     names: int  # how many columns hold names, before those of figures
     notes: list[str]
+    aids: dict[str, list[str]]  # the table's methods, by the aids that they had
 
     @property
     def rows(self) -> list[list[str]]:
@@ -70,7 +71,8 @@ def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     if details := next(iter(groups.values()))[0].benchmark_details:
         notes.append(f"With {details}.")
     sections = [[row(split, *each) for each in own.items()] for split, own in splits.items()]
-    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes)]
+    aids = _by_aids(comparison, benchmark, (method for own in splits.values() for method in own))
+    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, aids)]
 
 
 def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
@@ -107,7 +109,8 @@ def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         notes.append(_LIGHT_NOTE)
     title = f"{benchmark}: differences of {_MEASURES[metric]}"
     header = ["Split", "A", "B", "Mean", "IQM", "P(A better)"]
-    return [Table(title, header, sections, 3, notes)]
+    aids = _by_aids(comparison, benchmark, (m for pair in every for m in (pair.method, pair.other)))
+    return [Table(title, header, sections, 3, notes, aids)]
 
 
 def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
@@ -134,7 +137,8 @@ def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         if any(cell.light for cell in cells.values()):
             notes.append(_LIGHT_NOTE)
         title = f"{benchmark}, {split} families: {_MEASURES[metric]}"
-        tables.append(Table(title, header, [rows, summary], 1, notes))
+        aids = _by_aids(comparison, benchmark, cells)
+        tables.append(Table(title, header, [rows, summary], 1, notes, aids))
     return tables
 
 
@@ -152,7 +156,17 @@ def planner_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     rows = [[*names, *(text(own.get(steps)) for steps in columns)] for names, own in found.items()]
     header = ["Split", "Method", "Planner", "Protocol", *(f"{n:,} steps" for n in columns)]
     title = f"{benchmark}, planners: {_MEASURES[metric]}"
-    return [Table(title, header, [rows], 4, [_MEAN_STD_NOTE])]
+    aids = _by_aids(comparison, benchmark, (method for _, method, *_ in found))
+    return [Table(title, header, [rows], 4, [_MEAN_STD_NOTE], aids)]
+
+
+def _by_aids(
+    comparison: Comparison, benchmark: str, methods: Iterable[str]
+) -> dict[str, list[str]]:
+    grouped = defaultdict(list)
+    for method in dict.fromkeys(methods):
+        grouped[comparison.aids(benchmark, method)].append(method)
+    return dict(grouped)
 
 
 def _figure(value: float, metric: str, sign: str = "", like: float | None = None) -> str:
@@ -218,54 +232,60 @@ def score_rows(comparison: Comparison) -> Rows:
     yield (
         *("method", "benchmark", "split", "metric", "runs", "mean", "std"),
         *_with_limits("iqm"),
-        *("protocol", "light", "worst_fifth", "worst_fifth_std"),
+        *("protocol", "light", "worst_fifth", "worst_fifth_std", "aids"),
     )
     for method in comparison.methods:
         for column, cells in comparison.cells.items():
             if cell := cells.get(method):
                 worst = cell.worst[1:] if cell.worst else (None, None)
                 figures = *cell.average, *_figures(cell.iqm)
-                yield method, *column, *figures, "; ".join(cell.protocols), cell.light, *worst
+                protocols = "; ".join(cell.protocols)
+                aids = comparison.aids(column.benchmark, method)
+                yield method, *column, *figures, protocols, cell.light, *worst, aids
 
 
 def family_rows(comparison: Comparison) -> Rows:
-    yield "method", "benchmark", "split", "metric", "family", "runs", "mean", "std", "light"
+    yield "method", *Column._fields, "family", "runs", "mean", "std", "light", "aids"
     for column, cells in comparison.cells.items():
         for method, cell in cells.items():
+            aids = comparison.aids(column.benchmark, method)
             for family, own in cell.by_family().items():
-                yield method, *column, family, *own.average, own.light
+                yield method, *column, family, *own.average, own.light, aids
 
 
 def pair_rows(comparison: Comparison) -> Rows:
     names = "mean_difference", "iqm_difference", "probability_of_improvement"
     figures = [each for name in names for each in _with_limits(name)]
-    yield "method", "other", "benchmark", "split", "metric", *figures, "families", "light"
+    yield "method", "other", *Column._fields, *figures, "families", "light", "aids", "other_aids"
     for column, cells in comparison.cells.items():
         for pair in pairs(cells):
             estimates = pair.mean, pair.iqm, pair.improvement
             values = [each for estimate in estimates for each in _figures(estimate)]
-            yield pair.method, pair.other, *column, *values, pair.families, pair.light
+            aids = [comparison.aids(column.benchmark, each) for each in (pair.method, pair.other)]
+            yield pair.method, pair.other, *column, *values, pair.families, pair.light, *aids
 
 
 def planner_rows(comparison: Comparison) -> Rows:
     names = "split", "method", "planner", "protocol"
-    yield "benchmark", *names, "metric", "steps", "runs", "mean", "std"
+    yield "benchmark", *names, "metric", "steps", "runs", "mean", "std", "aids"
     for benchmark, metric in comparison.metrics.items():
         for row, own in _planner_scores(comparison, benchmark).items():
+            aids = comparison.aids(benchmark, method=row[1])
             for steps, score in own.items():
-                yield benchmark, *row, metric, steps, *score
+                yield benchmark, *row, metric, steps, *score, aids
 
 
 def episode_rows(comparison: Comparison) -> Rows:
     """A row for each episode of the saved evaluations that the tables show."""
-    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light"
+    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light", "aids"
     for benchmark, methods in comparison.groups.items():
         for method, runs in methods.items():
+            aids = comparison.aids(benchmark, method)
             for run, split in ((each, split) for each in runs for split in each.evaluations):
                 whose = method, benchmark, split, str(run.path), run.seed
                 light = run.light(split)
                 for row in _episodes(episodes_path(run.path, split)):
-                    yield *whose, *row, light
+                    yield *whose, *row, light, aids
 
 
 def _with_limits(name: str) -> tuple[str, str, str]:

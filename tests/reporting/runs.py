@@ -1,12 +1,16 @@
-"""Run directories with figures chosen by hand."""
+"""Run directories with known figures."""
 
 import csv
 import json
 from pathlib import Path
 
+from metarl.aids.config import AidSettings
+from metarl.config import flat_keys
 from metarl.reporting.tables import score_tables
+from metarl.runs.directory import read_config
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format-1"
+NO_AIDS = flat_keys.to_flat(AidSettings()) | {"task_sampler": "even", "aux_loss": []}
 
 
 def write_log(path, columns):
@@ -15,17 +19,20 @@ def write_log(path, columns):
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
 
 
-def write_run(folder, seed, rates, reward_version="v2", goals=4, benchmark=None, **settings):
+def write_run(
+    folder, seed, rates, reward_version="v2", goals=4, benchmark=None, aids=None, **settings
+):
     """An RL2 run on ML10 of two epochs, which ends with these test success rates by family."""
     columns = {"Epoch": [0, 1], "TotalEnvSteps": [100, 200], "Time/Total": [30, 60]}
     for family, rate in {"Average": sum(rates.values()) / len(rates), **rates}.items():
         columns[f"MetaTest/{family}/SuccessRate"] = [0, rate]
     write_log(folder / "progress.csv", columns)
-    config = json.loads((FIXTURE / "config.json").read_text())
+    config = read_config(FIXTURE)
     config |= {"seed": seed, "benchmark": {"name": "ml10", "seed": seed} | (benchmark or {})}
     config["environment"] = {"reward_version": reward_version}
     config["train"] |= {"steps": 200, "evaluation_goals": goals}
     config["algorithm"] |= settings
+    config["aids"] = NO_AIDS | (aids or {})
     (folder / "config.json").write_text(json.dumps(config))
     return str(folder)
 

@@ -9,11 +9,11 @@ def summary(rates):
     return scores[0] | {"per_task": {f"family-{n}": own for n, own in enumerate(scores)}}
 
 
-def text(before, after):
+def text(before, after, **aids):
     facts = {"benchmark": "toy", "split": "test", "steps": 1}
     protocol = dataclasses.asdict(EvaluationProtocol()) | facts
     rest = {"before_adaptation": summary(before), "adaptation_curve": [], "protocol": protocol}
-    return evaluation_text("rl2", summary(after) | rest)
+    return evaluation_text("rl2", summary(after) | rest | {"aids": aids})
 
 
 def test_the_worst_fifth_of_each_column_follows_the_average():
@@ -21,3 +21,9 @@ def test_the_worst_fifth_of_each_column_follows_the_average():
     assert average[0] == "Average"
     assert worst == ["Worst", "10", "15.5%", "4.5%", "-55.50", "-44.50"]
     assert "Worst" not in text([1], [2])
+
+
+def test_the_heading_names_the_aids():
+    assert "\naids: none\n" in text([1], [2], action_repeat=1, task_sampler="even")
+    aided = text([1], [2], action_repeat=2, offsets=True, disguise=0.0, task_sampler="unsolved")
+    assert "\naids: action-repeat 2, offsets, task-sampler unsolved\n" in aided

@@ -11,6 +11,7 @@ import numpy as np
 
 from metarl.config import flat_keys
 from metarl.errors import InputError, notices
+from metarl.reporting.aids import active_aids
 from metarl.reporting.readers.logs import MONITOR, Log, files_of_run, read_log
 from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
 from metarl.reporting.run import JSON_KEYS, STEPS, TIME, Run, goals_text, protocol_text
@@ -103,6 +104,7 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
             seed=config["seed"],
             reward_version=config["environment"].get("reward_version"),
             total_steps=total_steps,
+            aids=active_aids(config["aids"]),
             settings=_settings(config, total_steps),
             evaluations=current,
             planned=tuple(filter(None, map(_evaluation, planned_paths(directory)))),
@@ -115,9 +117,9 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
 
 
 def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
-    """The settings in which two seeds of one method must agree."""
+    """The settings in which two seeds of one method must agree, apart from their aids."""
     recipe = config["benchmark"]
-    return {
+    settings = {
         "reward_version": config["environment"].get("reward_version"),
         **dict.fromkeys(flat_keys.own_settings(TaskSamplerOptions)),
         **flat_keys.among(TaskSamplerOptions, recipe),
@@ -125,8 +127,15 @@ def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
         "class": config.get("algorithm_subclass"),
         "init_from": config.get("parent", {}).get("run"),
         "steps": total_steps,
-        **{name: value for name, value in config["algorithm"].items() if name != "name"},
+        **config["algorithm"],
     }
+    del settings["name"]
+    # The curriculum and the losses that read privileged values are among the aids.
+    del settings["task_sampler"]
+    if "aux_loss" in settings:
+        privileged = config["aids"]["aux_loss"]
+        settings["aux_loss"] = [loss for loss in settings["aux_loss"] if loss not in privileged]
+    return settings
 
 
 def _evaluation(path: Path) -> dict[str, Any] | None:
