@@ -14,10 +14,11 @@ _USUAL_FIT = ("reward_slope_fit", AidSettings().reward_slope_fit)  # which goes 
 
 def active_aids(record: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of a config's or an evaluation's "aids" that had an effect on the run."""
-    active = aids_in_use(record)
-    if "reward_slope" in active:
-        active["reward_slope_fit"] = record["reward_slope_fit"]
-    return active | {name: value for name, value in record.items() if name.startswith("aid_")}
+    active = {}
+    for name, value in aids_in_use(record).items():
+        active[name] = value
+        active |= {key: record[key] for key in record if _is_setting(key) and key.startswith(name)}
+    return active
 
 
 def aids_text(aids: ActiveAids) -> str:

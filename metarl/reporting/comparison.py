@@ -13,7 +13,7 @@ from metarl.tasks.protocol import SPLITS
 _FEW_SETTINGS = 3  # a name shows all the settings that differ, if there are no more
 # Patterns for the settings that a choice of aids brings with it, and for each, those aids.
 _SET_BY_AIDS = {
-    "discount|gae_lambda|slot_steps|minibatches": ("action_repeat", "episode_length"),
+    "discount|gae_lambda|slot_steps|trials": ("action_repeat", "episode_length"),
     "task_weights|task_sampler_.*": ("task_sampler",),
     "aux_loss_.*": ("aux_loss",),
 }

@@ -14,7 +14,7 @@ Figures = dict[str, Any]
 def evaluation_text(algorithm: str, result: Figures) -> str:
     """Lay out what `evaluate --json` prints as a heading and tables."""
     parts = [_heading(algorithm, result), _families(result)]
-    if gain := result.get("gain"):
+    if gain := result["gain"]:
         parts.append(_gain(gain))
     if curve := result["adaptation_curve"]:
         # A long trial shows ten of its episodes, the first and the last among them.

@@ -22,7 +22,7 @@ _PREFIXES = {
     "test": ("MetaTest/",),
 }
 _NOT_FAMILIES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
-_SIZES = ("goals", "adaptation_episodes", "adaptation_steps", "episodes")
+PROTOCOL_SIZES = ("goals", "adaptation_episodes", "adaptation_steps", "episodes")
 _LEAST_SHARE = 0.9  # of the longest run's steps; seeds differ a little, as their episodes do
 
 
@@ -79,7 +79,7 @@ class Run:
     def light(self, split: str) -> bool:
         """Whether the split's saved evaluation used a reduced protocol."""
         used = self.evaluations[split]["protocol"]
-        return any(used.get(name, 1) < self.full_protocol.get(name, 0) for name in _SIZES)
+        return any(used[name] < self.full_protocol[name] for name in PROTOCOL_SIZES)
 
     def prefix(self, split: str, metric: str) -> str | None:
         """The prefix of the log's best columns for the split: an evaluation's, if there is one."""
@@ -127,9 +127,9 @@ def protocol_text(protocol: dict[str, Any]) -> str:
     episodes = protocol["episodes"]
     if protocol["whole_trial"]:
         return f"{goals}, whole trials of {episodes} episodes"
-    rounds = protocol.get("adaptation_steps", 1)
+    rounds = protocol["adaptation_steps"]
     adapting = str(protocol["adaptation_episodes"])
     if rounds != 1:
         adapting = f"{rounds} rounds of {adapting}"
-    sampled = " with sampled actions" if protocol.get("sampled_actions") else ""
+    sampled = " with sampled actions" if protocol["sampled_actions"] else ""
     return f"{goals}, {adapting} adaptation and {episodes} scored episodes{sampled}"

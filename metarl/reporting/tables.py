@@ -166,6 +166,8 @@ def _by_aids(
     grouped = defaultdict(list)
     for method in dict.fromkeys(methods):
         grouped[comparison.aids(benchmark, method)].append(method)
+    if len(grouped) == 1:
+        return {aids: own if len(own) == 1 else ["every method"] for aids, own in grouped.items()}
     return dict(grouped)
 
 

@@ -137,7 +137,7 @@ def test_the_gain_is_each_goals_own_and_is_printed():
     gain = result.to_dict()["gain"]  # 0.3, 0.6 and 0.9
     assert gain["average_return"] == pytest.approx(0.6) and gain["success_rate"] == 0
     assert gain["return_interval"] == pytest.approx([0.6 - 0.7452, 0.6 + 0.7452], abs=1e-4)
-    text = evaluation_text("toy", evaluation_record(result, epoch=0, steps=0))
+    text = evaluation_text("toy", evaluation_record(result, aids={}, epoch=0, steps=0))
     assert "+0.0 [-86.1, +86.1] points of success, +0.60 [-0.15, +1.35] in return" in text
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from metarl.cli.main import main
 from metarl.cli.report import compare, write
 from metarl.reporting import tables
 from tests.reporting.runs import write_log, write_run
@@ -80,14 +81,14 @@ def test_aids_that_all_runs_share_and_unused_settings_stay_out_of_the_name(tmp_p
 
 
 def test_settings_that_come_with_the_aids_are_not_named_again(tmp_path):
-    plain = {"discount": 0.99, "minibatches": 8}
+    plain = {"discount": 0.99, "trials": 8}
     aided = {
         "aids": TUNED | {"aux_loss": ["goal"]},
         "benchmark": {"task_sampler": "unsolved"},
         "aux_loss": ["goal"],
         "aux_loss_goal_weight": 1.0,
         "discount": 0.98,
-        "minibatches": 4,
+        "trials": 4,
     }
     assert methods(tmp_path / "a", plain, aided) == ["rl2 (no aids)", "rl2 (6 aids)"]
     assert methods(tmp_path / "b", plain, aided | {"core": "lstm"}) == [
@@ -104,7 +105,10 @@ def test_settings_that_come_with_the_aids_are_not_named_again(tmp_path):
 def test_methods_with_the_same_aids_share_a_note(tmp_path):
     runs = [f"{name}={write_run(tmp_path / name, 0, RATES, aids=TUNED)}" for name in "ab"]
     [table] = tables.score_tables(compare(runs), "ml10")
-    assert table.aids == {TUNED_TEXT: ["a", "b"]}
+    assert table.aids == {TUNED_TEXT: ["every method"]}
+    runs.append(write_run(tmp_path / "c", 0, RATES))
+    [table] = tables.score_tables(compare(runs), "ml10")
+    assert table.aids == {TUNED_TEXT: ["a", "b"], "none": ["rl2"]}
 
 
 def save_planned(run):
@@ -145,3 +149,16 @@ def test_every_table_in_every_format_gives_the_aids(tmp_path):
 def test_a_shipped_run_gets_its_aids_from_its_config():
     aids = compare(["rl2-ml10"]).aids("ml10", "rl2").split(", ")
     assert {"disguise 0.08", "critic-sees-goal", "task-sampler unsolved"} <= set(aids)
+
+
+@pytest.mark.slow
+def test_trained_runs_are_named_by_their_aids_alone(tmp_path, capsys):
+    quick = "rl2 navigation --horizon 6 --preset smoke --steps 1 --shards 1 --evaluation-goals 0"
+    quick += " --no-critic-sees-goal"
+    for name, flags in {"a": "", "b": "--action-repeat 2"}.items():
+        assert main(["train", *quick.split(), *flags.split(), f"--log-dir={tmp_path / name}"]) == 0
+    comparison = compare([str(tmp_path)])
+    assert comparison.methods == ["rl2 (no aids)", "rl2 (action-repeat 2)"]
+    assert len({run.settings["discount"] for run in comparison.runs}) == 2
+    assert main(["evaluate", str(tmp_path / "b"), "--goals=1", "--sampler=local"]) == 0
+    assert "\naids: action-repeat 2\n" in capsys.readouterr().out

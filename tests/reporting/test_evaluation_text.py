@@ -13,7 +13,7 @@ def text(before, after, **aids):
     facts = {"benchmark": "toy", "split": "test", "steps": 1}
     protocol = dataclasses.asdict(EvaluationProtocol()) | facts
     rest = {"before_adaptation": summary(before), "adaptation_curve": [], "protocol": protocol}
-    return evaluation_text("rl2", summary(after) | rest | {"aids": aids})
+    return evaluation_text("rl2", summary(after) | rest | {"aids": aids, "gain": None})
 
 
 def test_the_worst_fifth_of_each_column_follows_the_average():

@@ -14,7 +14,15 @@ from metarl.errors import InputError, notices
 from metarl.reporting.aids import active_aids
 from metarl.reporting.readers.logs import MONITOR, Log, files_of_run, read_log
 from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
-from metarl.reporting.run import JSON_KEYS, STEPS, TIME, Run, goals_text, protocol_text
+from metarl.reporting.run import (
+    JSON_KEYS,
+    PROTOCOL_SIZES,
+    STEPS,
+    TIME,
+    Run,
+    goals_text,
+    protocol_text,
+)
 from metarl.runs.description import label_of
 from metarl.runs.directory import (
     CONFIG,
@@ -28,6 +36,7 @@ from metarl.runs.directory import (
     read_config,
     reading_config,
 )
+from metarl.runs.migrations.evaluations import migrate_evaluation
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
@@ -108,7 +117,7 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
             settings=_settings(config, total_steps),
             evaluations=current,
             planned=tuple(filter(None, map(_evaluation, planned_paths(directory)))),
-            full_protocol=dict(config["protocol"]),
+            full_protocol={name: int(config["protocol"][name]) for name in PROTOCOL_SIZES},
             notes=tuple(
                 f"{evaluation_path(directory, split)} isn't of the run's last step, and is left out"
                 for split in sorted(found.keys() - current.keys())
@@ -143,9 +152,10 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
     if not path.exists():
         return None
     try:
-        result = json.loads(path.read_bytes())
+        result = migrate_evaluation(json.loads(path.read_bytes()))
         protocol_text(result["protocol"])
-        int(result["protocol"]["steps"])
+        for name in ("steps", *PROTOCOL_SIZES):
+            int(result["protocol"][name])
         if path.name.startswith(PLANNED):
             ", ".join(result["protocol"][name] for name in ("split", "planner"))
         for figures in (result, *result["per_task"].values(), *result["adaptation_curve"]):
