@@ -4,8 +4,9 @@ Copy tests/release into a checkout of the release, and run there:
 
     python -m tests.release.record tests/release/NAME
 
-That trains a few tiny runs into the folder, and measures them and the shipped policies. With
---everything it also trains the long list that suits only format 1, and measures the older runs.
+That trains a few tiny runs into the folder, and measures them and any newly shipped policy. With
+--everything it trains the long list that suits only format 1, and measures the older runs too.
+--runs-only leaves out the names and flags, for a format that is settled before its release is.
 """
 
 import argparse
@@ -70,6 +71,9 @@ def record(folder, everything):
     if everything:
         runs += [run for older in OLDER for run in _runs_in(ROOT / older)]
     shipped = sorted(path.parent for path in ROOT.glob("data/baselines/*/policy.pt"))
+    for other in set(folder.parent.glob("*/measured.json")) - {folder / "measured.json"}:
+        known = {ROOT / run for run in json.loads(other.read_text())}
+        shipped = [run for run in shipped if everything or run not in known]
     measured, arrays = {}, {}
     for run in (*runs, *shipped):
         key = run.relative_to(ROOT).as_posix()
@@ -91,6 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, help="a folder in tests/release")
     parser.add_argument("--everything", action="store_true")
+    parser.add_argument("--runs-only", action="store_true")
     options = parser.parse_args()
     target = ROOT / "tests/release" / options.folder.name
     target.mkdir(exist_ok=True)
@@ -98,4 +103,5 @@ if __name__ == "__main__":
     sys.path.append(str(training.OWN_CODE))
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         record(target, options.everything)
-        record_surface(target)
+        if not options.runs_only:
+            record_surface(target)

@@ -137,8 +137,7 @@ def pickled_names():
     public = [getattr(metarl, name) for name in metarl.__all__ if name != "testing"]
     public += [getattr(metarl.testing, name) for name in metarl.testing.__all__]
     found = {each for each in public if inspect.isclass(each) or inspect.isfunction(each)}
-    found |= {base for each in found if inspect.isclass(each) for base in each.__mro__}
-    # A subclass that is pickled by value takes its parents' dataclass fields along.
+    # A class that is pickled by value names only its direct bases, but holds all their fields.
     fields = [dataclasses.fields(each) for each in found if dataclasses.is_dataclass(each)]
     for value in (*fields, *_benchmarks_of_every_kind()):
         _NameCollector(found).dump(value)

@@ -54,7 +54,7 @@ def cases(having=None, quick=QUICK):
         # test_odd_spaces.py scores and trains the runs on odd spaces.
         if having and (having not in figures or run.parent.name.endswith("-spaces")):
             continue
-        marks = [] if run.name in quick else [pytest.mark.slow]
+        marks = [] if run.name in quick and release == OWN_CODE else [pytest.mark.slow]
         if not platform.python_version().startswith(figures.get("python", "")):
             marks.append(pytest.mark.skip(reason=f"holds Python {figures['python']}'s bytecode"))
         name = f"{run.parent.name}/{run.name}"
@@ -138,7 +138,8 @@ def test_it_keeps_its_log_and_resumes_twice(release, original, then, run):
 def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, then, run):
     if (original.parent / "demonstrations.npz").exists():
         shutil.copy(original.parent / "demonstrations.npz", ".")
-    if parent := json.loads((run / "config.json").read_text()).get("parent"):
+    config = json.loads((run / "config.json").read_text())
+    if parent := config.get("parent"):
         shutil.copytree(original.parent / parent["run"], parent["run"])
     start = weights(run)
     # Another seed draws other first weights, so that only the parent's can be near.
@@ -152,7 +153,10 @@ def test_its_config_trains_afresh_and_its_weights_fine_tune(release, original, t
         command(f"{one_epoch} --config run/config.json --log-dir again")
         [first] = rows("again")
         assert is_finite(first)
-        assert first["TotalEnvSteps"] == rows(run)[0]["TotalEnvSteps"]
+        if config["algorithm"].get("random_start_steps"):  # format 1 counted none on top
+            assert first["TotalEnvSteps"] > rows(run)[0]["TotalEnvSteps"]
+        elif not config.get("aids", {}).get("random_start_steps"):  # their number follows the seed
+            assert first["TotalEnvSteps"] == rows(run)[0]["TotalEnvSteps"]
         command(f"{one_epoch} --config run/config.json --init-from run --log-dir child")
         child, again = (np.linalg.norm(weights(name) - start) for name in ("child", "again"))
         # A fine-tuned run's config starts from its parent, and so is no fresh start.

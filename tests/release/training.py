@@ -42,11 +42,6 @@ _SAC_AIDS = "--offsets --action-repeat 2 --success-bonus 3 --episode-length 10 -
 # Enough to hold a later release to: each kind of state that a snapshot keeps, once.
 FEW = {
     "rl2-every-aid": f"rl2 {_ML} {_RL2} {_EVERY_AID}",
-    "scout": f"scout {_ML} {_RL2_SHORT} {_TUNED}",
-    "varibad": f"varibad {_ML1} {_MLP} {_TUNED} --encoder-size 4 --decoder-sizes 4 --latent-size 2 "
-    "--episode-length 10 --steps 200",
-    "pets": "pets pendulum-dynamics --horizon 8 --model-sizes 6 --latent-size 2 --replay-size 200 "
-    "--learning-rate 0.02 --steps 40",
     "pearl-aids": f"pearl {_ML1} {_PEARL} --offsets --action-repeat 4 --episode-length 14 "
     "--reward-slope --goal-weight 0.1 --latent-size 3 --disguise 0.04 --success-bonus 3 --steps 90",
     "sac-aids": f"sac {_MT} {_SAC} {_SAC_AIDS}",
@@ -55,11 +50,16 @@ FEW = {
     "--episode-length 6 --steps 60",
     "dqn-priorities": "dqn CartPole-v1 --horizon 10 --policy-sizes 6 --learning-rate 0.02 "
     "--priority-exponent 0.6 --replay-size 25 --steps 40",
-    "own-subclass": f"own_methods:Shrinking {_ML} {_RL2} {_EVERY_AID} --shrink 0.01",
-    "own-algorithm": "own_methods:Reinforce bandit --steps 500",
 }
 # What else format 1 could hold. Some of these flags have gone since.
 REST = {
+    "scout": f"scout {_ML} {_RL2_SHORT} {_TUNED}",
+    "varibad": f"varibad {_ML1} {_MLP} {_TUNED} --encoder-size 4 --decoder-sizes 4 --latent-size 2 "
+    "--episode-length 10 --steps 200",
+    "pets": "pets pendulum-dynamics --horizon 8 --model-sizes 6 --latent-size 2 --replay-size 200 "
+    "--learning-rate 0.02 --steps 40",
+    "own-subclass": f"own_methods:Shrinking {_ML} {_RL2} {_EVERY_AID} --shrink 0.01",
+    "own-algorithm": "own_methods:Reinforce bandit --steps 500",
     "rl2-slope": f"rl2 {_ML1} {_RL2_SHORT} --reward-slope",
     "rl2-previous": f"rl2 {_ML} {_RL2_SHORT} --previous-observation --offsets",
     "rl2-previous-no-orientations": f"rl2 {_ML} {_RL2_SHORT} --previous-observation "
@@ -93,12 +93,18 @@ REST = {
     "own-parts": f"rl2 {_NAVIGATION} {_RL2} --core own_methods:Recent --core-window 3 "
     "--aux-loss own_methods:PredictReward",
 }
+# What only later formats can hold.
+LATER = {
+    "own-aid": f"rl2 {_NAVIGATION} {_RL2} --aid tests.release.own_aids:Homeward --aid-weight 0.5",
+    "own-algorithm-aided": f"own_methods:Borrower {_ML1} {_TUNED} --disguise 0.04 --trials 2 "
+    "--steps 60 --learning-rate 0.02",
+}
 SCRIPTED = ("script-algorithm", "script-benchmark")
 
 
 def train(folder, everything):
     """Train in the current directory, and keep in `folder` what opens and resumes each run."""
-    runs = FEW | REST if everything else FEW
+    runs = FEW | (REST if everything else LATER)
     if everything:
         _write_demonstrations()
         shutil.copy("demonstrations.npz", folder)
