@@ -23,12 +23,13 @@ class Agent(nn.Module, ABC):
     adapts_by_gradient: bool = False
     adapts: bool = True
     acts_on_rewards: bool = False  # within an episode
+    action_repeat: int = 1  # simulated steps for which each action is held
     told_family: bool = False  # which an ML benchmark doesn't allow
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.action_repeat = spec.action_repeat  # simulated steps for which each action is held
+        self.action_repeat = spec.action_repeat if spec.action_repeat > 1 else self.action_repeat
         self.acts_on_rewards = self.acts_on_rewards or spec.features.reads_rewards
 
     @abstractmethod

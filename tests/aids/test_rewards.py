@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import gymnasium
@@ -7,7 +8,7 @@ from gymnasium.spaces import Box
 
 import metarl
 from metarl import EnvSpec, InputError, LocalSampler, make_benchmark
-from metarl.algos.object_bonus import ObjectBonus
+from metarl.aids.rewards import ObjectBonus
 from metarl.sampling.batch import EpisodeBatch
 from tests.toys import smoke, train
 
@@ -38,20 +39,25 @@ def batch_of(heights, gaps, ends=()):
 
 
 def test_it_pays_for_nearness_and_for_rare_moves_within_reach_by_family():
-    bonus, batch = ObjectBonus(SPEC, 2, 6.0), batch_of([0.5, 0.5, 0.5, 0.6, 0.9], [0, 0, 0, 0, 0.1])
+    bonus, batch = (
+        ObjectBonus(SPEC, "ab", 6.0),
+        batch_of([0.5, 0.5, 0.5, 0.6, 0.9], [0, 0, 0, 0, 0.1]),
+    )
 
     def paid(family):
-        return ((bonus.added_to(batch, np.array([family])).rewards[0] - 1) / 2).tolist()
+        return (
+            (bonus.rewards(dataclasses.replace(batch, families=np.array([family])))[0] - 1) / 2
+        ).tolist()
 
     first = [1 + 6 / math.sqrt(2), 1 + 6 / math.sqrt(2), 1 + 6, math.exp(-1)]
-    assert paid(0) == pytest.approx(first, rel=1e-5)
-    assert paid(0)[2] == pytest.approx(1 + 6 / math.sqrt(1.99))
-    assert paid(1) == pytest.approx(first, rel=1e-5)
+    assert paid("a") == pytest.approx(first, rel=1e-5)
+    assert paid("a")[2] == pytest.approx(1 + 6 / math.sqrt(1.99))
+    assert paid("b") == pytest.approx(first, rel=1e-5)
 
 
 def test_a_move_counts_from_its_own_episodes_start():
-    bonus = ObjectBonus(SPEC, 1, 1.0)
-    bonus.added_to(batch_of([0.1, 0.3, 0.3, 0.5], 0, ends=[0]), np.zeros(1, int))
+    bonus = ObjectBonus(SPEC, "a", 1.0)
+    bonus.rewards(batch_of([0.1, 0.3, 0.3, 0.5], 0, ends=[0]))
     assert sorted(bonus.visits[bonus.visits > 0].tolist()) == [1, 2]  # at rest, and 0.2 up twice
 
 
@@ -73,6 +79,24 @@ class Lift(gymnasium.Env):
 
     def seen(self):
         return np.array([0, 0, self.hand, 0, 0, self.thing], np.float32)
+
+
+def test_a_move_counts_from_its_episodes_start_in_an_earlier_collection():
+    class Rising(Lift):
+        def step(self, action):
+            self.hand = self.thing = self.thing + 0.03
+            return self.seen(), 0.0, False, False, {}
+
+    def visited(slot_steps):
+        benchmark = metarl.Benchmark(
+            name="up", spec=SPEC, train=metarl.ConstructEnvsSampler([Rising])
+        )
+        sizes = {"slot_steps": slot_steps, "collections": 24 // slot_steps}
+        algorithm = smoke("sac", benchmark, object_bonus=1.0, **sizes)
+        train(algorithm, 1)
+        return algorithm.aids.parts["object_bonus"].visits.nonzero().tolist()
+
+    assert visited(1) == visited(8) == visited(24) and len(visited(1)) == 4
 
 
 @pytest.mark.slow

@@ -4,14 +4,26 @@ import numpy as np
 import pytest
 
 import metarl
+from metarl.aids.rewards import SuccessBonus
 from metarl.envs.gym_slots import GymSlots
 from metarl.envs.task import Slots
 from metarl.evaluation.trained_agent import TrainedAgent
-from metarl.registry import ALGORITHMS, config_class
-from tests.toys import Bits, Counter, Target, demonstrate, families_of, score, smoke, toy_for, train
+from metarl.registry import ALGORITHMS
+from tests.toys import (
+    IMITATORS,
+    Bits,
+    Counter,
+    Target,
+    demonstrate,
+    families_of,
+    score,
+    smoke,
+    toy_for,
+    train,
+)
 
 RNG = np.random.default_rng
-PACED = [name for name in ALGORITHMS if "action_repeat" in config_class(name).names()]
+PACED = [name for name in ALGORITHMS if name not in IMITATORS]
 
 
 class Echo(metarl.Agent):
@@ -48,7 +60,7 @@ def test_a_held_action_earns_the_sum_of_its_steps_and_stops_at_an_episodes_end()
     assert batch.truncated[0, 2] and batch.terminated[1, 1] and batch.done.sum() == 2
     np.testing.assert_allclose(shard.memory["reward"], [1.4, 0.4], rtol=1e-6)
     np.testing.assert_allclose(
-        batch.with_success_bonus(10).rewards - batch.rewards, [[0, 30, 0], [0] * 3]
+        SuccessBonus(10).rewards(batch) - batch.rewards, [[0, 30, 0], [0] * 3]
     )
 
 
