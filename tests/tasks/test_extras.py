@@ -90,7 +90,7 @@ def test_ids_that_bend_the_rules_train(env_id):
 def test_hindsight_pays_for_the_kitchens_goals_of_several_entries():
     algorithm = smoke("td3", make_benchmark("FrankaKitchen-v1", horizon=3), collections=3)
     train(algorithm, 1)
-    steps = algorithm._replay.sample(np.zeros(1, int), 50, np.random.default_rng(0))
+    steps = algorithm.replay.sample(np.zeros(1, int), 50, np.random.default_rng(0))
     assert set(steps.rewards.ravel()) == {0, 7}  # nothing is done, or all is as it was reached
 
 
