@@ -92,6 +92,7 @@ class RewardSlope(Aid):
             raise InputError(f"reward_slope needs a benchmark whose spec has {needs}")
         self._starts = spec.positions[0], spec.positions[0] + spec.frame_size
         self._repeat, self._fit = action_repeat, fit
+        self._reward_type = np.float64 if fit == "mean" else np.float32
 
     def features(self, observations: np.ndarray, history: History) -> np.ndarray:
         return np.concatenate([observations, slope(history["sums"])], axis=-1)
@@ -102,7 +103,7 @@ class RewardSlope(Aid):
             "sums": np.zeros((slots, 3, 4), np.float32),
             "hand": hand.copy(),
             "place": self._place(observations, hand),
-            "reward": np.zeros(slots, np.float64 if self._fit == "mean" else np.float32),
+            "reward": np.zeros(slots, self._reward_type),
             "rewarded": np.zeros(slots, bool),
         }
 
@@ -120,7 +121,7 @@ class RewardSlope(Aid):
             "sums": with_move(history["sums"], moves, changes).astype(np.float32),
             "hand": positions_in(observations, self._starts)[0].copy(),
             "place": place,
-            "reward": rewards.astype(history["reward"].dtype),
+            "reward": rewards.astype(self._reward_type),
             "rewarded": np.ones_like(rewarded),
         }
 

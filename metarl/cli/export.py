@@ -27,14 +27,15 @@ def run(arguments: dict[str, Any]) -> None:
 
     import torch
 
-    from metarl.training.export import exported
+    from metarl.training.export import exported, told_families
 
-    program = exported(saved.agent, sampled=arguments["sampled_actions"])
+    program = exported(saved.agent, saved.benchmark, sampled=arguments["sampled_actions"])
     facts = {
         "algorithm": saved.label,
         "benchmark": saved.benchmark.name,
         "epoch": saved.epoch,
-        "families": getattr(saved.agent, "known_families", ()),
+        "families": told_families(saved.agent, saved.benchmark),
+        "aids": saved.algorithm.aids.record(),
     }
     with replacing(path) as partial, partial.open("wb") as file:
         torch.export.save(program, file, extra_files={"metarl.json": json.dumps(facts)})

@@ -1,79 +1,122 @@
-"""An acting agent as one traceable function, for `torch.export`."""
+"""An acting agent, with its features and its action repeat, as one `torch.export` program."""
 
+import copy
+import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
+from torch.utils import _pytree as pytree
 
-from metarl.algos.multi_task.agent import MultiTaskAgent, RecurrentAgent
 from metarl.algos.ppo.team import SharedTeam
-from metarl.algos.rl2.agent import RL2Agent
-from metarl.algos.td3.agent import NoisyAgent
+from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import Choices, Entry, nested
 from metarl.errors import InputError
-from metarl.nets.bounded import DeterministicPolicy, SquashedPolicy, mean_and_log_std
+from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.nets.cores import State
-from metarl.nets.policy import Policy
-from metarl.sampling.agent import Agent
+from metarl.sampling.agent import Agent, Memory
+from metarl.tasks.benchmark import Benchmark
+from metarl.training.tracing import TorchGenerator, traced
 
-_EXPORTABLE = (RL2Agent, MultiTaskAgent, RecurrentAgent, NoisyAgent)
-_HELD = ("held_action", "held_steps", "earned")
+# The entries of a program's memory that aren't the agent's own start with one of these.
+_LAST, _HISTORY = "last/", "history/"
+_TOLERANCE = 1e-3
+_LARGEST_OBSERVATION = 255  # in the check. Some spaces have float32's limits as their bounds
 
 
-def exported(agent: Agent, *, sampled: bool) -> torch.export.ExportedProgram:
-    """Its example inputs hold the memory that a trial starts with."""
-    agent = agent.member if type(agent) is SharedTeam else agent
-    if type(agent) not in _EXPORTABLE:  # a subclass may act in any other way
+def told_families(agent: Agent, benchmark: Benchmark) -> tuple[str, ...]:
+    """The names that a program's `family` indexes. There are none if the agent isn't told it."""
+    agent = _acting(agent)
+    if agent.told_family:
+        return tuple(getattr(agent, "known_families", benchmark.train.families))
+    memory = agent.initial_state(benchmark.train.families)  # it may read them without saying so
+    same = all(np.array_equal(x[1:], x[:-1], equal_nan=True) for x in memory.values())
+    return () if same else tuple(benchmark.train.families)
+
+
+def exported(agent: Agent, benchmark: Benchmark, *, sampled: bool) -> torch.export.ExportedProgram:
+    """The agent's own code, traced and checked. The example inputs hold a new trial's memory."""
+    agent = _acting(agent)
+    refusal = f"{type(agent).__name__} can't be exported"
+    if agent.adapts and type(agent).adapt is not Agent.adapt:
         raise InputError(
-            f"a {type(agent).__name__} can't be exported: that takes the agent of rl2 or of an "
-            "algorithm that doesn't adapt, as it is built in"
+            f"{refusal}: it adapts to whole episodes, and a program sees one step at a time"
         )
-    acting, spec = _Acting(agent, sampled), agent.spec
-    observation = torch.from_numpy(np.zeros(spec.observation_size, spec.observation_dtype))
-    family = [torch.tensor(0)] * agent.told_family
-    examples = observation, torch.tensor(0.0), torch.tensor(True), acting.first_memory(), *family
-    with torch.no_grad():
-        return torch.export.export(acting.requires_grad_(False), examples)
+    rng = TorchGenerator() if sampled else None
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        try:
+            told = told_families(agent, benchmark)
+            families = told or benchmark.train.families[:1]
+            step = _Step(agent, families, rng, told=bool(told))
+            program = traced(step.__call__, step.examples())
+            same = _plays_the_same(program, _Reference(agent, benchmark, rng), families)
+        except Exception as error:  # the tracer's errors have no common class
+            raise InputError(f"{refusal}: {_reason(error)}") from error
+    if not same:
+        raise InputError(
+            f"{refusal}: its trace acts otherwise than it does, as happens if it or a feature "
+            "keeps state outside its memory, or draws from another generator than `rng`"
+        )
+    return program
 
 
-class _Acting(nn.Module):
-    """One environment's step. The agent's own code runs on a batch of one."""
+def _acting(agent: Agent) -> Agent:
+    """A team's program plays one member."""
+    if type(agent) is not SharedTeam:
+        return agent
+    member = copy.copy(agent.member)
+    member.action_repeat = agent.action_repeat
+    return member
 
-    def __init__(self, agent: Any, sampled: bool) -> None:
-        super().__init__()
-        self.agent, self._sampled, self._layout = agent, sampled, agent.spec.action_layout
-        self._recurrent = isinstance(agent.policy, Policy) and agent.policy.core is not None
-        if sampled and not isinstance(agent.policy, Policy | SquashedPolicy):
-            raise InputError("this policy has no distribution to sample actions from")
 
-    def first_memory(self) -> State:
-        if self.agent.action_repeat == 1:
-            return self._agents_memory()
-        spec = self.agent.spec
-        action = torch.tensor(0) if spec.discrete else torch.zeros(spec.action_size)
-        held = {
-            "held_action": action,
-            "held_steps": torch.tensor(0),
-            "earned": torch.zeros((), dtype=torch.float64),
+class _Step:
+    """One environment's step, which runs the agent and the features on a batch of one.
+
+    A program can't branch, so every method runs at every step, and `_where` keeps what was due.
+    """
+
+    def __init__(self, agent: Agent, families: Sequence[str], rng: Any, *, told: bool) -> None:
+        self._agent, self._rng, self._told = agent, rng, told
+        self._features, self._repeat = agent.spec.features, agent.action_repeat
+        self._playable = _Playable(agent.spec.action_layout)
+        spec = agent.spec.environment
+        self._blank = np.zeros((1, spec.observation_size), spec.observation_dtype)
+        self._initial, self._remembers = self._new_trials(families)
+
+    def examples(self) -> tuple[Any, ...]:
+        memory = {name: x[0].clone() for name, x in self._initial.items() if self._remembers}
+        inputs = torch.tensor(self._blank[0]), torch.tensor(0.0), torch.tensor(True), memory
+        return (*inputs, torch.tensor(0)) if self._told else inputs
+
+    def _new_trials(self, families: Sequence[str]) -> tuple[State, bool]:
+        """A row of memory for each family, and whether a step leaves anything in it.
+
+        One real step shows that, and the shapes and the types.
+        """
+        agent, rng, one = self._agent, self._rng, np.ones(1, bool)
+        history = self._features.begin(self._blank)
+        seen, before = self._features.of(self._blank, history), agent.initial_state(families[:1])
+        actions, _, memory = agent.act(agent.begin_episode(dict(before), one, rng), seen, rng)
+        memory = agent.observe(memory, seen, actions, np.zeros(1), ~one)
+        later = self._features.extend(history, self._blank, np.zeros(1), np.ones(1, int))
+        last = {
+            "observation": seen,
+            "action": actions,
+            "earned": np.zeros(1),
+            "steps": np.zeros(1, int),  # for which the action has been played; 0 in a new trial
         }
-        return self._agents_memory() | held
+        own = _prefixed(_LAST, last) | _prefixed(_HISTORY, _typed_like(later, history))
+        rows = _typed_like(memory, agent.initial_state(families))
+        rows |= {name: x.repeat(len(families), axis=0) for name, x in own.items()}
+        rows[f"{_LAST}family"] = np.arange(len(families))
+        changes = any(memory[name] is not before[name] for name in before)
+        remembers = changes or bool(history) or self._repeat > 1
+        return {name: torch.tensor(x) for name, x in rows.items()}, remembers
 
-    def _agents_memory(self) -> State:
-        agent, spec = self.agent, self.agent.spec
-        if not agent.acts_on_rewards:
-            state = agent.policy.initial_state(1) if self._recurrent else {}
-            return {name: rows[0] for name, rows in state.items()}
-        return {
-            name: torch.from_numpy(rows)[0] for name, rows in agent.initial_state([""]).items()
-        } | {
-            "last_observation": torch.zeros(spec.observation_size),
-            "last_action": torch.tensor(0) if spec.discrete else torch.zeros(spec.action_size),
-            "has_acted": torch.tensor(False),
-        }
-
-    def forward(
+    def __call__(
         self,
         observation: Tensor,
         reward: Tensor,
@@ -81,102 +124,172 @@ class _Acting(nn.Module):
         memory: State,
         family: Tensor | None = None,
     ) -> tuple[Any, State]:
-        if (repeat := self.agent.action_repeat) == 1:
-            action, memory = self._decide(observation, reward, first, memory, family)
-            return self._playable(action), memory
-        own, earned = {k: x for k, x in memory.items() if k not in _HELD}, memory["earned"] + reward
-        action, own = self._decide(observation, earned, first, own, family)
-        fresh = own | {
-            "held_action": action,
-            "held_steps": torch.tensor(repeat),
-            "earned": 0 * earned,
-        }
-        due, kept = first | (memory["held_steps"] == 0), memory | {"earned": earned}
-        memory = {name: torch.where(due, fresh[name], kept[name]) for name in memory}
-        action = self._playable(memory["held_action"])
-        return action, memory | {"held_steps": memory["held_steps"] - 1}
+        state = self._state(memory, family)
+        earned, steps = state[f"{_LAST}earned"] + reward, state[f"{_LAST}steps"]
+        decided = self._decide(observation[None], earned, first[None], state)
+        if self._repeat > 1:
+            held = state | {f"{_LAST}earned": earned, f"{_LAST}steps": steps + 1}
+            decided = _where(first | (steps[0] % self._repeat == 0), decided, held)
+        memory = {name: decided[name][0].to(x.dtype, copy=True) for name, x in memory.items()}
+        return self._playable(decided[f"{_LAST}action"][0]), memory
 
-    def _decide(
-        self,
-        observation: Tensor,
-        reward: Tensor,
-        first: Tensor,
-        memory: State,
-        family: Tensor | None,
-    ) -> tuple[Tensor, State]:
-        agent, policy = self.agent, self.agent.policy
-        observations, rows = (
-            observation[None].float(),
-            {k: x[None].clone() for k, x in memory.items()},
-        )
-        if agent.acts_on_rewards:
-            last = rows["last_observation"], rows["last_action"], reward[None].double(), first[None]
-            feedback = agent.observe(rows, *last)["feedback"]
-            rows["feedback"] = torch.where(memory["has_acted"], feedback, rows["feedback"])
-            rows = agent.with_slope(rows, observations)
-            inputs = agent.inputs(observations, rows["feedback"])
-        else:
-            fresh = policy.initial_state(1) if self._recurrent else {}
-            rows = {name: torch.where(first, fresh[name], rows[name]) for name in fresh}
-            inputs = agent.inputs(observations)
-        if family is not None:
-            one_hot = functional.one_hot(family[None], len(agent.known_families))
-            inputs = torch.cat([inputs, one_hot.float()], dim=-1)
+    def _state(self, memory: State, family: Tensor | None) -> State:
+        """The memory as a batch of one. Another family than the last begins a new trial."""
+        state = {name: x[None] for name, x in memory.items()}
+        if family is None:
+            return state if self._remembers else self._initial
+        new = {name: x.index_select(0, family[None]) for name, x in self._initial.items()}
+        return _where(family == memory[f"{_LAST}family"], state, new) if self._remembers else new
 
-        if self._recurrent:
-            outputs, state = policy.step(inputs, {name: rows[name] for name in policy.state_names})
-            rows |= state
-        else:
-            outputs = policy(inputs)
-        actions = self._choose(outputs)
-        if agent.acts_on_rewards:
-            rows |= {"last_observation": observations, "last_action": actions}
-            rows["has_acted"] = torch.ones_like(rows["has_acted"])
-        return actions[0], {name: rows[name][0] for name in memory}
+    def _decide(self, observations: Tensor, earned: Tensor, first: Tensor, state: State) -> State:
+        """Take in what the last action earned, and choose the next."""
+        agent, features, last = self._agent, self._features, _under(_LAST, state)
+        acted = last["steps"][0] > 0
+        starting = first[0] | ~acted
+        raw, rewards = observations.numpy(), earned.numpy()
 
-    def _choose(self, outputs: Tensor) -> Tensor:
-        """As the policy's `choose`."""
-        policy, layout = self.agent.policy, self._layout
-        if layout.discrete:
-            return self._with_gumbel(outputs).argmax(-1)
-        if isinstance(policy, DeterministicPolicy):
-            return self._from_unit(outputs)
-        if isinstance(policy, SquashedPolicy):
-            return self._from_unit(self._gaussian(*mean_and_log_std(outputs)).tanh())
-        options = layout.options.tolist()
-        mean, log_std, *choices = outputs.split([layout.numbers] * 2 + options, dim=-1)
-        picks = (self._with_gumbel(each).argmax(-1) for each in choices)
-        one_hots = (functional.one_hot(*pair).float() for pair in zip(picks, options, strict=True))
-        numbers = layout.number_units.from_unit(self._gaussian(mean, log_std))
-        return torch.cat([numbers, *one_hots], dim=-1)
+        history = _arrays(_under(_HISTORY, state))
+        extended = _tensors(features.extend(history, raw, rewards, last["steps"].numpy()))
+        kept = _where(starting, _tensors(features.begin(raw)), extended)
+        seen = features.of(raw, _arrays(kept))
 
-    def _gaussian(self, mean: Tensor, log_std: Tensor) -> Tensor:
-        return mean + log_std.exp() * torch.randn_like(mean) if self._sampled else mean
+        memory = {name: x for name, x in state.items() if not name.startswith((_LAST, _HISTORY))}
+        step = last["observation"].numpy(), last["action"].numpy(), rewards, first.numpy()
+        memory = _where(acted, _tensors(agent.observe(_arrays(memory), *step)), memory)
+        begun = agent.begin_episode(_arrays(memory), torch.tensor([True]).numpy(), self._rng)
+        memory = _where(starting, _tensors(begun), memory)
+        actions, _, updated = agent.act(_arrays(memory), seen, self._rng)
 
-    def _with_gumbel(self, scores: Tensor) -> Tensor:
-        return scores - (-torch.rand_like(scores).log()).log() if self._sampled else scores
+        now = _tensors({"observation": seen, "action": actions})
+        now |= {"earned": torch.zeros_like(earned), "steps": torch.ones_like(last["steps"])}
+        return state | _tensors(updated) | _prefixed(_HISTORY, kept) | _prefixed(_LAST, now)
 
-    def _from_unit(self, actions: Tensor) -> Tensor:
-        low, high = (torch.tensor(b.tolist()) for b in (self._layout.low, self._layout.high))
-        return (high + low) / 2 + (high - low) / 2 * actions
 
-    def _playable(self, action: Tensor) -> Any:
-        """As the layout's `decode`: a tensor, or dicts and tuples of them."""
-        layout = self._layout
-        if layout.discrete:
-            return action + int(layout.choices[0].first[0])
-        values = {e.path: self._legal(e, action[own]) for e, own in layout.columns.items()}
-        return nested(layout.space, values)
+def _typed_like(later: Memory, initial: Memory) -> Memory:
+    """The `initial` arrays, in types that also hold what they become."""
+    for name in sorted(later.keys() | initial.keys()):
+        kept = name in later and name in initial
+        if not kept or later[name].shape[1:] != initial[name].shape[1:]:
+            raise InputError(f"memory must keep its entries and their shapes, and {name!r} doesn't")
+    return {name: x.astype(np.result_type(x, later[name])) for name, x in initial.items()}
 
-    def _legal(self, entry: Entry, values: Tensor) -> Tensor:
-        layout, shape = self._layout, entry.space.shape
+
+def _where(condition: Tensor, chosen: State, otherwise: State) -> State:
+    return {name: torch.where(condition, chosen[name], x) for name, x in otherwise.items()}
+
+
+def _arrays(state: State) -> Memory:
+    """Copies, since a method may write into what it is given."""
+    return {name: tensor.clone().numpy() for name, tensor in state.items()}
+
+
+def _tensors(memory: Memory) -> State:
+    return {name: torch.from_numpy(array) for name, array in memory.items()}
+
+
+def _prefixed(prefix: str, entries: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: x for name, x in entries.items()}
+
+
+def _under(prefix: str, state: State) -> State:
+    return {name[len(prefix) :]: x for name, x in state.items() if name.startswith(prefix)}
+
+
+class _Playable:
+    """A layout's `decode` for one action, as a tensor or as dicts and tuples of them.
+
+    A space may have types that PyTorch can't compute in, so integers are all int64.
+    """
+
+    def __init__(self, layout: ActionLayout) -> None:
+        self._discrete = layout.discrete
+        self._entries = [_PlayableEntry(layout, entry) for entry in layout.entries]
+        places = {entry.path: place for place, entry in enumerate(layout.entries)}
+        self._places = nested(layout.space, places)
+
+    def __call__(self, action: Tensor) -> Any:
+        if self._discrete:
+            return action.long() + self._entries[0].first[0]
+        values = [entry(action.flatten()) for entry in self._entries]
+        return pytree.tree_map(lambda place: values[place], self._places)
+
+
+class _PlayableEntry:
+    def __init__(self, layout: ActionLayout, entry: Entry) -> None:
+        self._columns, self._shape = layout.columns[entry], tuple(map(int, entry.space.shape))
+        self._options: list[int] = []
         if isinstance(entry, Choices):
-            picks = torch.stack([each.argmax() for each in values.split(entry.options.tolist())])
-            return (picks + torch.tensor(entry.first.tolist())).view(shape)
-        origin = layout.origin[layout.columns[entry]]
-        exact = origin, *layout.limits[entry]
-        shift, low, high = (torch.tensor(each.tolist(), dtype=torch.float64) for each in exact)
-        values = (values + shift).clamp(low, high).view(shape)
-        if entry.whole:
-            return (values.round() if layout.rounds else values).long()
-        return values if origin.any() else values.float()
+            self._options, self.first = entry.options.tolist(), torch.tensor(entry.first)
+            return
+        origin = layout.origin[self._columns]
+        self._origin, self._low, self._high = map(torch.tensor, (origin, *layout.limits[entry]))
+        self._rounds = entry.whole and layout.rounds
+        floats = torch.float64 if origin.any() else torch.float32
+        self._dtype = torch.int64 if entry.whole else floats
+
+    def __call__(self, action: Tensor) -> Tensor:
+        values = action[self._columns]
+        if self._options:
+            picks = torch.stack([each.argmax() for each in values.split(self._options)])
+            return (picks + self.first).view(self._shape)
+        values = (values + self._origin).clamp(self._low, self._high).view(self._shape)
+        return (values.round() if self._rounds else values).to(self._dtype)
+
+
+class _Reference(TrainedAgent):
+    """The agent as `metarl.load` plays it, but with a program's source of randomness."""
+
+    def __init__(self, agent: Agent, benchmark: Benchmark, rng: Any) -> None:
+        super().__init__(agent, benchmark)
+        self.spec, self.action_repeat, self._rng = agent.spec.environment, agent.action_repeat, rng
+
+    def step(self, observation: np.ndarray, reward: float, first: bool) -> Any:
+        if self._episode:
+            self._observe(observation, reward, False, first)
+        if first:
+            self.begin_episode(explore=True)
+        else:  # a program makes an episode's first draws at every step
+            memory = {name: x[None] for name, x in self.memory.items()}
+            self._agent.begin_episode(memory, np.ones(1, bool), self._rng)
+        return self.spec.action_layout.one_of(self.spec.playable(self._act(observation)), 0)
+
+
+def _plays_the_same(
+    program: torch.export.ExportedProgram, reference: _Reference, families: Sequence[str]
+) -> bool:
+    """Compare actions and memories over two episodes of random observations and rewards."""
+    policy, (_, _, _, memory, *told) = program.module(), program.example_inputs[0]
+    family = [torch.tensor(len(families) - 1)] if told else []
+    reference.reset(families[-1])
+    space, rng = copy.deepcopy(reference.spec.observation_space), np.random.default_rng(0)
+    space.seed(0)
+    length = 4 * reference.action_repeat + 1  # so it ends while an action is held
+    for time in range(2 * length):
+        observation = reference.spec.flatten(space.sample())
+        observation = observation.clip(-_LARGEST_OBSERVATION, _LARGEST_OBSERVATION)
+        reward, first = np.float32(rng.random()), time % length == 0
+        torch.manual_seed(time)
+        action, memory = policy(*map(torch.tensor, (observation, reward, first)), memory, *family)
+        torch.manual_seed(time)
+        expected = reference.step(observation, float(reward), first)
+        pairs = [*zip(pytree.tree_leaves(action), pytree.tree_leaves(expected), strict=True)]
+        pairs += [(memory[name], x) for name, x in reference.memory.items() if memory]
+        if not all(_close(*pair) for pair in pairs):
+            return False
+    return True
+
+
+def _close(ours: Tensor, theirs: Any) -> bool:
+    return np.allclose(ours.numpy(), theirs, _TOLERANCE, _TOLERANCE, equal_nan=True)
+
+
+def _reason(error: Exception) -> str:
+    """One line for an error of the tracer's, which fills pages."""
+    if isinstance(error, InputError):
+        return str(error)
+    summary = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    frames = re.findall(r'File "(.+)", line (\d+), in .+\n +(.+)', str(error))
+    if not frames:
+        return f"PyTorch can't trace it ({summary:.200})"
+    file, line, code = frames[-1]
+    return f"PyTorch can't trace `{code}` at {Path(file).name}:{line} ({summary:.200})"

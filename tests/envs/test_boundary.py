@@ -142,7 +142,7 @@ def test_an_exported_policy_gives_the_environments_own_actions(name, settings):
     for weights in agent.parameters():
         weights.data += torch.tensor(0.2 * rng.standard_normal(weights.shape), dtype=torch.float32)
     episode = TrainedAgent(agent, benchmark).play(benchmark.train.sample(1)[0])
-    program = exported(agent, sampled=False)
+    program = exported(agent, benchmark, sampled=False)
     policy, memory = program.module(), program.example_inputs[0][3]
     for time, expected in enumerate(played):
         shown = flat(observations, sent[time]), np.float32(episode.rewards[time - 1]), time == 0

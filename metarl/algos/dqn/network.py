@@ -45,7 +45,7 @@ class QNetwork(FeedForward):
         if rng is None:
             return outputs.argmax(-1)
         lots = np.where(outputs > FORBIDDEN, rng.random(outputs.shape), -1)
-        exploring = rng.random(len(outputs)) < self.epsilon.item()
+        exploring = rng.random(len(outputs)) < self.epsilon.numpy()
         return np.where(exploring, lots.argmax(-1), outputs.argmax(-1))
 
     def learner_actions(self, actions: np.ndarray) -> Tensor:

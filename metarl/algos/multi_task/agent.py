@@ -62,14 +62,14 @@ class MultiTaskAgent(NormalisingAgent, Generic[Network]):
     def policy_inputs(self, observations: np.ndarray, families: Tensor) -> Tensor:
         """The policy's inputs. `families` index the training ones, and broadcast to the rows."""
         inputs = self.inputs(observations)
-        if not self._known.size:
+        if not self.told_family:
             return inputs
         one_hots = self._one_hots[families].expand(*inputs.shape[:-1], -1)
         return torch.cat([inputs, one_hots], dim=-1)
 
     def _told(self, memory: Memory, observations: np.ndarray) -> Tensor:
         inputs = self.inputs(observations)
-        if not self._known.size:
+        if not self.told_family:
             return inputs
         return torch.cat([inputs, torch.from_numpy(memory["family"])], dim=-1)
 
@@ -86,11 +86,11 @@ class EpisodicAgent(MultiTaskAgent[Network]):
     def begin_episode(
         self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
-        fresh = self._episode_memory(int(starting.sum()))
-        for name, rows in fresh.items():
-            fresh[name] = memory[name].copy()
-            fresh[name][starting] = rows
-        return memory | fresh
+        fresh = self._episode_memory(1)
+        begun = {name: memory[name].copy() for name in fresh}
+        for name, row in fresh.items():
+            begun[name][starting] = row
+        return memory | begun
 
 
 class RecurrentAgent(EpisodicAgent[Policy]):

@@ -190,4 +190,6 @@ def _range(entry: Entry) -> np.ndarray:
 
 
 def _like(array: Any, values: np.ndarray) -> Any:
-    return array.new_tensor(values.tolist()) if hasattr(array, "new_tensor") else values
+    if isinstance(array, np.ndarray) or not hasattr(array, "new_tensor"):  # a traced array has it
+        return values
+    return array.new_tensor(values.tolist())
