@@ -87,7 +87,8 @@ class Algorithm(ABC, Generic[Config]):
             )
         if benchmark.spec.member and not self.trains_shared_teams:
             raise InputError(f"{self.name} can't train a shared team; try ppo, or --team central")
-        self.seed, self.device = seed, choose_device(device)
+        self.seed = seed
+        self.device = choose_device(device)
         self.replays: dict[str, Replay] = {}  # which snapshots store apart from the state
         self.rng = generator(seed, self.name)
         with torch.random.fork_rng(devices=[]), torch_threads(1):

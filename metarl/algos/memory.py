@@ -62,7 +62,8 @@ def building_within_memory(config: Any, device: torch.device) -> Iterator[None]:
 
 
 def _fewest_weights(config: Any) -> int:
-    own, values = flat_keys.own_settings(type(config)), flat_keys.to_flat(config)
+    own = flat_keys.own_settings(type(config))
+    values = flat_keys.to_flat(config)
     built = [
         name
         for name in _LAYERS
@@ -82,7 +83,8 @@ class _Counting(TorchFunctionMode):
 
     def __init__(self, copies: int) -> None:
         super().__init__()
-        self._copies, self._alive = copies, weakref.WeakSet[torch.UntypedStorage]()
+        self._copies = copies
+        self._alive = weakref.WeakSet[torch.UntypedStorage]()
 
     def __torch_function__(
         self,

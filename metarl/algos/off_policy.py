@@ -88,7 +88,8 @@ class OffPolicy(MultiTask[Config]):
         return ReplayBatch.of(steps, inputs, next_inputs, families, self.agent.policy, share)
 
     def footprint(self) -> Footprint:
-        config, slots = self.config, self.collector.slots
+        config = self.config
+        slots = self.collector.slots
         networks = torch.nn.ModuleList([self.agent, self.learner.networks])
         batch = batch_bytes(self.agent.spec, slots * config.slot_steps)
         return Footprint(slots, batch, update_bytes(networks, config.batch_size))

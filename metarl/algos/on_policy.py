@@ -84,7 +84,8 @@ class OnPolicy(ModularAlgorithm[Any]):
         return PPOUpdate(policy, self.config, families, aux_losses)
 
     def make_critic(self, policy: Policy) -> Critic:
-        spec, aids = self.actor.spec, self.aids.settings
+        spec = self.actor.spec
+        aids = self.aids.settings
         return NeuralCritic(
             self.config,
             policy,
@@ -106,7 +107,8 @@ class OnPolicy(ModularAlgorithm[Any]):
 
     def footprint_of(self, slots: int, slot_steps: int, stored_floats: int) -> Footprint:
         """The memory of a batch that keeps `stored_floats` of the agent's own with each step."""
-        policy, steps = self.actor.policy, slots * slot_steps
+        policy = self.actor.policy
+        steps = slots * slot_steps
         stored_floats += policy.state_size * (1 + policy.replays_from_start)
         batch = batch_bytes(self.actor.spec, steps, stored_floats)
         rows = self.learner.policy_update.rows_at_once(steps)
@@ -129,7 +131,8 @@ class OnPolicy(ModularAlgorithm[Any]):
         Returns stop at `ends`, `steps` count from where each began, and the state was wiped
         at `resets`. `first_memory` may be empty if every slot began with the initial one.
         """
-        policy, infos = self.actor.policy, batch.agent_infos
+        policy = self.actor.policy
+        infos = batch.agent_infos
         families = torch.tensor(self.benchmark.train.family_indices(batch.families))
         families = families[:, None].expand(ends.shape)
         stored = {name: torch.from_numpy(infos[name]) for name in policy.stored}

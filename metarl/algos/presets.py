@@ -52,7 +52,9 @@ class Traits:
         from metarl.envs.gym_slots import simulator_of
         from metarl.envs.team import MEMBERS
 
-        spec, train, protocol = benchmark.spec.environment, benchmark.train, benchmark.protocol
+        spec = benchmark.spec.environment
+        train = benchmark.train
+        protocol = benchmark.protocol
         sides = [min(each.image[1:3]) for each in spec.pictures]
         actions = spec.action_layout
         widths = (actions.high - actions.low) / actions.units.scale

@@ -14,13 +14,17 @@ from metarl.nets.policy import Policy
 
 class A2CUpdate(PolicyUpdate):
     def __init__(self, policy: Policy, config: OptimiserSettings, optimiser: Optimiser) -> None:
-        self._head, self._config, self._optimiser = policy.actions, config, optimiser
+        self._head = policy.actions
+        self._config = config
+        self._optimiser = optimiser
 
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        config, head = self._config, self._head
-        rate, entropy_bonus = config.learning_rate_at(progress), config.entropy_bonus_at(progress)
+        config = self._config
+        head = self._head
+        rate = config.learning_rate_at(progress)
+        entropy_bonus = config.entropy_bonus_at(progress)
         [parts] = batch.minibatches(1, config.parts_of(batch.steps), rng)
 
         def log_likelihoods() -> Tensor:
@@ -29,9 +33,11 @@ class A2CUpdate(PolicyUpdate):
             return log_probs[parts[0]["weights"] > 0]
 
         self._optimiser.measure_curvature(log_likelihoods)
-        shares, entropy = [], 0.0
+        shares = []
+        entropy = 0.0
         for part in parts:
-            distributions, weights = batch.distributions(part), part["weights"]
+            distributions = batch.distributions(part)
+            weights = part["weights"]
             entropies = head.entropy(distributions)
             losses = (
                 -head.log_prob(distributions, part["actions"]) * part["advantages"]

@@ -38,9 +38,11 @@ class ChunkedBatch(PolicyBatch):
         chunk_length: int,
         staggered: bool = False,
     ) -> None:
-        self._policy, self._experience = policy, experience
+        self._policy = policy
+        self._experience = experience
         acted = experience.valid & experience.acted
-        self.steps, length = int(acted.sum()), 1 if policy.core is None else chunk_length
+        self.steps = int(acted.sum())
+        length = 1 if policy.core is None else chunk_length
         self._chunks = Chunks(
             acted,
             None if policy.replays_from_start else length,
@@ -89,7 +91,8 @@ class ChunkedBatch(PolicyBatch):
         """The policy's state before each chunk."""
         if self._policy.core is None:
             return {}
-        experience, starts = self._experience, part["starts"][0]
+        experience = self._experience
+        starts = part["starts"][0]
         slots, times = starts // experience.valid.shape[1], starts % experience.valid.shape[1]
         if not self._policy.replays_from_start:
             return {name: states[slots, times] for name, states in experience.states.items()}
@@ -120,7 +123,8 @@ class ActorCritic(Stateful):
         self.policy = self._device_copy.of(policy)
         self.critic = make_critic(self.policy)
         self.policy_update = make_policy_update(self.policy)
-        self._config, self._staggered = config, staggered_chunks
+        self._config = config
+        self._staggered = staggered_chunks
         self._chunk_length = getattr(config, "chunk_length", 1)
         self._batches_lag = getattr(config, "overlap", False)
 
@@ -135,7 +139,8 @@ class ActorCritic(Stateful):
         self, experience: Experience, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         experience = experience.to(device_of(self.policy))
-        config, valid = self._config, experience.valid
+        config = self._config
+        valid = experience.valid
         values, after_cuts = self.critic.values(experience)
         end_values = torch.zeros_like(values).masked_scatter_(experience.cut_short, after_cuts)
         advantages = generalised_advantages(
@@ -146,7 +151,8 @@ class ActorCritic(Stateful):
             config.discount,
             config.gae_lambda,
         )[valid]
-        situations, returns = experience.situations[valid], values[valid] + advantages
+        situations = experience.situations[valid]
+        returns = values[valid] + advantages
         standardised = torch.zeros_like(values).masked_scatter_(
             valid, standardised_by_group(advantages, situations.families)
         )

@@ -42,7 +42,8 @@ def linear_baseline(inputs: Tensor, steps: Tensor, returns: Tensor, valid: Tenso
     Duan et al. 2016 (arXiv 1604.06778). It models returns up to the time limit, so nothing is
     left to bootstrap from there.
     """
-    inputs, time = inputs.double(), steps[..., None].double() / 100
+    inputs = inputs.double()
+    time = steps[..., None].double() / 100
     features = torch.cat(
         [inputs, inputs.square(), time ** torch.arange(4, device=time.device)], dim=-1
     )

@@ -39,7 +39,8 @@ class RewardPrediction(AuxLoss):
 
     def __init__(self, features: int, spec: EnvSpec, *, reward_weight: float) -> None:
         super().__init__()
-        self._weight, self._choices = reward_weight, spec.action_size * spec.discrete
+        self._weight = reward_weight
+        self._choices = spec.action_size * spec.discrete
         self._units = spec.action_layout.units
         self.predictor = _predictor(features + spec.action_size, 1)
 
@@ -61,7 +62,8 @@ class GoalPrediction(AuxLoss):
 
     def __init__(self, features: int, spec: EnvSpec, *, goal_weight: float) -> None:
         super().__init__()
-        self._weight, self.predictor = goal_weight, _predictor(features, spec.goal_size or 1)
+        self._weight = goal_weight
+        self.predictor = _predictor(features, spec.goal_size or 1)
 
     def forward(self, features: Tensor, part: Minibatch) -> dict[str, Tensor]:
         misses = self.predictor(features) - part["goals"]

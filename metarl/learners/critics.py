@@ -42,14 +42,16 @@ class LinearFeatureBaseline(Critic):
         self._discount = discount
 
     def values(self, experience: Experience) -> tuple[Tensor, Tensor]:
-        situations, after_cuts = experience.situations, experience.after_cuts
+        situations = experience.situations
+        after_cuts = experience.after_cuts
         returns = discounted_sums(experience.rewards, experience.ends, self._discount)
         values = torch.zeros_like(returns)
         for family in sorted(
             set().union(*distributed.all_gather(situations.families.unique().tolist()))
         ):
             rows = experience.valid & (situations.families == family)
-            inputs, steps = situations.inputs[rows], situations.steps[rows]
+            inputs = situations.inputs[rows]
+            steps = situations.steps[rows]
             values[rows] = linear_baseline(inputs, steps, returns[rows], experience.valid[rows])
         return values, values.new_zeros(len(after_cuts.steps))
 
@@ -115,10 +117,14 @@ class NeuralCritic(Critic):
 
         `span` is the most steps that a return covers.
         """
-        self._config, self._span = config, span
-        self._sees_states, self._device = sees_states, device_of(policy)
-        self._sees_family, known = sees_family, families if sees_family else 1
-        self.images, trunk = copy.deepcopy(policy.images), TrunkMaker(config)
+        self._config = config
+        self._span = span
+        self._sees_states = sees_states
+        self._device = device_of(policy)
+        self._sees_family = sees_family
+        known = families if sees_family else 1
+        self.images = copy.deepcopy(policy.images)
+        trunk = TrunkMaker(config)
         self._family_in_inputs = trunk.family_in_inputs
         size = self.images.size_after(policy.input_size)
         self._width = size if trunk.family_in_inputs else size - policy.conditioning.families
@@ -140,7 +146,9 @@ class NeuralCritic(Critic):
     def fit(
         self, situations: Situations, returns: Tensor, rate: float, rng: np.random.Generator
     ) -> None:
-        config, optimiser, every = self._config, self._optimiser, self._rows(situations)
+        config = self._config
+        optimiser = self._optimiser
+        every = self._rows(situations)
         self.heads.rescale(returns, every["heads"])
         mean, std = (each[every["heads"]] for each in self.heads.scale())
         typical_size = max(distributed.total(len(returns)) / config.minibatches, 1)
@@ -170,7 +178,8 @@ class NeuralCritic(Critic):
 
     @torch.no_grad()
     def _predict(self, situations: Situations) -> Tensor:
-        rows, size = self._rows(situations), self._config.steps_at_once or _ROWS_AT_ONCE
+        rows = self._rows(situations)
+        size = self._config.steps_at_once or _ROWS_AT_ONCE
         blocks = zip(*(tensor.split(size) for tensor in rows.values()), strict=True)
         standardised = torch.cat(
             [self._standardised(dict(zip(rows, b, strict=True))) for b in blocks]

@@ -22,7 +22,8 @@ from metarl.learners.optimiser import (
 from metarl.nets.cores import Core
 from metarl.system import distributed, user_code
 
-_NEWTON_STEPS, _TOLERANCE = 50, 1e-6
+_NEWTON_STEPS = 50
+_TOLERANCE = 1e-6
 
 
 @runtime_checkable
@@ -35,7 +36,8 @@ class GradientRule(Protocol):
 
 def pcgrad(gradients: Tensor, rng: np.random.Generator) -> Tensor:
     """PCGrad (Yu et al. 2020, algorithm 1). Projections stay among the gradients' combinations."""
-    gram, own = _gram(gradients), np.arange(len(gradients))
+    gram = _gram(gradients)
+    own = np.arange(len(gradients))
     shares = np.eye(len(gram))  # row i: family i's gradient so far, as a combination of all
     for others in rng.permuted(np.tile(own, (len(own), 1)), axis=1).T:
         overlaps = (shares * gram[others]).sum(1) * (others != own)
@@ -102,8 +104,11 @@ class FamilyOptimiser:
         axis: int = 0,
         unshared: int = 0,
     ) -> None:
-        self.optimiser, self._rule, self._families = optimiser, rule, families
-        self._axis, self._unshared = axis, unshared
+        self.optimiser = optimiser
+        self._rule = rule
+        self._families = families
+        self._axis = axis
+        self._unshared = unshared
         self._batched = rule is not None and _can_batch(optimiser.module)
         self._threads = GradientThreads()
         self._weights = trainable(optimiser.module)
@@ -189,7 +194,8 @@ class FamilyOptimiser:
     def _in_a_loop(
         self, terms: Terms, rows: Rows, members: Sequence[Tensor]
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        gradients, sums = [], []
+        gradients = []
+        sums = []
         for own in members:
             sums.append(_sums(terms, {k: x.index_select(self._axis, own) for k, x in rows.items()}))
             gradients += [piece.ravel() for piece in self.optimiser.gradients(sums[-1]["loss"])]
@@ -222,7 +228,8 @@ class FamilyOptimiser:
 class _Sums(nn.Module):
     def __init__(self, module: nn.Module, terms: Terms) -> None:
         super().__init__()
-        self.module, self._terms = module, terms
+        self.module = module
+        self._terms = terms
 
     def forward(self, rows: Rows) -> dict[str, Tensor]:
         return _sums(self._terms, rows)

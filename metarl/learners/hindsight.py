@@ -25,11 +25,13 @@ def with_achieved_goals(
     rng: np.random.Generator,
 ) -> Transitions:
     """Copies of an episode's steps, as if their goal had been where some step of it led."""
-    length, desired = len(episode.rewards), spec.columns("desired_goal")
+    length = len(episode.rewards)
+    desired = spec.columns("desired_goal")
     achieved = episode.next_observations[:, spec.columns("achieved_goal")]
     times = np.arange(length).repeat(1 if config.hindsight == "final" else config.hindsight_goals)
     earliest = {"future": times, "final": 0 * times + length - 1, "episode": 0 * times}
-    goals, copies = achieved[rng.integers(earliest[config.hindsight], length)], episode.at(times)
+    goals = achieved[rng.integers(earliest[config.hindsight], length)]
+    copies = episode.at(times)
     copies.observations[:, desired] = copies.next_observations[:, desired] = goals
     rewards, terminated = judge(achieved[times], goals, copies.terminated)
     return copies._replace(rewards=rewards, terminated=terminated)
@@ -44,7 +46,8 @@ class Hindsight:
                 "hindsight needs Dict observations with achieved_goal and desired_goal, but "
                 f"{benchmark.name} has {benchmark.spec.environment.observation_space}"
             )
-        self._benchmark, self._config = benchmark, config
+        self._benchmark = benchmark
+        self._config = config
         self._goal_rules: dict[str, GoalRules] = {}
         self._pieces: list[list[Transitions]] = [[] for _ in range(slots)]
 
@@ -66,7 +69,8 @@ class Hindsight:
 
     def completed_by(self, batch: EpisodeBatch) -> Iterator[tuple[int, Transitions]]:
         """Each episode that a batch with no padding completes, after its slot."""
-        steps, done = Transitions.of(batch).plain(self._benchmark.spec), batch.done
+        steps = Transitions.of(batch).plain(self._benchmark.spec)
+        done = batch.done
         for slot, pieces in enumerate(self._pieces):
             if batch.first_steps[slot] == 0:
                 pieces.clear()

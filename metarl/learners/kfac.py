@@ -61,7 +61,8 @@ class KFAC(Optimiser):
             for hook in hooks:
                 hook.remove()
         outputs = [seen[layer][1] for layer in self._layers]
-        slopes, rows = torch.autograd.grad(scores.sum(), outputs + self._others), scores.numel()
+        slopes = torch.autograd.grad(scores.sum(), outputs + self._others)
+        rows = scores.numel()
         moments = []
         for layer, slope in zip(self._layers, slopes, strict=False):
             inputs, slope = _as_rows(layer, seen[layer][0], slope)
@@ -71,7 +72,8 @@ class KFAC(Optimiser):
         self._take_in(moments)
 
     def _take_in(self, moments: list[Tensor]) -> None:
-        config, state = self._config, self._state
+        config = self._config
+        state = self._state
         before = int(state["measurements"][0])
         state["measurements"][0] += 1
         for mean, moment in zip(state["factors"] + state["diagonals"], moments, strict=True):
@@ -94,14 +96,17 @@ class KFAC(Optimiser):
 
     def _natural(self, slopes: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
         """The gradients over the damped Fisher matrix, which is diagonal in its eigenvectors."""
-        state, damping = self._state, _DAMPING
+        state = self._state
+        damping = _DAMPING
         natural = {
             weights: slopes[weights] / (diagonal + damping)
             for weights, diagonal in zip(self._others, state["diagonals"], strict=True)
         }
         values, vectors = iter(state["eigenvalues"]), iter(state["eigenvectors"])
         for layer in self._layers:
-            inward, outward, scales = next(vectors), next(vectors), next(values)
+            inward = next(vectors)
+            outward = next(vectors)
+            scales = next(values)
             scales = next(values)[:, None] * scales + damping
             slope = torch.cat([slopes[layer.weight].flatten(1), slopes[layer.bias][:, None]], dim=1)
             solved = outward @ (outward.T @ slope @ inward / scales) @ inward.T

@@ -159,7 +159,8 @@ class Chunks:
         rows = slot * time + (first + offsets).clamp(max=time - 1)
         counted = valid.ravel()[rows] & (age.ravel()[rows] == age[slot, first] + offsets)
         kept = counted.any(0)
-        self._rows, self._weights = rows[:, kept], counted[:, kept].float()
+        self._rows = rows[:, kept]
+        self._weights = counted[:, kept].float()
         self._count = self._rows.shape[1]
         if distributed.count > 1:
             self._rows = with_spare(self._rows, 1)
@@ -195,7 +196,8 @@ class Chunks:
     def _gather(self, plan: list[tuple[Tensor, ...]]) -> Iterator[list[Minibatch]]:
         # One gather for the pass; each part is a view of it.
         rows = [self._rows[:, chunks].ravel() for shares in plan for chunks in shares]
-        order, sizes = torch.cat(rows), list(map(len, rows))
+        order = torch.cat(rows)
+        sizes = list(map(len, rows))
         views = {
             name: iter(tensor.index_select(0, order).split(sizes))
             for name, tensor in self._tensors.items()

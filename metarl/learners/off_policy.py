@@ -92,10 +92,13 @@ class OffPolicyLearner:
         families: int,
         device: torch.device = CPU,
     ) -> None:
-        self._device, self._device_copy = device, DeviceCopy(device)
+        self._device = device
+        self._device_copy = DeviceCopy(device)
         self._policy: Any = self._device_copy.of(policy)
-        self._settings, self._families = config, families
-        self.learning_rate, self.updates = config.learning_rate, 0
+        self._settings = config
+        self._families = families
+        self.learning_rate = config.learning_rate
+        self.updates = 0
         self.reward_scales = RewardScales(families)  # on the CPU, where rewards arrive
         self.networks = nn.ModuleDict({"reward_scales": self.reward_scales})
         self._optimisers: dict[str, FamilyOptimiser] = {}

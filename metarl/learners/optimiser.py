@@ -32,7 +32,9 @@ class Optimiser(ABC):
     _state: dict[str, list[Tensor]]
 
     def __init__(self, module: nn.Module, loss_name: str, max_grad_norm: float | None) -> None:
-        self.module, self.loss_name, self._max_grad_norm = module, loss_name, max_grad_norm
+        self.module = module
+        self.loss_name = loss_name
+        self._max_grad_norm = max_grad_norm
         self._parameters = list(trainable(module).values())
 
     def gradients(self, loss: Tensor) -> Gradients:
@@ -46,7 +48,8 @@ class Optimiser(ABC):
 
     @torch.no_grad()
     def step(self, parts: Sequence[Gradients], learning_rate: float) -> None:
-        gradients, excess = list(parts[0]), None
+        gradients = list(parts[0])
+        excess = None
         for part in parts[1:]:
             gradients = list(torch._foreach_add(gradients, part))
         if self._max_grad_norm is not None:

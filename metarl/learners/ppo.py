@@ -35,9 +35,12 @@ class PPOUpdate(PolicyUpdate):
         families: int = 1,
         aux_losses: Sequence[AuxLoss] = (),
     ) -> None:
-        self._head, self._config, self._device = policy.actions, config, device_of(policy)
+        self._head = policy.actions
+        self._config = config
+        self._device = device_of(policy)
         self.aux_losses = nn.ModuleList(aux_losses).to(self._device)
-        trained, rule = nn.ModuleList([policy, self.aux_losses]), rule_of(config, critic=False)
+        trained = nn.ModuleList([policy, self.aux_losses])
+        rule = rule_of(config, critic=False)
         adam = ClippedAdam(trained, "the policy's loss", config.max_grad_norm)
         self._optimiser = FamilyOptimiser(adam, rule, families, axis=1)
         self.needs = {need for loss in aux_losses for need in loss.needs}
@@ -46,8 +49,10 @@ class PPOUpdate(PolicyUpdate):
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        config, optimiser = self._config, self._optimiser
-        rate, entropy_bonus = config.learning_rate_at(progress), config.entropy_bonus_at(progress)
+        config = self._config
+        optimiser = self._optimiser
+        rate = config.learning_rate_at(progress)
+        entropy_bonus = config.entropy_bonus_at(progress)
         with optimiser.threads() as threads:
             split = config.parts_of(batch.steps / config.minibatches, threads)
             for passes_left in reversed(range(config.passes)):
@@ -75,7 +80,8 @@ class PPOUpdate(PolicyUpdate):
         self, batch: PolicyBatch, entropy_bonus: float, logged: bool, part: Minibatch
     ) -> dict[str, Tensor]:
         """Each step's "loss", and the figures for the log if this pass is `logged`."""
-        config, head = self._config, self._head
+        config = self._config
+        head = self._head
         distributions, features = batch.read(part)
         log_ratios = log_ratios_of(head, distributions, part)
         entropies = head.entropy(distributions)
@@ -92,11 +98,13 @@ class PPOUpdate(PolicyUpdate):
                         f"{type(aux_loss).__name__} must give a {name} for each step, of shape "
                         f"{list(loss.shape)}; got {list(values.shape)}"
                     )
-                further[name], loss = values, loss + values
+                further[name] = values
+                loss = loss + values
         if not logged:
             return {"loss": loss}
         changes = log_ratios.detach().expm1()
-        kl, clipped = changes - log_ratios.detach(), changes.abs() > config.clip_range
+        kl = changes - log_ratios.detach()
+        clipped = changes.abs() > config.clip_range
         return {"Entropy": entropies, "KL": kl, "ClipFraction": clipped, **further, "loss": loss}
 
 

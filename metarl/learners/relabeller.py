@@ -44,7 +44,8 @@ class Trajectories(NamedTuple):
         chosen = rng.choice(
             len(self.lengths), (trajectories, 1), p=self.lengths / self.lengths.sum()
         )
-        starts, lengths = (self.lengths.cumsum() - self.lengths)[chosen], self.lengths[chosen]
+        starts = (self.lengths.cumsum() - self.lengths)[chosen]
+        lengths = self.lengths[chosen]
         return self.steps.at(starts + rng.integers(lengths, size=(trajectories, steps)))
 
 

@@ -65,7 +65,8 @@ class Replay:
         formats = [observation, action, np.float32, observation, np.float32]
         self._record = np.dtype(list(zip(Transitions._fields, formats, strict=True)), align=True)
         self._shape = rings, capacity, self._record.itemsize
-        self._added, self._whole_capacity = np.zeros(rings, int), capacity
+        self._added = np.zeros(rings, int)
+        self._whole_capacity = capacity
 
     @functools.cached_property
     def _rows(self) -> np.ndarray:
@@ -179,21 +180,25 @@ class PrioritisedReplay(Replay):
 
     def __init__(self, spec: EnvSpec, rings: int, capacity: int, exponent: float) -> None:
         super().__init__(spec, rings, capacity)
-        self._depth, self._exponent = (capacity - 1).bit_length(), exponent
+        self._depth = (capacity - 1).bit_length()
+        self._exponent = exponent
         self._leaves = 2**self._depth
-        self._tree, self._highest = np.zeros((rings, 2 * self._leaves)), 1.0
+        self._tree = np.zeros((rings, 2 * self._leaves))
+        self._highest = 1.0
 
     def draw(
         self, rings: np.ndarray, count: int, correction: float, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw [ring, count] places, and their importance weights to the power `correction`."""
-        own, nodes = rings[:, None], np.ones((len(rings), count), int)
+        own = rings[:, None]
+        nodes = np.ones((len(rings), count), int)
         masses = (np.arange(count) + rng.random(nodes.shape)) / count * self._tree[own, 1]
         for _ in range(self._depth):
             left = self._tree[own, 2 * nodes]
             # Rounding must never lead to an empty place.
             right = (masses >= left) & (self._tree[own, 2 * nodes + 1] > 0)
-            nodes, masses = 2 * nodes + right, masses - left * right
+            nodes = 2 * nodes + right
+            masses = masses - left * right
         priorities = self._tree[own, nodes]
         weights = (priorities.min(axis=1, keepdims=True) / priorities) ** correction
         return nodes - self._leaves, weights.astype(np.float32)
@@ -210,7 +215,8 @@ class PrioritisedReplay(Replay):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         rings, places = map(np.arange, state["priorities"].shape)
-        self._tree[:], self._highest = 0, state["highest"]
+        self._tree[:] = 0
+        self._highest = state["highest"]
         self._set(rings[:, None], places, state["priorities"])
 
     def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
@@ -219,7 +225,8 @@ class PrioritisedReplay(Replay):
         return places
 
     def _set(self, rings: Any, places: np.ndarray, priorities: np.ndarray | float) -> None:
-        tree, nodes = self._tree, places + self._leaves
+        tree = self._tree
+        nodes = places + self._leaves
         tree[rings, nodes] = priorities
         for _ in range(self._depth):
             nodes = nodes // 2
@@ -242,7 +249,9 @@ class EvenDraws:
 
     def draw(self, rng: np.random.Generator) -> tuple[Transitions, np.ndarray, Share | None]:
         """This rank's [ring, row, ...] transitions, each ring's family, and their share of all."""
-        replay, families, rank = self._replay, self.families, distributed.index
+        replay = self._replay
+        families = self.families
+        rank = distributed.index
         if distributed.count == 1:
             return replay.sample(families, self.per_family, rng), families, None
         sizes = self._sizes[:, families, None]

@@ -41,7 +41,8 @@ class SoftActorCritic(OffPolicyLearner):
     ) -> None:
         """An `encoder` that makes part of the inputs is trained with the critics."""
         super().__init__(policy, config, families, device)
-        self._config, policy = config, self._policy
+        self._config = config
+        policy = self._policy
         self.encoder: Any = None if encoder is None else self._device_copy.of(encoder)
         self.critics: nn.Module = (
             StackedCritics(policy, config.critic_sizes, activation)
@@ -77,7 +78,9 @@ class SoftActorCritic(OffPolicyLearner):
 
         A rank whose share of the batch is empty passes one row, which gets no weight.
         """
-        config, policy, batch = self._config, self._policy, self._begin_update(batch)
+        config = self._config
+        policy = self._policy
+        batch = self._begin_update(batch)
         share = batch.share
         places, total = share or (np.arange(len(batch.rewards)), len(batch.rewards))
         weights = torch.full_like(batch.rewards, bool(len(places)) / total)

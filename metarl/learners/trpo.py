@@ -20,14 +20,17 @@ def conjugate_gradient(
     product: Callable[[Tensor], Tensor], target: Tensor, iterations: int
 ) -> Tensor:
     """Solve `product(x) = target`, for a symmetric positive-definite product."""
-    solution, residual, direction = torch.zeros_like(target), target, target
+    solution = torch.zeros_like(target)
+    residual = target
+    direction = target
     error = first_error = residual @ residual
     for _ in range(iterations):
         if error <= 1e-10 * first_error:
             break
         curved = product(direction)
         length = error / (direction @ curved)
-        solution, residual = solution + length * direction, residual - length * curved
+        solution = solution + length * direction
+        residual = residual - length * curved
         error, last_error = residual @ residual, error
         direction = residual + error / last_error * direction
     return solution
@@ -43,17 +46,20 @@ def flat_gradient(output: Tensor, parameters: Sequence[Tensor], *, keep: bool = 
 
 class TRPOUpdate(PolicyUpdate):
     def __init__(self, policy: Policy, config: TRPOSettings) -> None:
-        self._head, self._config = policy.actions, config
+        self._head = policy.actions
+        self._config = config
         self._parameters = list(trainable(policy).values())
 
     def improve(
         self, batch: PolicyBatch, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
-        config, entropy_bonus = self._config, self._config.entropy_bonus_at(progress)
+        config = self._config
+        entropy_bonus = self._config.entropy_bonus_at(progress)
         count = math.ceil(batch.steps / (config.steps_at_once or _STEPS_AT_ONCE))
         [parts] = batch.minibatches(1, count, rng)
 
-        slopes, figures = [], []
+        slopes = []
+        figures = []
         for part in parts:
             measured = self._measure(batch, part, entropy_bonus)
             slopes.append(flat_gradient(measured[0], self._parameters))
@@ -82,7 +88,8 @@ class TRPOUpdate(PolicyUpdate):
 
     def _measure(self, batch: PolicyBatch, part: Minibatch, entropy_bonus: float) -> Tensor:
         """The loss, the divergence from the policy that sampled, and the entropy."""
-        head, distributions = self._head, batch.distributions(part)
+        head = self._head
+        distributions = batch.distributions(part)
         entropies = head.entropy(distributions)
         losses = (
             -log_ratios_of(head, distributions, part).exp() * part["advantages"]

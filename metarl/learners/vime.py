@@ -16,7 +16,9 @@ from metarl.learners.replay import Replay, Transitions
 from metarl.nets.bayesian import BayesianNetwork
 from metarl.nets.normaliser import RunningNormaliser
 
-_REPLAY_SIZE, _BATCH_SIZE, _LEARNING_RATE = 100_000, 128, 3e-3
+_REPLAY_SIZE = 100_000
+_BATCH_SIZE = 128
+_LEARNING_RATE = 3e-3
 _NOISE_STD = 0.1  # of a standardised target
 _MOST_NOVELTY = 20.0  # times the median
 _MEDIAN_SMOOTHING = 0.2
@@ -34,7 +36,8 @@ class Curiosity(nn.Module):
 
     def __init__(self, spec: EnvSpec, config: VIMESettings) -> None:
         super().__init__()
-        self._spec, self._inverse = spec, config.vime == "inverse"
+        self._spec = spec
+        self._inverse = config.vime == "inverse"
         observed = spec.environment.observation_size
         sizes = [observed, spec.action_size, observed]
         self.normalisers = nn.ModuleList(map(RunningNormaliser, sizes))
@@ -84,7 +87,8 @@ def agreement(played: Trajectories, bonuses: Tensor, discount: float) -> float:
     ends = np.zeros(len(bonuses), bool)
     ends[played.lengths.cumsum() - 1] = True
     ages = torch.from_numpy(np.concatenate([np.arange(length) for length in played.lengths]))
-    states, advantages = torch.from_numpy(played.steps.observations), []
+    states = torch.from_numpy(played.steps.observations)
+    advantages = []
     for rewards in (torch.from_numpy(played.steps.rewards).float(), bonuses):
         returns = discounted_sums(rewards[None], torch.from_numpy(ends)[None], discount)[0]
         advantages.append(returns - linear_baseline(states, ages, returns, torch.ones_like(ages)))
@@ -97,8 +101,10 @@ class VIME(Relabeller):
     saved = ("curiosity", "_optimiser")
 
     def __init__(self, spec: EnvSpec, config: VIMESettings, discount: float) -> None:
-        self._config, self._discount = config, discount
-        self._spec, self.curiosity = spec, Curiosity(spec, config)
+        self._config = config
+        self._discount = discount
+        self._spec = spec
+        self.curiosity = Curiosity(spec, config)
         self.replay = Replay(spec.environment, 1, _REPLAY_SIZE)
         self._optimiser = ClippedAdam(self.curiosity, "the dynamics model's loss", None)
 
@@ -106,12 +112,15 @@ class VIME(Relabeller):
         return self.curiosity.rewards(steps)
 
     def learn(self, played: Trajectories, rng: np.random.Generator) -> dict[str, float]:
-        config, curiosity = self._config, self.curiosity
+        config = self._config
+        curiosity = self.curiosity
         played = played.plain(self._spec)
-        novelty, eta = curiosity.novelty(played.steps), curiosity.log_eta.exp().item()
+        novelty = curiosity.novelty(played.steps)
+        eta = curiosity.log_eta.exp().item()
         if config.vime_eta_rate:
             curiosity.log_eta += config.vime_eta_rate * agreement(played, novelty, self._discount)
-            first, reach = math.log(config.vime_eta), math.log(_ETA_RANGE)
+            first = math.log(config.vime_eta)
+            reach = math.log(_ETA_RANGE)
             curiosity.log_eta.clamp_(first - reach, first + reach)
 
         self.replay.extend(0, played.steps)

@@ -20,7 +20,8 @@ class StackedCritics(nn.Module):
         self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, count: int = 2
     ) -> None:
         super().__init__()
-        self._activation, self._count = activation, count
+        self._activation = activation
+        self._count = count
         self.images = copy.deepcopy(policy.images)
         self.family_input = FamilyInput(
             self.images.size_after(policy.input_size), policy.conditioning
@@ -57,11 +58,13 @@ class TrunkCritics(nn.Module):
         self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, trunk: TrunkMaker
     ) -> None:
         super().__init__()
-        told, self.images = policy.conditioning, copy.deepcopy(policy.images)
+        told = policy.conditioning
+        self.images = copy.deepcopy(policy.images)
         self.family_input = FamilyInput(
             self.images.size_after(policy.input_size), told, trunk.family_in_inputs
         )
-        self.bodies, self.readouts = nn.ModuleList(), nn.ModuleList()
+        self.bodies = nn.ModuleList()
+        self.readouts = nn.ModuleList()
         for _ in range(2):
             inputs = policy.action_size + self.family_input.size
             body, width = trunk(inputs, told.families, sizes, activation)
@@ -71,8 +74,6 @@ class TrunkCritics(nn.Module):
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
         """[row, input] and [row, action] to [critic, row]."""
         inputs, family, head = self.family_input(self.images(inputs))
-        inputs, pairs = (
-            torch.cat([actions, inputs], dim=-1),
-            zip(self.bodies, self.readouts, strict=True),
-        )
+        inputs = torch.cat([actions, inputs], dim=-1)
+        pairs = zip(self.bodies, self.readouts, strict=True)
         return torch.stack([readout(body(inputs, family), head)[:, 0] for body, readout in pairs])

@@ -20,7 +20,8 @@ class Associative(Core):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.keys, self.factors = nn.Linear(inputs, size), nn.Linear(inputs, 2 * size)
+        self.keys = nn.Linear(inputs, size)
+        self.factors = nn.Linear(inputs, 2 * size)
         nn.init.normal_(self.keys.weight, std=_KEY_GAIN / inputs**0.5)
 
     def initial_state(self, trials: int) -> State:

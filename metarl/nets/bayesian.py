@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_PRIOR_STD, _FIRST_STD = 0.5, 0.05
+_PRIOR_STD = 0.5
+_FIRST_STD = 0.05
 
 
 class BayesianNetwork(nn.Module):

@@ -25,10 +25,13 @@ class FamilyInput(nn.Module):
 
     def __init__(self, inputs: int, conditioning: Conditioning, in_inputs: bool = True) -> None:
         super().__init__()
-        families, size = conditioning.families, conditioning.embedding_size
+        families = conditioning.families
+        size = conditioning.embedding_size
         if size and not in_inputs:
             raise InputError("this trunk takes the family by itself, so task_input must be one-hot")
-        self._rest, self._told, self._in_inputs = inputs - families, families > 0, in_inputs
+        self._rest = inputs - families
+        self._told = families > 0
+        self._in_inputs = in_inputs
         self._picks_head = conditioning.heads > 1
         self.embedding = nn.Parameter(torch.randn(families, size)) if size else None
         self.size = self._rest + (size or families) * in_inputs

@@ -138,7 +138,8 @@ class _GRUScan(torch.autograd.Function):
     def backward(ctx: Any, grad_outputs: Tensor) -> tuple[Tensor, ...]:
         states, h_new, gates, candidates, weight = ctx.saved_tensors
         length, batch, size = candidates.shape
-        (reset, update), old = gates.chunk(2, dim=-1), states[:-1]
+        reset, update = gates.chunk(2, dim=-1)
+        old = states[:-1]
 
         # How each new state responds to the three recurrent pre-activations.
         through_candidate = torch.ops.aten.tanh_backward(1 - update, candidates)

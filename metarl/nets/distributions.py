@@ -99,7 +99,8 @@ class GaussianHead(ActionHead):
 
     def divergence(self, old: Tensor, new: Tensor) -> Tensor:
         (old_mean, old_log_std), (mean, log_std) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
-        shift, shrinkage = (mean - old_mean) * (-log_std).exp(), old_log_std - log_std
+        shift = (mean - old_mean) * (-log_std).exp()
+        shrinkage = old_log_std - log_std
         return (0.5 * (shift.square() + (2 * shrinkage).expm1()) - shrinkage).sum(-1)
 
     def overshoot(self, parameters: Tensor) -> Tensor:
@@ -174,7 +175,9 @@ class MixedHead(ActionHead):
 
     def __init__(self, numbers: GaussianHead, choices: ChoicesHead) -> None:
         super().__init__()
-        self.numbers, self.choices, self._count = numbers, choices, len(numbers.low)
+        self.numbers = numbers
+        self.choices = choices
+        self._count = len(numbers.low)
 
     def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
         return torch.cat([self.numbers(features, families), self.choices(features, families)], -1)

@@ -23,8 +23,10 @@ class FeedForward(nn.Module, ABC):
         conditioning: Conditioning,
     ) -> None:
         super().__init__()
-        self.input_size, self.action_size = inputs, spec.action_size
-        self.conditioning, self.images = conditioning, ImageEncoder(spec, config)
+        self.input_size = inputs
+        self.action_size = spec.action_size
+        self.conditioning = conditioning
+        self.images = ImageEncoder(spec, config)
         trunk = TrunkMaker(config)
         self.family_input = FamilyInput(
             self.images.size_after(inputs), conditioning, trunk.family_in_inputs

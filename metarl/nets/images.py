@@ -26,11 +26,14 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, spec: EnvSpec, config: Settings) -> None:
         super().__init__()
-        self._pictures, self._growth, self.activations = convolved(spec, config), 0, 0
+        self._pictures = convolved(spec, config)
+        self._growth = 0
+        self.activations = 0
         if not self._pictures:
             return
         assert isinstance(config, ImageSettings)
-        self._motion_gain, images = config.motion_gain, [each.image for each in self._pictures]
+        self._motion_gain = config.motion_gain
+        images = [each.image for each in self._pictures]
         if not any(_fit(config.convolutions, image) for image in images):
             raise InputError(
                 f"conv_kernels {config.conv_kernels} with conv_strides {config.conv_strides} "
@@ -46,7 +49,9 @@ class ImageEncoder(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not self._pictures:
             return inputs
-        features, rest, start = [], [], 0
+        features = []
+        rest = []
+        start = 0
         for picture, layers in zip(self._pictures, (self.layers, *self.others), strict=True):
             found = layers(self._images(inputs, picture))
             features.append(found.reshape(*inputs.shape[:-1], found.shape[1:].numel()))
@@ -65,7 +70,8 @@ class ImageEncoder(nn.Module):
         return images
 
     def _stack(self, convolutions: Convolutions, image: Image) -> nn.Sequential:
-        layers, (channels, height, width, _) = nn.Sequential(), image
+        layers = nn.Sequential()
+        channels, height, width, _ = image
         pixels = channels * height * width
         self.activations += pixels
         for outputs, kernel, stride in (

@@ -28,7 +28,8 @@ class SoftModules(Trunk):
         modules: int,
     ) -> None:
         super().__init__()
-        self._modules_a_layer, size = modules, sizes[-1]
+        self._modules_a_layer = modules
+        size = sizes[-1]
         self.state, width = hidden_layers(inputs, sizes[:-1] or sizes, activation)
         self.family = nn.Parameter(torch.randn(families, width))
         self.routers = nn.ModuleList(linear(width, modules**2, 1.0) for _ in range(layers - 1))
@@ -65,7 +66,8 @@ class PaCo(Trunk):
         super().__init__()
         # Of unit length, so that a combination has the scale of one set.
         self.mixtures = nn.Parameter(functional.normalize(torch.rand(families, sets)))
-        self.layers, self.activations = nn.ModuleList(), nn.ModuleList()
+        self.layers = nn.ModuleList()
+        self.activations = nn.ModuleList()
         for fan_in, size in itertools.pairwise((inputs, *sizes)):
             layer = linear(fan_in, sets * size, gain=1.0)
             for own in layer.weight.data.split(size):

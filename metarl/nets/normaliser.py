@@ -32,9 +32,11 @@ class RunningNormaliser(nn.Module):
         """Merge in [row, input] by the parallel formula of Chan et al. 1979."""
         size = distributed.total(len(rows))
         self.count += size
-        share, own = size / self.count.item(), len(rows) / size
+        share = size / self.count.item()
+        own = len(rows) / size
         mean = _joint_mean(rows, own)
-        variance, shift = _joint_mean((rows - mean).square_(), own), mean - self.mean
+        variance = _joint_mean((rows - mean).square_(), own)
+        shift = mean - self.mean
         self.mean += share * shift
         self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
 

@@ -46,20 +46,26 @@ class Policy(nn.Module):
         span: int | None = None,
     ) -> None:
         super().__init__()
-        self.input_size, self.conditioning, self._mask = inputs, conditioning, spec.action_mask
-        self.images, trunk = ImageEncoder(spec, config), TrunkMaker(config)
+        self.input_size = inputs
+        self.conditioning = conditioning
+        self._mask = spec.action_mask
+        self.images = ImageEncoder(spec, config)
+        trunk = TrunkMaker(config)
         self.family_input = FamilyInput(
             self.images.size_after(inputs), conditioning, trunk.family_in_inputs
         )
         before, after = _sizes_around_core(config)
-        width, told, activation = self.family_input.size, conditioning.families, config.activation
+        width = self.family_input.size
+        told = conditioning.families
+        activation = config.activation
         self.encoder: Trunk | None = None
         self.core: Any = None
         self._core_size = 0
         if before or CORES.chosen(config) != "mlp":
             self.encoder, width = trunk(width, told, before, activation)
             if isinstance(config, RecurrentSettings) and config.core != "mlp":
-                self._core_size, span = config.core_size, span or spec.max_episode_length
+                self._core_size = config.core_size
+                span = span or spec.max_episode_length
                 sizes = {"inputs": width, "size": config.core_size, "span": span}
                 self.core = CORES.make(config.core, config, Core, **sizes)
             joined = width + self._core_size
@@ -140,7 +146,8 @@ class Policy(nn.Module):
     @torch.no_grad()
     def _check_core(self) -> None:
         """Refuse a core that would learn from other outputs than it acts on."""
-        core, name = self.core, type(self.core).__name__
+        core = self.core
+        name = type(self.core).__name__
         if taken := _AGENTS_OWN & core.initial_state(1).keys():
             raise InputError(f"{name}'s state can't have an entry called {min(taken)!r}; rename it")
         inputs = torch.arange(6.0 * (self.feature_size - self._core_size)).sin().view(3, 2, -1)

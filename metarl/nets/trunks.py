@@ -34,7 +34,8 @@ class TrunkMaker:
     """Makes the trunks that a config names."""
 
     def __init__(self, config: Any) -> None:
-        self._config, self._choice = config, TRUNKS.chosen(config)
+        self._config = config
+        self._choice = TRUNKS.chosen(config)
         self.family_in_inputs = getattr(TRUNKS.find(self._choice), "family_in_inputs", False)
 
     def __call__(

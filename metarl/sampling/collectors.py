@@ -43,7 +43,8 @@ class Collector(ABC):
     def __init__(self, algorithm: "Algorithm[Any]", slots: int) -> None:
         self.slots = slots
         self.steps = 0  # simulated so far, by all ranks
-        self._source, self._aids = algorithm.benchmark.train, algorithm.aids
+        self._source = algorithm.benchmark.train
+        self._aids = algorithm.aids
         self._rng = algorithm.rng
         self._overlaps = getattr(algorithm.config, "overlap", False)
         self._waiting: Played | None = None
@@ -60,13 +61,15 @@ class Collector(ABC):
         frozen = copy.deepcopy(agent)
         if last:
             self._origin = copy.deepcopy(self._draws()) | {"agent": frozen.state_dict()}
-        play, plain = self._draw(aided, frozen), aided.plain
+        play = self._draw(aided, frozen)
+        plain = aided.plain
         if not plain.works_elsewhere:  # the same results, in turn
             yield played
             self._waiting = play()
             return
         with ThreadPoolExecutor(1) as background:
-            seconds, playing = plain.seconds, background.submit(play)
+            seconds = plain.seconds
+            playing = background.submit(play)
             yield played
             began = time.perf_counter()
             self._waiting = playing.result()
@@ -76,7 +79,8 @@ class Collector(ABC):
         return {"steps": self.steps, "origin": self._origin, "position": self._position()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps, self._origin = state["steps"], state["origin"]
+        self.steps = state["steps"]
+        self._origin = state["origin"]
         self._waiting = None
         self._go_to(state["position"])
 
@@ -104,7 +108,8 @@ class Collector(ABC):
         """A launch's first batch. After a resume, it is the one that was waiting."""
         if self._origin is None:
             return self._draw(sampler, agent)()
-        tasks, rng = copy.deepcopy(self._source.state_dict()), self._rng.bit_generator.state
+        tasks = copy.deepcopy(self._source.state_dict())
+        rng = self._rng.bit_generator.state
         agent = copy.deepcopy(agent)
         agent.load_state_dict(self._origin["agent"])
         self._source.load_state_dict(self._origin["tasks"])
@@ -204,16 +209,20 @@ class StreamCollector(Collector):
 
     def _tally(self, batch: EpisodeBatch) -> Outcomes | None:
         """The episodes that ended in the batch, each as a trial of its own."""
-        fresh, finished = batch.first_steps == 0, []
+        fresh = batch.first_steps == 0
+        finished = []
         self._returns[fresh], self._successes[fresh] = 0, np.nan
-        flags, counted = batch.env_infos["success"].astype(float), np.zeros(len(fresh), int)
+        flags = batch.env_infos["success"].astype(float)
+        counted = np.zeros(len(fresh), int)
         rewards = batch.raw_rewards.copy()
         for slot, end in zip(*batch.done.nonzero(), strict=True):
             episode = slot, slice(counted[slot], end + 1)
             total = self._returns[slot] + rewards[episode].sum()
             success = np.fmax.reduce(flags[episode], initial=self._successes[slot])
             finished.append((batch.families[slot], batch.task_ids[slot], total, success))
-            rewards[episode], flags[episode], counted[slot] = 0, np.nan, end + 1
+            rewards[episode] = 0
+            flags[episode] = np.nan
+            counted[slot] = end + 1
             self._returns[slot], self._successes[slot] = 0, np.nan
         self._returns += rewards.sum(axis=1)
         self._successes = np.fmax(self._successes, np.fmax.reduce(flags, axis=1))

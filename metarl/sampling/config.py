@@ -45,7 +45,8 @@ class SamplerConfig(Settings):
     @classmethod
     def for_shards(cls, shards: int | None, **given: Any) -> Self:
         """One shard needs no worker, nor do several learners, unless `given` asks for some."""
-        alone, learners = "workers" not in given, cls(**given).learners
+        alone = "workers" not in given
+        learners = cls(**given).learners
         usual: dict[str, Any] = {"sampler": "local"} if alone and shards == 1 else {}
         if learners == 1:
             return cls(**usual | given, shards=shards)

@@ -41,7 +41,8 @@ class Outcomes:
     @classmethod
     def of(cls, batch: EpisodeBatch, width: int = 1) -> "Outcomes":
         """The outcomes of a batch of whole episodes, played in `width` slots a trial."""
-        starts, families = batch.episode_starts[batch.valid].nonzero()[0], batch.families[::width]
+        starts = batch.episode_starts[batch.valid].nonzero()[0]
+        families = batch.families[::width]
         returns = np.add.reduceat(batch.raw_rewards[batch.valid], starts)
         flags = batch.env_infos["success"][batch.valid].astype(float)
         successes = np.fmax.reduceat(flags, starts)

@@ -91,7 +91,8 @@ class PoolSampler(Sampler):
     def _dispatch(
         self, agent: Any, shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
-        waiting, attempts = deque(range(len(shards))), Counter[int]()
+        waiting = deque(range(len(shards)))
+        attempts = Counter[int]()
         jobs: dict[int, _Job] = {}  # by the worker's place in the pool
         results: dict[int, tuple[EpisodeBatch, Shard]] = {}
         stalled = 0.0

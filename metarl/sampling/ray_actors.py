@@ -114,7 +114,8 @@ def _connect(address: str | None) -> bool:
 @contextlib.contextmanager
 def _as_it_was() -> Iterator[None]:
     """Puts back $RAY_ADDRESS, and the handler of SIGTERM: Ray's exits with 15, and not 143."""
-    address, handler = os.environ.get("RAY_ADDRESS"), signal.getsignal(signal.SIGTERM)
+    address = os.environ.get("RAY_ADDRESS")
+    handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
     finally:

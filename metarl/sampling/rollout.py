@@ -32,10 +32,12 @@ def roll_out(
     Returns the batch as the agent saw it, the batch as it was asked for, the agent's memory, and
     the features' history.
     """
-    keys, features = agent.spec.info_names, agent.spec.features
+    keys = agent.spec.info_names
+    features = agent.spec.features
     tape = Tape(keys)
     noise = None if request.deterministic else rng
-    repeat, limit = agent.action_repeat, request.episode_length
+    repeat = agent.action_repeat
+    limit = request.episode_length
     fine_tape = Tape(keys) if request.every_step and (repeat > 1 or features) else None
     ages = first_steps * repeat  # in simulated steps
     explored = np.zeros_like(first_steps)
@@ -44,7 +46,8 @@ def roll_out(
     raw = observations  # as the environment gave them, once it has given any
 
     episodes_left = np.full(len(tasks), request.steps + 1 if request.steps else request.episodes)
-    active, starting = episodes_left > 0, first_steps == 0
+    active = episodes_left > 0
+    starting = first_steps == 0
     for _ in range(request.steps) if request.steps else itertools.count():
         if starting.any():
             raw, steps = _begin_episodes(slots, starting, request.explore, rng)
@@ -102,7 +105,8 @@ def _begin_episodes(
     slots: Slots, starting: np.ndarray, explore: Sequence[Explore], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Reset and explore. Returns every slot's observation, and the steps that it took."""
-    observations, explored = slots.reset(starting, rng), np.zeros(len(starting), int)
+    observations = slots.reset(starting, rng)
+    explored = np.zeros(len(starting), int)
     for choose in explore:
         actions, counts = choose(len(starting), rng)
         counts = np.asarray(counts) * starting

@@ -49,7 +49,8 @@ class ShardRunner:
     ) -> tuple[EpisodeBatch, Shard]:
         tasks = [task for task in shard.tasks for _ in range(request.width)]
         opened = self._open(shard.index if request.steps else None, tasks, agent.spec.environment)
-        first_steps, rng = self._arrange(opened, tasks, shard.underway), copy.deepcopy(shard.rng)
+        first_steps = self._arrange(opened, tasks, shard.underway)
+        rng = copy.deepcopy(shard.rng)
         # PyTorch's results change with its thread count.
         with torch_threads(1):
             with torch.inference_mode():
@@ -105,7 +106,8 @@ class ShardRunner:
 
 def _latest_starts(batch: EpisodeBatch) -> np.ndarray:
     """The first observation of each slot's last episode."""
-    starts, firsts = batch.episode_starts, batch.first_observations.copy()
+    starts = batch.episode_starts
+    firsts = batch.first_observations.copy()
     slots = np.flatnonzero(starts.any(axis=1))
     firsts[slots] = batch.observations[slots, -1 - starts[slots, ::-1].argmax(axis=1)]
     return firsts

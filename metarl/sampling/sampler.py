@@ -55,7 +55,8 @@ class Sampler(ABC):
 
     def __init__(self, *, shards: int | None, timeout: float) -> None:
         config = SamplerConfig(shards=shards, timeout=timeout)
-        self.shards, self._timeout = config.shards or available_cores(), config.timeout
+        self.shards = config.shards or available_cores()
+        self._timeout = config.timeout
         self.seconds = 0.0  # spent in `collect` so far
         self.infos = InfoTally()
 

@@ -55,7 +55,8 @@ class Shard:
 
 
 def shards_from(states: list[dict[str, Any]], tasks: "list[Task]") -> list[Shard]:
-    shards, remaining = [], iter(tasks)
+    shards = []
+    remaining = iter(tasks)
     for index, state in enumerate(states):
         rng = np.random.default_rng()
         rng.bit_generator.state = state["rng"]

@@ -16,7 +16,8 @@ from multiprocessing.connection import Connection
 from metarl.errors import MetaRLError, WorkerError, notices
 from metarl.system.resources import loading
 
-SAFE_PATH, SAFE_PATH_OURS = "PYTHONSAFEPATH", "metarl"
+SAFE_PATH = "PYTHONSAFEPATH"
+SAFE_PATH_OURS = "metarl"
 
 
 class Service:

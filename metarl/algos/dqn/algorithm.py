@@ -22,7 +22,8 @@ class DQN(OffPolicy[DQNConfig]):
     learner: QLearner
 
     def make_agent(self) -> MultiTaskAgent[QNetwork]:
-        config, spec = self.config, self.benchmark.spec
+        config = self.config
+        spec = self.benchmark.spec
         instead = "td3" if spec.action_layout.bounded else "ppo"
         require_discrete_actions(self.name, self.benchmark, instead)
         return MultiTaskAgent(
@@ -47,7 +48,8 @@ class DQN(OffPolicy[DQNConfig]):
         self.agent.policy.epsilon.fill_(self._epsilon)
 
     def gradient_step(self, draws: EvenDraws, progress: float) -> None:
-        replay, families = self.replay, draws.families
+        replay = self.replay
+        families = draws.families
         if not isinstance(replay, PrioritisedReplay):
             self.learner.update(self.minibatch(*draws.draw(self.rng)))
             return

@@ -68,7 +68,8 @@ class _AIRL(_Imitation):
         return AIRLReward(self.benchmark.spec, self.config, self.config.discount, self._log_probs)
 
     def _log_probs(self, observations: np.ndarray, actions: np.ndarray) -> Tensor:
-        policy, seen = self.agent.policy, self.benchmark.spec.features.at_start(observations)
+        policy = self.agent.policy
+        seen = self.benchmark.spec.features.at_start(observations)
         return policy.log_prob(policy(self.agent.inputs(seen)), actions)
 
 

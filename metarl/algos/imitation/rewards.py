@@ -55,13 +55,16 @@ class LearnedReward(Relabeller):
         self, spec: EnvSpec, config: ImitationSettings, *, sees_actions: bool, helper: bool
     ) -> None:
         """A `helper` is a second network, which reads the state alone."""
-        self._aided, spec = spec, spec.environment
+        self._aided = spec
+        spec = spec.environment
         if max(config.state_indices, default=0) >= spec.observation_size:
             raise InputError(
                 f"state_indices has {max(config.state_indices)}, but an observation's are 0 to "
                 f"{spec.observation_size - 1}"
             )
-        self._spec, self._config, self._sees_actions = spec, config, sees_actions
+        self._spec = spec
+        self._config = config
+        self._sees_actions = sees_actions
         self._indices = list(config.state_indices or range(spec.observation_size))
         states = len(self._indices)
         self._normaliser = RunningNormaliser(states)
@@ -77,7 +80,8 @@ class LearnedReward(Relabeller):
         return self._rewards(steps.plain(self._aided)).numpy()
 
     def learn(self, played: Trajectories, rng: np.random.Generator) -> dict[str, float]:
-        config, losses = self._config, []
+        config = self._config
+        losses = []
         assert self.demonstrations
         played = played.plain(self._aided)
         kept = played.draw(_TRAJECTORIES, _STEPS, rng)
@@ -175,7 +179,8 @@ class AIRLReward(LearnedReward):
     ) -> None:
         """`log_probs` are the policy's, of actions on observations."""
         super().__init__(spec, config, sees_actions=not config.state_only, helper=True)
-        self._discount, self._log_probs = discount, log_probs
+        self._discount = discount
+        self._log_probs = log_probs
 
     def _loss(self, steps: Transitions, sharp: Transitions) -> tuple[Tensor, Tensor]:
         played = self._spec.action_layout.as_played(sharp.actions)

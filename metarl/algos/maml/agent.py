@@ -47,7 +47,8 @@ class MAMLAgent(NormalisingAgent):
         return self.policy.choose(distributions, rng), {"distribution": distributions}, memory
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
-        steps, rate = self.steps_by_task(batch, _trials(memory)), self._config.inner_learning_rate
+        steps = self.steps_by_task(batch, _trials(memory))
+        rate = self._config.inner_learning_rate
         return _as_memory(
             inner_step(self.policy, _as_weights(memory), steps, rate, differentiable=False)
         )

@@ -42,7 +42,8 @@ class MAML(ModularAlgorithm[Any]):
     relabeller: VIME | None = None
 
     def make_agent(self) -> MAMLAgent:
-        config, spec = self.config, self.benchmark.spec
+        config = self.config
+        spec = self.benchmark.spec
         require_scored_by_episode(self.name, self.benchmark)
         require_vectors(self.name, self.benchmark)
         require_batch_fits(
@@ -76,7 +77,8 @@ class MAML(ModularAlgorithm[Any]):
 
     def collect(self, sampler: Any, tasks: list[Task]) -> list[EpisodeBatch]:
         """Play a batch before each inner step, and one after the last."""
-        config, batches = self.config, []
+        config = self.config
+        batches = []
         shards = sampler.start(self.agent, tasks, self.rng)
         for step in range(config.inner_steps + 1):
             batch, shards = sampler.collect(
@@ -100,7 +102,8 @@ class MAML(ModularAlgorithm[Any]):
         return statistics
 
     def footprint(self) -> Footprint:
-        config, rounds = self.config, self.config.inner_steps + 1
+        config = self.config
+        rounds = self.config.inner_steps + 1
         slots = config.trials * config.episodes_per_step
         steps = slots * self.aids.episode_actions
         # An inner step keeps its backward pass.

@@ -49,7 +49,8 @@ def steps_by_task(
     def by_task(tensor: Tensor) -> Tensor:
         return tensor.unflatten(0, (tasks, -1)).flatten(1, 2)
 
-    rewards, valid = torch.from_numpy(batch.rewards).float(), torch.from_numpy(batch.valid)
+    rewards = torch.from_numpy(batch.rewards).float()
+    valid = torch.from_numpy(batch.valid)
     ends = torch.from_numpy(batch.done)
     returns = discounted_sums(rewards, ends, config.discount)
     steps = torch.from_numpy(batch.episode_steps)
@@ -98,9 +99,13 @@ class MetaBatch(PolicyBatch):
     def __init__(
         self, policy: Policy, rounds: Sequence[Minibatch], rate: float, *, first_order: bool
     ) -> None:
-        self._policy, self._rounds, self._device = policy, rounds, rounds[0]["weights"].device
-        self._rate, self._first_order = rate, first_order
-        self._tasks, self.steps = len(rounds[-1]["weights"]), rounds[-1]["weights"].numel()
+        self._policy = policy
+        self._rounds = rounds
+        self._device = rounds[0]["weights"].device
+        self._rate = rate
+        self._first_order = first_order
+        self._tasks = len(rounds[-1]["weights"])
+        self.steps = rounds[-1]["weights"].numel()
 
     def distributions(self, part: Minibatch, *, second_order: bool = False) -> Tensor:
         weights = stacked_weights(self._policy, len(part["weights"]))
@@ -147,8 +152,10 @@ class MetaLearner(Stateful):
         config: MAMLSettings,
         device: torch.device = CPU,
     ) -> None:
-        self._device, self._device_copy = device, DeviceCopy(device)
-        self._policy, self._config = self._device_copy.of(policy), config
+        self._device = device
+        self._device_copy = DeviceCopy(device)
+        self._policy = self._device_copy.of(policy)
+        self._config = config
         self.policy_update = make_policy_update(self._policy)
 
     def update(
@@ -158,7 +165,8 @@ class MetaLearner(Stateful):
             return self.policy_update.improve(self.meta_batch(rounds), progress, rng)
 
     def meta_batch(self, rounds: Sequence[Minibatch]) -> MetaBatch:
-        config, rounds = self._config, [moved(steps, self._device) for steps in rounds]
+        config = self._config
+        rounds = [moved(steps, self._device) for steps in rounds]
         rate = config.inner_learning_rate
         return MetaBatch(self._policy, rounds, rate, first_order=config.first_order)
 

@@ -64,7 +64,8 @@ _SHORT_EPISODES: Preset = {
 
 
 def preset_of(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
+    families = traits.families
+    horizon = traits.horizon
     if preset == "smoke":
         return _TINY | {"steps": 16 * horizon}
     if not traits.manipulation:

@@ -25,7 +25,8 @@ class MultiTask(ModularAlgorithm[Config]):
     relabeller: Relabeller | None = None  # a learned reward, to use in place of the batch's
 
     def build(self) -> None:
-        config, families = self.config, len(self.benchmark.train.families)
+        config = self.config
+        families = len(self.benchmark.train.families)
         require_scored_by_episode(self.name, self.benchmark)
         require_batch_fits(
             families=families,
@@ -42,7 +43,9 @@ class MultiTask(ModularAlgorithm[Config]):
         New tasks are drawn as the slots are due for them.
         """
         self.prepare()
-        steps, batches, outcomes = 0, [], []
+        steps = 0
+        batches = []
+        outcomes = []
         for left in reversed(range(self.config.collections)):
             self.set_exploration(progress)
             with self.collector.collect(sampler, self.agent, last=left == 0) as played:

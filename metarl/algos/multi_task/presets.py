@@ -85,7 +85,8 @@ def hindsight_for_goals(traits: Traits) -> Preset:
 
 
 def replay_smoke(traits: Traits) -> Preset:
-    families, horizon = traits.families, min(traits.horizon, 1000)
+    families = traits.families
+    horizon = min(traits.horizon, 1000)
     quick = {"collections": 10, "updates": 2, "batch_size": 32, "warmup_steps": 0}
     sizes = {"slot_steps": max(horizon // 10, 1), "steps": 2 * families * horizon}
     return quick | sizes | (IMAGE_REPLAY if traits.image else {})

@@ -26,7 +26,8 @@ class PEARLAgent(NormalisingAgent):
     def __init__(self, spec: EnvSpec, config: PEARLConfig) -> None:
         super().__init__(spec, config, spec.features.from_rewards.start)
         self.acts_on_rewards = False
-        self._latent_size, self._sees_next = config.latent_size, config.next_observation_in_context
+        self._latent_size = config.latent_size
+        self._sees_next = config.next_observation_in_context
         self.policy = SquashedPolicy(self.input_size + config.latent_size, spec, config)
         size = spec.observation_size + spec.action_size + 1 + self.input_size * self._sees_next
         self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None

@@ -36,7 +36,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
     learner: PEARLLearner
 
     def build(self) -> None:
-        config, spec = self.config, self.benchmark.spec
+        config = self.config
+        spec = self.benchmark.spec
         require_bounded_actions(self.name, self.benchmark, instead="rl2")
         require_vectors(self.name, self.benchmark)
         require_batch_fits(
@@ -48,7 +49,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         if config.goal_weight and not spec.goal_size:
             raise InputError("goal_weight needs a benchmark whose spec has a goal_size")
         self.pool = TaskPool(self.benchmark, self.aids, config.tasks)
-        tasks, kept = self.pool.size, config.context_episodes * self.aids.episode_actions
+        tasks = self.pool.size
+        kept = config.context_episodes * self.aids.episode_actions
         self.replay = Replay(spec, tasks, math.ceil(config.replay_size / tasks))
         self.contexts = Replay(spec, tasks, kept)
         self.replays = {"replay": self.replay, "contexts": self.contexts}
@@ -74,7 +76,9 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
 
     def collect(self, sampler: Any, chosen: np.ndarray) -> list[EpisodeBatch]:
         """Play the `chosen` tasks into replay: from the prior, then by posterior sampling."""
-        config, agent, batches = self.config, self.agent, list[EpisodeBatch]()
+        config = self.config
+        agent = self.agent
+        batches = list[EpisodeBatch]()
         shards = sampler.plain.start(agent, [self.pool.tasks[index] for index in chosen], self.rng)
         for episodes in [config.prior_episodes] + [1] * config.posterior_episodes:
             batch, shards = sampler.collect(agent, shards, episodes=episodes, adapt=True)
@@ -92,7 +96,9 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         return batches
 
     def update(self, progress: float) -> dict[str, float]:
-        config, rng, played = self.config, self.rng, self.replay.filled_rings
+        config = self.config
+        rng = self.rng
+        played = self.replay.filled_rings
         per_task = math.ceil(config.batch_size / config.meta_batch)
         goals = self.pool.standard_goals(played)
         with self.learner.updating(progress):
@@ -107,7 +113,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         return self.learner.take_statistics()
 
     def footprint(self) -> Footprint:
-        config, agent = self.config, self.agent
+        config = self.config
+        agent = self.agent
         episodes = config.trials * (config.prior_episodes + config.posterior_episodes)
         networks = torch.nn.ModuleList([agent.policy, self.learner.critics])
         update = update_bytes(networks, config.batch_size)

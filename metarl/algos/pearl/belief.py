@@ -37,7 +37,8 @@ class Belief(NamedTuple):
     def surprise(self, values: Tensor) -> Tensor:
         """Minus the log-density, up to a constant, of [task, n] as z's first entries."""
         size = min(values.shape[-1], self.mean.shape[-1])
-        precision, misses = self.precision[:, :size], self.mean[:, :size] - values[:, :size]
+        precision = self.precision[:, :size]
+        misses = self.mean[:, :size] - values[:, :size]
         return 0.5 * (precision * misses.square() - precision.log()).sum(-1)
 
     def divergence_from_prior(self) -> Tensor:

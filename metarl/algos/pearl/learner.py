@@ -24,7 +24,8 @@ class PEARLLearner(SoftActorCritic):
             device=device,
         )
         self._agent = agent
-        self._kl_weight, self._goal_weight = config.kl_weight, config.goal_weight
+        self._kl_weight = config.kl_weight
+        self._goal_weight = config.goal_weight
 
     def update_tasks(
         self,
@@ -35,7 +36,8 @@ class PEARLLearner(SoftActorCritic):
         rng: np.random.Generator,
     ) -> None:
         """Take one gradient step on [task, row] steps, with each task's z from its `context`."""
-        agent, device = self._agent, self._device
+        agent = self._agent
+        device = self._device
         belief = self.encoder(agent.context(context).to(device)).times_prior()
         z = belief.sample(agent.noise(len(families), rng).to(device))
         z = z[:, None].expand(*steps.rewards.shape, -1)

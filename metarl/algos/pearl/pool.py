@@ -22,11 +22,13 @@ class TaskPool(Stateful):
     saved = ("_origin", "_trials", "goals")
 
     def __init__(self, benchmark: Benchmark, aids: Aids, most: int) -> None:
-        self._source, self._aids = benchmark.train, aids
+        self._source = benchmark.train
+        self._aids = aids
         different = most if aids.with_hook("tasks") else self._source.n_tasks or most
         self.size = min(most, different)
         self.goals = np.zeros((self.size, benchmark.spec.goal_size), np.float32)
-        self._drawn, self._trials = Drawn(self._source, self._new_tasks), 0
+        self._drawn = Drawn(self._source, self._new_tasks)
+        self._trials = 0
 
     @property
     def tasks(self) -> list[Task]:
@@ -41,7 +43,8 @@ class TaskPool(Stateful):
         """Return places in the pool: in turn, or the nearest to what a curriculum asks for."""
         if not self.tasks:  # not before, or building the algorithm would move the sampler on
             self._drawn.draw()
-        source, pool = self._source, self.tasks
+        source = self._source
+        pool = self.tasks
         chosen = (self._trials + np.arange(trials)) % len(pool)
         self._trials += trials
         for trial, task in enumerate(draw_tasks(source, trials) if source.takes_feedback else []):

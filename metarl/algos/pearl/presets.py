@@ -83,7 +83,8 @@ _MANY_JOINTS = 4
 
 
 def preset_of(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
+    families = traits.families
+    horizon = traits.horizon
     if preset == "smoke":
         return _TINY | {"steps": 8 * horizon}
     if preset == "paper":

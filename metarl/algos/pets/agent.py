@@ -29,15 +29,18 @@ class PETSAgent(Agent):
         super().__init__(spec)
         self._config = config
         self.adapts = self.acts_on_rewards = bool(config.latent_size)
-        size, low, high = spec.observation_size, spec.action_layout.low, spec.action_layout.high
+        size = spec.observation_size
+        low, high = spec.action_layout.low, spec.action_layout.high
         self._units = Units((low + high) / 2, np.where(high > low, (high - low) / 2, 1))
         self.model = Ensemble(
             size, spec.action_size, config.members, config.model_sizes, config.latent_size
         )
-        self.observed, self.outcomes = RunningNormaliser(size), RunningNormaliser(size + 1)
+        self.observed = RunningNormaliser(size)
+        self.outcomes = RunningNormaliser(size + 1)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
-        config, spec = self._config, self.spec
+        config = self._config
+        spec = self.spec
         shapes = {
             "plan": (config.plan_horizon, spec.action_size),
             "evidence": (config.members, 2 * config.latent_size),
@@ -105,11 +108,15 @@ class PETSAgent(Agent):
         `contexts` are [member, slot, _], `plans` [slot, candidate, time, action], and `noise`
         [time, member, 1, observation]. Plans that share their noise differ by their merit alone.
         """
-        members, (slots, candidates) = len(contexts), plans.shape[:2]
+        members = len(contexts)
+        slots, candidates = plans.shape[:2]
         states = observations.repeat_interleave(candidates, 0).expand(members, -1, -1)
         contexts = contexts.repeat_interleave(candidates, 1)
         centre, scale = self.outcomes.mean, self._outcome_std()
-        usual_change, change_scale, rewards, endings = centre[:-1], scale[:-1], [], []
+        usual_change = centre[:-1]
+        change_scale = scale[:-1]
+        rewards = []
+        endings = []
         for actions, draws in zip(plans.flatten(0, 1).unbind(1), noise, strict=True):
             mean, log_std, ending = self.model.forward(
                 self.observed.forward(states), actions.expand(members, -1, -1), contexts
@@ -140,7 +147,8 @@ class PETSAgent(Agent):
         evidence: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        config, last = self._config, torch.from_numpy(memory["plan"])
+        config = self._config
+        last = torch.from_numpy(memory["plan"])
         shape = config.plan_horizon, config.members, 1, self.spec.observation_size
         score: Score = functools.partial(
             self.imagined_returns,

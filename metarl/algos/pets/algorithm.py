@@ -55,7 +55,8 @@ class PETS(ModularAlgorithm[PETSConfig]):
             return EpochResult.of(batch, self.learner.update(self.replay, self.rng))
 
     def footprint(self) -> Footprint:
-        config, model = self.config, self.agent.model
+        config = self.config
+        model = self.agent.model
         batch = batch_bytes(self.agent.spec, config.trials * self.aids.episode_actions)
         planning = update_bytes(model.dynamics, config.trials * config.candidates)
         return Footprint(config.trials, batch + planning, update_bytes(model, config.batch_size))

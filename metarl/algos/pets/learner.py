@@ -29,7 +29,8 @@ class TrialReplay(Stateful):
     saved = ("bounds",)
 
     def __init__(self, spec: EnvSpec, capacity: int) -> None:
-        self.ring, self._capacity = Replay(spec, 1, capacity), capacity
+        self.ring = Replay(spec, 1, capacity)
+        self._capacity = capacity
         self.bounds = np.zeros(1, int)
 
     def add(self, batch: EpisodeBatch) -> None:
@@ -64,8 +65,10 @@ class ModelLearner(Stateful):
     saved = ("_optimiser",)
 
     def __init__(self, agent: PETSAgent, config: PETSConfig, device: torch.device = CPU) -> None:
-        self._agent, self._config = agent, config
-        self._device, self._device_copy = device, DeviceCopy(device)
+        self._agent = agent
+        self._config = config
+        self._device = device
+        self._device_copy = DeviceCopy(device)
         self._model = self._device_copy.of(agent.model)
         self._optimiser = ClippedAdam(self._model, "the model's loss", max_grad_norm=1.0, eps=1e-8)
 
@@ -74,7 +77,8 @@ class ModelLearner(Stateful):
 
         The learning rate falls, so that the planner gets a settled model.
         """
-        first, updates = self._config.learning_rate, self._config.updates
+        first = self._config.learning_rate
+        updates = self._config.updates
         with self._device_copy.learning():
             records = [
                 self._step(replay, first * (1 - done / updates), rng) for done in range(updates)
@@ -87,7 +91,8 @@ class ModelLearner(Stateful):
         """Take one step, each member on its own batch.
 
         A trial's nth target gets a context of n transitions."""
-        config, length = self._config, _STRETCH if self._config.latent_size else 1
+        config = self._config
+        length = _STRETCH if self._config.latent_size else 1
         count = config.members * math.ceil(config.batch_size / length)
         stretches, targets = replay.sample(count, length, rng)
         observations, actions, outcomes = self._by_member(*self._agent.standardised(targets))

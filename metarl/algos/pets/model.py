@@ -53,7 +53,8 @@ class Ensemble(nn.Module):
         self, observations: int, actions: int, members: int, sizes: Sequence[int], latent: int
     ) -> None:
         super().__init__()
-        inputs, self._outcomes = observations + actions, observations + 1
+        inputs = observations + actions
+        self._outcomes = observations + 1
         self.dynamics = StackedMLP(members, [inputs + latent, *sizes, 2 * self._outcomes + 1])
         self.encoder = None
         if latent:

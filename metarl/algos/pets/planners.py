@@ -22,7 +22,8 @@ def cem(
 
     Slots share their draws, so no plan depends on what is planned beside it.
     """
-    std, slots = torch.full_like(mean, _FIRST_STD), torch.arange(len(mean))[:, None]
+    std = torch.full_like(mean, _FIRST_STD)
+    slots = torch.arange(len(mean))[:, None]
     elites = max(round(_ELITE_SHARE * candidates), 2)
     for done in range(iterations):
         noise = _smooth_noise(rng, (candidates, *mean.shape[1:]), _CORRELATION ** (done + 1))

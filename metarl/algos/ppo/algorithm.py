@@ -40,7 +40,8 @@ class MultiTaskActorCritic(MultiTask[Any], OnPolicy):
     def build(self) -> None:
         super().build()
         self._records: list[dict[str, float]] = []
-        config, spec = self.config, self.benchmark.spec
+        config = self.config
+        spec = self.benchmark.spec
         if isinstance(config, VIMESettings) and config.vime != "off":
             if spec.member:
                 raise InputError("a shared team can't take vime")
@@ -49,7 +50,8 @@ class MultiTaskActorCritic(MultiTask[Any], OnPolicy):
             self.replays["dynamics"] = vime.replay
 
     def make_agent(self) -> Agent:
-        config, spec = self.config, self.benchmark.spec
+        config = self.config
+        spec = self.benchmark.spec
         own = spec.member or spec
         agent = (MultiTaskAgent if config.core == "mlp" else RecurrentAgent)(
             dataclasses.replace(self.benchmark, spec=own),
@@ -78,7 +80,9 @@ class MultiTaskActorCritic(MultiTask[Any], OnPolicy):
 
     def experience(self, batch: EpisodeBatch, first_memory: list[Memory]) -> Experience:
         """A collection as the learner takes it, given each shard's memory when it began."""
-        ends, steps, resets = batch.done, batch.episode_steps, batch.episode_starts
+        ends = batch.done
+        steps = batch.episode_steps
+        resets = batch.episode_starts
         ends[:, -1] = True  # the critic stands in for the rest of an episode that is under way
         memory: Memory = {}
         if self.actor.policy.replays_from_start:

@@ -5,7 +5,8 @@ from metarl.algos.presets import Preset, Traits
 
 
 def _shared(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
+    families = traits.families
+    horizon = traits.horizon
     common = common_to_all(traits)
     if preset == "smoke":
         quick = {"passes": 2, "minibatches": 2, "cg_iterations": 3}
@@ -87,7 +88,8 @@ _TEAM: Preset = {
 
 
 def ppo_preset(traits: Traits, preset: str) -> Preset:
-    shared, families = _shared(traits, preset), traits.families
+    shared = _shared(traits, preset)
+    families = traits.families
     if traits.team and preset == "default" and not traits.image:
         return shared | _TEAM
     if not traits.manipulation or preset != "default":
@@ -115,7 +117,8 @@ def trpo_preset(traits: Traits, preset: str) -> Preset:
 
 def a2c_preset(traits: Traits, preset: str) -> Preset:
     """The presets of A2C and ACKTR, whose configs' defaults are for one task."""
-    families, common = traits.families, common_to_all(traits)
+    families = traits.families
+    common = common_to_all(traits)
     if preset == "smoke":
         horizon = traits.horizon
         sizes = {"slot_steps": min(horizon, 20), "collections": 5, "steps": 200 * families}

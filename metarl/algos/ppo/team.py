@@ -37,10 +37,8 @@ class SharedTeam(Agent):
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         views = _as_trials(self._views(observations))
         actions, extras, memory = self.member.act(by_member(memory), views, rng)
-        extras, layout = (
-            self._by_team(extras | {"own_action": actions}),
-            self.member.spec.action_layout,
-        )
+        extras = self._by_team(extras | {"own_action": actions})
+        layout = self.member.spec.action_layout
         own = layout.vectors(extras["own_action"]) if layout.discrete else extras["own_action"]
         # A joint action has every member's numbers, and then every member's choices.
         parts = (part.reshape(len(own), -1) for part in np.split(own, [layout.numbers], axis=-1))
@@ -86,7 +84,8 @@ class SharedTeam(Agent):
 
     def _views(self, observations: np.ndarray) -> np.ndarray:
         """From the team's [..., _] to [..., member, _]: a mask, a one-hot, and what it sees."""
-        shape, mask = (*observations.shape[:-1], self.members), self.spec.action_mask
+        shape = (*observations.shape[:-1], self.members)
+        mask = self.spec.action_mask
         masks, seen = np.split(observations, [mask.stop if mask else 0], axis=-1)
         names = np.broadcast_to(np.eye(self.members, dtype=np.float32), (*shape, self.members))
         return np.concatenate([masks.reshape(*shape, -1), names, seen.reshape(*shape, -1)], axis=-1)

@@ -15,7 +15,8 @@ from metarl.sampling.agent import Memory
 # The last three entries of a feedback vector, after the last observation and action.
 _REWARD, _REWARD_CHANGE, _DONE = -3, -2, -1
 # Compressed rewards and their changes count in full up to these, and by their logarithm beyond.
-_FINE_REWARD, _FINE_CHANGE = 0.05, 1 / 300
+_FINE_REWARD = 0.05
+_FINE_CHANGE = 1 / 300
 
 
 class RL2Agent(NormalisingAgent):
@@ -30,8 +31,10 @@ class RL2Agent(NormalisingAgent):
         recalled = spec.environment.observation_size if config.previous_observation else 0
         feedback_size = recalled + spec.action_size + 3
         super().__init__(spec, config, spec.observation_size + feedback_size)
-        self._recalled_size, self._feedback_size = recalled, feedback_size
-        self._compresses, self._units = config.compress_rewards, spec.action_layout.units
+        self._recalled_size = recalled
+        self._feedback_size = feedback_size
+        self._compresses = config.compress_rewards
+        self._units = spec.action_layout.units
         self.policy = self.make_policy(config)
 
     def make_policy(self, config: Any) -> Policy:
@@ -58,7 +61,8 @@ class RL2Agent(NormalisingAgent):
         rewards: np.ndarray,
         done: np.ndarray,
     ) -> Memory:
-        last, recalled = memory["feedback"], self._recalled_size
+        last = memory["feedback"]
+        recalled = self._recalled_size
         feedback = np.zeros_like(last)
         if recalled:
             feedback[:, :recalled] = self.spec.features.plain(observations)
@@ -80,7 +84,8 @@ class RL2Agent(NormalisingAgent):
 
     def raw_inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
         """The observation and the feedback, in the order that saved weights read them."""
-        [feedback], features = extras, self.spec.features
+        [feedback] = extras
+        features = self.spec.features
         columns = (
             observations[..., features.own],
             feedback[..., :_REWARD],

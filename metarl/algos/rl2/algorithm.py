@@ -28,7 +28,8 @@ class RL2(OnPolicy):
     data_parallel = True
 
     def build(self) -> None:
-        trials, episodes = self.config.trials, self.config.episodes_per_trial
+        trials = self.config.trials
+        episodes = self.config.episodes_per_trial
         require_batch_fits(
             trials=trials, episodes_per_trial=episodes, horizon=self.aids.episode_actions
         )
@@ -52,7 +53,8 @@ class RL2(OnPolicy):
 
     def experience(self, batch: EpisodeBatch) -> Experience:
         """Each trial as one long episode to the policy's memory, and by default to its returns."""
-        ends, steps = batch.done, batch.episode_steps
+        ends = batch.done
+        steps = batch.episode_steps
         if self.credits_across_episodes:
             time = np.arange(batch.valid.shape[1])
             ends = time == batch.valid.sum(axis=1, keepdims=True) - 1
@@ -92,7 +94,8 @@ class RL2(OnPolicy):
         return self.aids.goal_features(observations, goals)
 
     def footprint(self) -> Footprint:
-        config, actor = self.config, self.actor
+        config = self.config
+        actor = self.actor
         stored = actor.input_size - actor.spec.observation_size
         if actor.spec.image:  # joined to the feedback, its pixels are floats
             stored += actor.input_size

@@ -40,7 +40,8 @@ def preset_of(traits: Traits, preset: str) -> Preset:
 
 
 def _by_episode(traits: Traits, preset: str) -> Preset:
-    families, horizon = traits.families, traits.horizon
+    families = traits.families
+    horizon = traits.horizon
     exploration = {"initial_std": 0.05} if traits.small_actions else {}
     by_episode = {"credit_across_episodes": False}
     if preset == "smoke":

@@ -20,7 +20,9 @@ class SAC(OffPolicy[SACMultiTaskSettings]):
     learner: SoftActorCritic
 
     def make_agent(self) -> MultiTaskAgent[SquashedPolicy]:
-        config, benchmark, spec = self.config, self.benchmark, self.benchmark.spec
+        config = self.config
+        benchmark = self.benchmark
+        spec = self.benchmark.spec
         require_bounded_actions(self.name, benchmark, instead="ppo")
         return MultiTaskAgent(
             benchmark, config, lambda inputs, told: SquashedPolicy(inputs, spec, config, told)

@@ -29,7 +29,9 @@ from metarl.sampling.batch import EpisodeBatch
 _TO_TRY, _TO_RETRY, _TO_FOLLOW, _TRYING, _FOLLOWING, _RETREATING = range(6)
 _FRESH_TRY = {"phase": _TRYING, "clock": 0, "stalled": 0, "attempt_peak": -np.inf}
 
-_PATIENCE, _LONGEST_ATTEMPT, _LAST_PATIENCE = 40, 140, 10  # simulated steps
+_PATIENCE = 40  # simulated steps
+_LONGEST_ATTEMPT = 140  # simulated steps
+_LAST_PATIENCE = 10  # simulated steps
 _PROGRESS = 1.03  # a reward this many times the attempt's best renews its patience
 _SOLVED = 0.975  # of the highest reward in training
 # A long trail owes more to luck, and is harder to follow.
@@ -64,8 +66,10 @@ class ScoutAgent(Agent):
 
     def __init__(self, spec: EnvSpec, config: ScoutConfig) -> None:
         super().__init__(aided(spec.environment, (), spec.action_repeat))
-        self.actor, self._features = _Actor(spec, config), spec.features
-        self.views, self._search_episodes = ViewList(), config.search_episodes
+        self.actor = _Actor(spec, config)
+        self._features = spec.features
+        self.views = ViewList()
+        self._search_episodes = config.search_episodes
         self.register_buffer("top_reward", torch.zeros(()))
         if taken := self._search_state(1).keys() & self.policy.state_names:
             raise InputError(f"scout's core can't have a state called {min(taken)!r}; rename it")
@@ -115,13 +119,16 @@ class ScoutAgent(Agent):
         if not memory["episodes"].any():
             return self._actor_acts(memory, observations, rng)
         memory = self._begin_attempts(memory, observations)
-        views, phases, clocks = memory["view"], memory["phase"], memory["clock"]
+        views = memory["view"]
+        phases = memory["phase"]
+        clocks = memory["clock"]
         # The policy watches in every phase, so that it can take over where a trail ends.
         proposed, extras, memory = self._actor_acts(memory, seen_through(views, observations), None)
         means = as_played(views, proposed)
 
         if (following := phases == _FOLLOWING).any():
-            waited, due = memory["stalled"], clocks * following
+            waited = memory["stalled"]
+            due = clocks * following
             steered, waits, lost = follow(
                 memory["trail"], due, waited < _LONGEST_WAIT, observations, self.action_repeat
             )
@@ -151,7 +158,8 @@ class ScoutAgent(Agent):
         memory = memory | {"last_reward": rewards}
         if not memory["episodes"].any():
             return self.actor.observe(memory, memory["seen"], actions, rewards, done)
-        views, trying = memory["view"], memory["phase"] == _TRYING
+        views = memory["view"]
+        trying = memory["phase"] == _TRYING
         memory = self.actor.observe(memory, memory["seen"], as_seen(views, actions), rewards, done)
         memory = memory | {"clock": memory["clock"] + 1}
         higher = rewards > memory["recent_peak"]
@@ -186,7 +194,8 @@ class ScoutAgent(Agent):
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         """Let the actor act on these observations, with features that began with its attempt."""
-        features, begun = self._features, memory["has_history"]
+        features = self._features
+        begun = memory["has_history"]
         steps = np.full(len(begun), self.action_repeat)
         fresh = features.begin(observations)
         history = {name: memory[name] for name in fresh}
@@ -216,7 +225,8 @@ class ScoutAgent(Agent):
             return memory
         fresh = self._fresh_actor(len(phases)) | _FRESH_TRY
         memory = _set(memory, beginning, view=memory["trail_view"], **fresh)
-        views, attempts = self.views.of(memory["attempts"], observations), memory["attempts"] + 1
+        views = self.views.of(memory["attempts"], observations)
+        attempts = memory["attempts"] + 1
         memory = _set(memory, beginning & (phases == _TO_TRY), view=views, attempts=attempts)
         following = beginning & (phases == _TO_FOLLOW)
         return _set(memory, following, phase=_FOLLOWING, follows=memory["follows"] + 1)

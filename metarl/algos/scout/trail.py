@@ -8,7 +8,11 @@ import numpy as np
 from metarl.envs.metaworld.suites import FRAME_SIZE, HAND, OBJECT
 from metarl.sampling.batch import EpisodeBatch
 
-_HAND, _GRIP, _OBJECT, _SPEED, _ACTION = slice(3), 3, slice(4, 7), slice(7, 10), slice(10, 14)
+_HAND = slice(3)
+_GRIP = 3
+_OBJECT = slice(4, 7)
+_SPEED = slice(7, 10)
+_ACTION = slice(10, 14)
 ROW_SIZE = 14
 
 _STIFFNESS, _DAMPING = 150.0, 250.0  # steps of full action for a metre, and for a metre a step
@@ -16,12 +20,15 @@ _GRIP_GAIN = 10.0
 _WITH_OBJECT = 0.5  # the share of the object's offset that the hand goes along with
 _LATE, _LOST, _STILL = 0.006, 0.05, 1e-4  # metres
 _OVERRUN = 4  # actions kept past the peak
-_NEAR_HAND, _NEAR_OBJECT, _OPEN = 0.04, 0.01, 0.8
+_NEAR_HAND = 0.04
+_NEAR_OBJECT = 0.01
+_OPEN = 0.8
 
 
 def waypoints(observations: np.ndarray) -> np.ndarray:
     hand, before = (observations[:, at : at + 3] for at in (HAND, HAND + FRAME_SIZE))
-    grip, thing = observations[:, HAND + 3, None], observations[:, OBJECT : OBJECT + 3]
+    grip = observations[:, HAND + 3, None]
+    thing = observations[:, OBJECT : OBJECT + 3]
     return np.hstack([hand, grip, thing, hand - before])
 
 
@@ -40,7 +47,8 @@ def trail_of(observations: np.ndarray, actions: np.ndarray, peak: int) -> np.nda
 
 def best_trails(batch: EpisodeBatch, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each slot's trail to its highest reward, padded; the trails' lengths; and those rewards."""
-    rewards, ages = np.where(batch.valid, batch.rewards, -np.inf), batch.episode_steps
+    rewards = np.where(batch.valid, batch.rewards, -np.inf)
+    ages = batch.episode_steps
     trails = np.zeros((len(rewards), longest, ROW_SIZE), np.float32)
     lengths = np.zeros(len(rewards), int)
     for slot, peak in enumerate(rewards.argmax(axis=1)):
@@ -62,14 +70,17 @@ def follow(
 
     An action at its bound has nothing to catch up with, so the waypoint before is played again.
     """
-    now, trials = waypoints(observations), np.arange(len(due))
+    now = waypoints(observations)
+    trials = np.arange(len(due))
     rows = trails[trials, due]
-    way, speeds = rows[:, _HAND] - now[:, _HAND], rows[:, _SPEED]
+    way = rows[:, _HAND] - now[:, _HAND]
+    speeds = rows[:, _SPEED]
     lags = (way * speeds).sum(axis=1) / (np.linalg.norm(speeds, axis=1) + _STILL)
     waits = may_wait & (due > 0) & (lags > _LATE)
 
     rows = trails[trials, due - waits]
-    gaps, actions = rows[:, : _ACTION.start] - now, rows[:, _ACTION]
+    gaps = rows[:, : _ACTION.start] - now
+    actions = rows[:, _ACTION]
     strayed = -gaps[:, _OBJECT]
     way = gaps[:, _HAND] + _WITH_OBJECT * strayed
     actions[:, :3] += (_STIFFNESS * way + _DAMPING * gaps[:, _SPEED]) / action_repeat

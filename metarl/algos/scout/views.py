@@ -59,7 +59,8 @@ class ViewList(nn.Module):
 
 
 def seen_through(views: np.ndarray, observations: np.ndarray) -> np.ndarray:
-    points, seen = observations[:, _POINTS], observations.copy()
+    points = observations[:, _POINTS]
+    seen = observations.copy()
     present = points.any(axis=-1, keepdims=True)  # an object that isn't there is all zeros
     seen[:, _POINTS] = (points @ _turns(views).swapaxes(1, 2) + views[:, None, 9:12]) * present
     seen[:, _OBJECTS] += views[:, None, 12:]

@@ -29,7 +29,8 @@ class DeterministicActorCritic(OffPolicyLearner):
         device: torch.device = CPU,
     ) -> None:
         super().__init__(policy, config, families, device)
-        self._config, policy = config, self._policy
+        self._config = config
+        policy = self._policy
         critics = StackedCritics(policy, config.critic_sizes, activation, config.critics)
         self.critics = self.networks["critics"] = critics.to(self._device)
         self.targets = self._target_of(self.critics, "targets")
@@ -38,7 +39,8 @@ class DeterministicActorCritic(OffPolicyLearner):
         self._actor_adam = self._adam("actor", policy)
 
     def update(self, batch: ReplayBatch, rng: np.random.Generator) -> None:
-        config, batch = self._config, self._begin_update(batch)
+        config = self._config
+        batch = self._begin_update(batch)
         with torch.no_grad():
             actions = self.target_policy(batch.next_inputs)
             if config.target_noise:

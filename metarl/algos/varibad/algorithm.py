@@ -33,7 +33,8 @@ class VariBAD(RL2):
         return VariBADAgent(self.benchmark.spec, self.config)
 
     def make_learner(self) -> ActorCritic:
-        encoder, inputs = self.agent.encoder, self.agent.input_size
+        encoder = self.agent.encoder
+        inputs = self.agent.input_size
         self.belief_learner = BeliefLearner(encoder, inputs, self.config, self.device)
         return super().make_learner()
 
@@ -60,15 +61,18 @@ class VariBAD(RL2):
         return torch.cat([super().next_inputs(batch, steps, families), beliefs], dim=-1)
 
     def footprint(self) -> Footprint:
-        config, footprint = self.config, super().footprint()
+        config = self.config
+        footprint = super().footprint()
         steps = config.episodes_per_trial * self.aids.episode_actions
         beliefs = self.belief_learner.bytes_needed(config.trials, steps)
         return footprint._replace(update_bytes=max(footprint.update_bytes, beliefs))
 
     def _arrivals(self, batch: EpisodeBatch) -> Tensor:
         """The inputs after each step, with its action and no trace of any reward."""
-        every, agent = np.ones_like(batch.valid), self.agent
-        blank, zeros = np.zeros_like(batch.agent_infos["feedback"][every]), np.zeros(every.size)
+        every = np.ones_like(batch.valid)
+        agent = self.agent
+        blank = np.zeros_like(batch.agent_infos["feedback"][every])
+        zeros = np.zeros(every.size)
         step = batch.observations[every], batch.actions[every], zeros, zeros
         feedback = agent.observe({"feedback": blank}, *step)["feedback"]
         arrivals = batch.next_observations[every]

@@ -45,7 +45,8 @@ def divergences_from_last(beliefs: Tensor) -> Tensor:
     mean, std = beliefs.chunk(2, dim=-1)
     last_mean = torch.cat([torch.zeros_like(mean[:1]), mean[:-1]])
     last_std = torch.cat([torch.ones_like(std[:1]), std[:-1]])
-    ratio, shift = std / last_std, (mean - last_mean) / last_std
+    ratio = std / last_std
+    shift = (mean - last_mean) / last_std
     return (0.5 * (ratio.square() + shift.square() - 1) - ratio.log()).sum(-1)
 
 
@@ -57,8 +58,10 @@ class BeliefLearner(Stateful):
     def __init__(
         self, encoder: BeliefEncoder, inputs: int, config: VariBADConfig, device: torch.device = CPU
     ) -> None:
-        self._device, self._device_copy = device, DeviceCopy(device)
-        self._encoder, self._config = self._device_copy.of(encoder), config
+        self._device = device
+        self._device_copy = DeviceCopy(device)
+        self._encoder = self._device_copy.of(encoder)
+        self._config = config
         layers, width = hidden_layers(inputs + config.latent_size, config.decoder_sizes, "relu")
         self.decoder = layers.append(linear(width, 1, gain=0.1)).to(self._device)
         trained = nn.ModuleList([self._encoder, self.decoder])
@@ -100,7 +103,8 @@ class BeliefLearner(Stateful):
         rng: np.random.Generator,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The bound, its reward error and its KL, from [time, trial, ...] tensors."""
-        beliefs, lengths = self._encoder(inputs), valid.sum(0)
+        beliefs = self._encoder(inputs)
+        lengths = valid.sum(0)
         trials = torch.arange(len(lengths), device=self._device)
 
         def some_steps(count: int) -> Tensor:
