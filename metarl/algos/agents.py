@@ -40,7 +40,10 @@ class NormalisingAgent(Agent):
         return inputs
 
     def update_normaliser(self, observations: np.ndarray, *extras: np.ndarray) -> None:
-        """Take in [row, ...]. An on-policy learner must first see them as the policy saw them."""
+        """Add [row, ...] inputs to the running statistics.
+
+        An on-policy learner must update first, so that it sees them as the policy saw them.
+        """
         if self.normaliser is not None:
             self.normaliser.update(self.raw_inputs(observations, *extras))
 

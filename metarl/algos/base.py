@@ -128,7 +128,7 @@ class Algorithm(ABC, Generic[Config]):
 
     @classmethod
     def aid_refusals(cls) -> dict[str, str]:
-        """Why the algorithm can't take each aid that it can't, by the aid's name or kind."""
+        """The reason for each aid that the algorithm refuses, by the aid's name or kind."""
         unused = [name for name in PRIVILEGED if name not in cls.uses_aids]
         reason = "only a learner can apply it, and this one doesn't list it in its uses_aids"
         return dict.fromkeys(unused, reason) | dict(cls.refuses_aids)

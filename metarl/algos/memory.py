@@ -36,7 +36,7 @@ def batch_bytes(spec: EnvSpec, steps: int, extra_floats: int = 0) -> int:
 
 
 def update_bytes(network: nn.Module, rows: float, copies: int = 1) -> int:
-    """Activations for `rows` inputs, and `copies` of the weights with their optimiser's state."""
+    """The bytes of `rows` inputs' activations, and of `copies` of weights and optimiser state."""
     weights = sum(tensor.numel() for tensor in network.parameters())
     # Every unit has a bias. Stacked networks keep theirs as [network, 1, unit].
     units = sum(t.numel() for t in network.parameters() if t.ndim == 1 or t.shape[-2] == 1)
@@ -79,7 +79,7 @@ def _require_room_for(n_bytes: int) -> None:
 
 
 class _Counting(TorchFunctionMode):
-    """Sees each new tensor before it is allocated, in users' networks as in ours."""
+    """Checks that each new tensor fits before it is allocated, in users' networks as in ours."""
 
     def __init__(self, copies: int) -> None:
         super().__init__()

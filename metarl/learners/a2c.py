@@ -28,7 +28,7 @@ class A2CUpdate(PolicyUpdate):
         [parts] = batch.minibatches(1, config.parts_of(batch.steps), rng)
 
         def log_likelihoods() -> Tensor:
-            """The batch's own actions are draws from this very policy."""
+            """The log-probabilities of the batch's actions, which this very policy drew."""
             log_probs = head.log_prob(batch.distributions(parts[0]), parts[0]["actions"])
             return log_probs[parts[0]["weights"] > 0]
 

@@ -118,7 +118,7 @@ class ActorCritic(Stateful):
         staggered_chunks: bool = False,
         device: torch.device = CPU,
     ) -> None:
-        """The two functions are given the policy as it is on the `device`."""
+        """`make_critic` and `make_policy_update` get the policy's copy on the `device`."""
         self._device_copy = DeviceCopy(device)
         self.policy = self._device_copy.of(policy)
         self.critic = make_critic(self.policy)

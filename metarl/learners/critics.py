@@ -113,7 +113,7 @@ class NeuralCritic(Critic):
         families: int,
         span: int,
     ) -> None:
-        """`goals` counts its inputs from the goal.
+        """`goals` is the number of inputs that the critic gets from the hidden goal.
 
         `span` is the most steps that a return covers.
         """

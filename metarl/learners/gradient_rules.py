@@ -116,7 +116,7 @@ class FamilyOptimiser:
 
     @contextlib.contextmanager
     def threads(self) -> Iterator[int]:
-        """Lets `minimise` share its parts among threads, and gives their number."""
+        """A block in which `minimise` shares its parts among threads. It yields their number."""
         device = next(iter(self._weights.values())).device
         # A batched pass swaps the module's weights while it runs.
         with gradient_threads(device, wanted=not self._batched) as self._threads:
@@ -205,7 +205,7 @@ class FamilyOptimiser:
     def _in_one_pass(
         self, terms: Terms, rows: Rows, members: Sequence[Tensor]
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Each family reads its own view of the weights, so one backward pass keeps them apart."""
+        """Every family's gradient from one backward pass, through its own view of the weights."""
         places = nn.utils.rnn.pad_sequence(list(members), batch_first=True, padding_value=-1)
         padded = {
             name: x.index_select(self._axis, places.clamp(min=0).ravel()).unflatten(

@@ -60,7 +60,7 @@ class Hindsight:
     def copies(
         self, batch: EpisodeBatch, rng: np.random.Generator
     ) -> Iterator[tuple[int, Transitions]]:
-        """For each episode that the batch completes: its slot, and its steps with other goals."""
+        """Yield the slot and the relabelled steps of each episode that the batch completes."""
         spec = self._benchmark.spec
         for slot, episode in self.completed_by(batch):
             judge = self._goal_rules[batch.families[slot]].judge
@@ -68,7 +68,7 @@ class Hindsight:
             yield slot, copies.with_features(spec)
 
     def completed_by(self, batch: EpisodeBatch) -> Iterator[tuple[int, Transitions]]:
-        """Each episode that a batch with no padding completes, after its slot."""
+        """Yield the slot and the steps of each episode that an unpadded batch completes."""
         steps = Transitions.of(batch).plain(self._benchmark.spec)
         done = batch.done
         for slot, pieces in enumerate(self._pieces):

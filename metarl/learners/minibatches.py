@@ -19,7 +19,7 @@ from metarl.system import distributed
 
 @dataclass(frozen=True, kw_only=True)
 class Situations:
-    """What there is to know before acting, for any leading dimensions."""
+    """A critic's inputs before each action, with any leading dimensions."""
 
     inputs: Tensor  # the policy's, normalised
     # For critics only:
@@ -98,7 +98,7 @@ class PolicyUpdate(Stateful, ABC):
 
     @abstractmethod
     def rows_at_once(self, steps: int) -> float:
-        """How many of a batch's steps it holds activations for."""
+        """The number of a batch's steps whose activations the update holds at once."""
 
 
 def log_ratios_of(head: ActionHead, distributions: Tensor, part: Minibatch) -> Tensor:
@@ -184,7 +184,7 @@ class Chunks:
         return next(self._gather([(chosen.to(self._rows.device),)]))[0]
 
     def revise(self, change: Callable[[Minibatch], dict[str, Tensor]], parts: int) -> None:
-        """Replace entries by those that `change` makes of each part, at the steps that weigh."""
+        """Overwrite the weighted steps' entries with those that `change` makes of each part."""
         every = torch.arange(self._rows.shape[1], device=self._rows.device)
         shares = every.tensor_split(min(parts, len(every)))
         for chunks, part in zip(shares, next(self._gather([shares])), strict=True):

@@ -27,7 +27,7 @@ def require_finite(name: str, value: float) -> None:
 
 
 class Optimiser(ABC):
-    """Clips the sum of some gradients, and follows it."""
+    """An optimiser that clips the sum of some gradients, and takes a step along it."""
 
     _state: dict[str, list[Tensor]]
 
@@ -158,7 +158,10 @@ class GradientThreads:
 
 @contextlib.contextmanager
 def gradient_threads(device: torch.device, *, wanted: bool = True) -> Iterator[GradientThreads]:
-    """Divide PyTorch's threads between two of ours. More would queue for the interpreter lock."""
+    """Divide PyTorch's threads between two gradient threads.
+
+    More would queue for the interpreter lock.
+    """
     each = torch.get_num_threads() // 2
     if not (each and wanted) or device.type != "cpu":
         yield GradientThreads()

@@ -49,7 +49,7 @@ class Transitions(NamedTuple):
 
 
 class Share(NamedTuple):
-    """Which rows of a batch this rank has, out of `total`."""
+    """The rows of a batch that this rank holds, out of `total`."""
 
     places: np.ndarray
     total: int
@@ -113,7 +113,7 @@ class Replay:
         return self._unpacked(self._rows[rings[:, None], places])
 
     def news(self, added_before: np.ndarray | None) -> dict[str, np.ndarray]:
-        """The transitions that have come, and not gone again, since an earlier news's "added"."""
+        """The transitions still stored that were added after an earlier call's "added" counts."""
         fresh = self._added - (0 if added_before is None else added_before)
         counts = np.minimum(fresh, self._shape[1])
         return {
@@ -135,7 +135,7 @@ class Replay:
         return other
 
     def deal_from(self, others: Sequence["Replay"]) -> None:
-        """Take this rank's share of each ring of each of the others."""
+        """Fill this replay with this rank's share of every ring of the other replays."""
         for other in others:
             news = other.news(None)
             for ring, rows in enumerate(np.split(news["rows"], news["counts"].cumsum()[:-1])):

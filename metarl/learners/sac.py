@@ -22,7 +22,8 @@ def soft_targets(
 ) -> Tensor:
     """The critics' targets (equations 3 and 5).
 
-    They come from both critics' values and the temperature times the log-density."""
+    They come from both critics' values and the temperature times the log-density.
+    """
     return batch.targets(next_values.amin(0) - next_costs, discount)
 
 

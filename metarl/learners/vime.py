@@ -73,7 +73,7 @@ class Curiosity(nn.Module):
         return torch.cat([states, given], dim=-1), losses
 
     def parts(self, steps: Transitions) -> tuple[Tensor, Tensor, Tensor]:
-        """States, actions, and the changes of state."""
+        """The steps' states, actions and changes of state."""
         states, following = map(torch.tensor, (steps.observations, steps.next_observations))
         return states, action_vectors(self._spec, steps.actions), following - states
 

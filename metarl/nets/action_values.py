@@ -14,7 +14,7 @@ from metarl.nets.trunks import TrunkMaker
 
 
 class StackedCritics(nn.Module):
-    """Plain ones, with their weights stacked to run as one."""
+    """Action-value MLPs, with their weights stacked to run as one."""
 
     def __init__(
         self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, count: int = 2
@@ -35,7 +35,7 @@ class StackedCritics(nn.Module):
             inputs = size
 
     def forward(self, inputs: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
-        """[row, input] and [row, action] to [critic, row]."""
+        """The [critic, row] values of [row, action] actions on [row, input] inputs."""
         inputs, _, head = self.family_input.forward(self.images.forward(inputs))
         layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
         count = 1 if first_only else self._count
@@ -52,7 +52,7 @@ class StackedCritics(nn.Module):
 
 
 class TrunkCritics(nn.Module):
-    """A pair, each with a trunk of any kind."""
+    """Two action-value networks, each with a trunk of any kind."""
 
     def __init__(
         self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, trunk: TrunkMaker
@@ -72,7 +72,7 @@ class TrunkCritics(nn.Module):
             self.readouts.append(Readout(width, 1, told.heads, OUTPUT_GAIN))
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
-        """[row, input] and [row, action] to [critic, row]."""
+        """The [critic, row] values of [row, action] actions on [row, input] inputs."""
         inputs, family, head = self.family_input(self.images(inputs))
         inputs = torch.cat([actions, inputs], dim=-1)
         pairs = zip(self.bodies, self.readouts, strict=True)

@@ -14,7 +14,10 @@ _PRIOR_MATCHES = 0.3  # shrinks the mean of few matches towards 0
 
 
 class Associative(Core):
-    """The state is the "sums" and "counts" filed under each part of a key, and the last "key"."""
+    """A core that files values under keys, and recalls their mean.
+
+    Its state is the "sums" and "counts" filed under each part of a key, and the last "key".
+    """
 
     replays_from = "start"
 
@@ -46,6 +49,9 @@ class Associative(Core):
         return (sums / (matches + _PRIOR_MATCHES)).transpose(0, 1)
 
     def _keys_and_values(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """A value is a product, so that it can hold a reward in its action's place."""
+        """The inputs' keys and values.
+
+        A value is a product, so that it can hold a reward in its action's place.
+        """
         first, second = self.factors(inputs).chunk(2, dim=-1)
         return self.keys(inputs).softmax(-1), first * second

@@ -14,7 +14,10 @@ _FIRST_STD = 0.05
 
 
 class BayesianNetwork(nn.Module):
-    """A layer's weights are [input, output], and its last input is a 1 for the bias."""
+    """An MLP with a Gaussian belief over each weight.
+
+    A layer's weights are [input, output], and its last input is a 1 for the bias.
+    """
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()

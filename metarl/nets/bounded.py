@@ -44,7 +44,7 @@ class BoundedPolicy(FeedForward):
 
 
 class DeterministicPolicy(BoundedPolicy):
-    """Outputs are unit actions."""
+    """A policy whose outputs are its actions, from -1 to 1."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         return super().forward(inputs).tanh()
@@ -88,7 +88,7 @@ def mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _log_densities(raw: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
-    """Haarnoja et al. 2018, equation 26."""
+    """The log-densities of squashed actions (Haarnoja et al. 2018, equation 26)."""
     # log(1 - tanh(x)^2) = log 4 - 2x - 2 softplus(-2x), which stays finite for any x.
     known = -0.5 * noise.square() - (HALF_LOG_TWO_PI + math.log(4))
     return (known - log_std + 2 * (raw + functional.softplus(-2 * raw))).sum(-1)

@@ -10,7 +10,7 @@ from metarl.errors import InputError
 
 @dataclass(frozen=True)
 class Conditioning:
-    """A network's inputs end with a one-hot of `families` columns. The default has none."""
+    """How a network is told its family: by a one-hot in its last `families` inputs, if any."""
 
     families: int = 0
     embedding_size: int = 0  # learn a vector for each family, in place of its one-hot
@@ -37,7 +37,7 @@ class FamilyInput(nn.Module):
         self.size = self._rest + (size or families) * in_inputs
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The last is the one-hot again, if it picks a head."""
+        """The trunk's inputs, the family's one-hot, and that one-hot again if it picks a head."""
         if not self._told:
             return inputs, inputs.new_ones(*inputs.shape[:-1], 1), None
         family = inputs[..., self._rest :]
@@ -49,7 +49,10 @@ class FamilyInput(nn.Module):
 
 
 def own_share(outputs: Tensor, families: Tensor | None) -> Tensor:
-    """From every head's outputs end to end, those that a one-hot picks, or that weights mix."""
+    """The outputs of the head that a one-hot picks, from every head's outputs end to end.
+
+    Weights in place of a one-hot mix the heads.
+    """
     if families is None:
         return outputs
     return (outputs.unflatten(-1, (families.shape[-1], -1)) * families[..., None]).sum(-2)

@@ -10,7 +10,7 @@ State = dict[str, Tensor]  # each [trial, ...]
 
 
 class Core(nn.Module, ABC):
-    """Built as `Core(inputs, size)`, it turns `inputs` features a step into `size`."""
+    """A policy's memory: `Core(inputs, size)` turns `inputs` features a step into `size`."""
 
     # How a learner plays steps again. "state": in chunks, from the state that is stored with each
     # step. "start": from where the memory began, and no state is stored. Such a core's `step` may
@@ -22,10 +22,10 @@ class Core(nn.Module, ABC):
 
     @abstractmethod
     def step(self, inputs: Tensor, state: State) -> tuple[Tensor, State]:
-        """[trial, input] to [trial, size], and the next state."""
+        """Return the [trial, size] outputs for [trial, input] inputs, and the next state."""
 
     def forward(self, inputs: Tensor, state: State) -> Tensor:
-        """`step` along [time, trial, input], from the state before the first of them."""
+        """Return the outputs of `step` along [time, trial, input], from the state before it."""
         outputs = []
         for now in inputs:
             output, state = self.step(now, state)
@@ -53,7 +53,7 @@ class GRU(Core):
 
 
 class LSTM(Core):
-    """Its state is the hidden values, then the cells."""
+    """An LSTM core, whose state is the hidden values and then the cells."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()

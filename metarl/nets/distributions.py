@@ -19,17 +19,20 @@ FORBIDDEN = -1e9  # finite, so that a probability of 0 times its logarithm is 0
 
 
 def masked(scores: Tensor, mask: Tensor) -> Tensor:
-    """A mask that allows nothing, as at the end of a game, forbids nothing."""
+    """The scores with those of forbidden actions set very low.
+
+    A mask that allows nothing, as at the end of a game, forbids nothing.
+    """
     forbidden = mask == 0
     return scores.masked_fill(forbidden & ~forbidden.all(-1, keepdim=True), FORBIDDEN)
 
 
 class ActionHead(nn.Module, ABC):
-    """Calling it turns features, and one-hot families, into the distribution's parameters."""
+    """A policy's last layer, from features and one-hot families to a distribution's parameters."""
 
     @abstractmethod
     def choose(self, parameters: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Sample actions, or take the mode if there is no `rng`."""
+        """Sample actions, or choose the deterministic ones if there is no `rng`."""
 
     @abstractmethod
     def log_prob(self, parameters: Tensor, actions: Tensor) -> Tensor: ...
@@ -39,21 +42,21 @@ class ActionHead(nn.Module, ABC):
 
     @abstractmethod
     def divergence(self, old: Tensor, new: Tensor) -> Tensor:
-        """KL(old, new)."""
+        """The KL divergence of `new` from `old`: KL(old, new)."""
 
     @abstractmethod
     def overshoot(self, parameters: Tensor) -> Tensor:
-        """How far past the action bounds the mode lies, squared."""
+        """The squared distance by which the deterministic action lies past its bounds."""
 
     def restricted(self, parameters: Tensor, mask: Tensor) -> Tensor:
-        """To the options that an action mask allows."""
+        """The distribution over only those options that an action mask allows."""
         raise NotImplementedError
 
 
 class GaussianHead(ActionHead):
-    """Parameters are the means, then the log standard deviations, which ignore the state.
+    """A diagonal Gaussian: means, then log standard deviations that ignore the state.
 
-    They are in `units`, and so are densities. Actions and their bounds are the agent's own.
+    These parameters are in `units`, and so are densities. Actions and bounds are the agent's own.
     """
 
     low: Tensor
@@ -109,7 +112,7 @@ class GaussianHead(ActionHead):
 
 
 class CategoricalHead(ActionHead):
-    """Parameters are log-probabilities."""
+    """A categorical distribution, whose parameters are log-probabilities."""
 
     def __init__(self, features: int, choices: int, heads: int = 1) -> None:
         super().__init__()
@@ -165,7 +168,7 @@ class ChoicesHead(CategoricalHead):
         return self._normalised(masked(parameters[..., self.columns], mask[..., self.columns]))
 
     def _normalised(self, table: Tensor) -> Tensor:
-        """From [..., choice, option]."""
+        """Log-probabilities end to end, from a [..., choice, option] table of logits."""
         table = table.masked_fill(self.padding, FORBIDDEN).log_softmax(-1)
         return table.flatten(-2)[..., self.real]
 

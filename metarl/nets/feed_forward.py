@@ -42,7 +42,7 @@ class FeedForward(nn.Module, ABC):
 
     @abstractmethod
     def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Actions for the environment. With no `rng`, those that it thinks best."""
+        """Actions for the environment, which are deterministic if there is no `rng`."""
 
     @abstractmethod
     def learner_actions(self, actions: np.ndarray) -> Tensor:

@@ -17,7 +17,10 @@ _FIT_ANY_IMAGE: Convolutions = ((8, 3, 1), (16, 3, 1))
 
 
 def convolved(spec: EnvSpec, config: Settings) -> list[Picture]:
-    """An algorithm that has no settings for convolutions takes pixels for plain numbers."""
+    """The images that convolutions read.
+
+    An algorithm that has no settings for convolutions takes pixels for plain numbers.
+    """
     return spec.pictures if isinstance(config, ImageSettings) else []
 
 
@@ -60,7 +63,7 @@ class ImageEncoder(nn.Module):
         return torch.cat([*features, *rest, inputs[..., start:]], dim=-1)
 
     def _images(self, inputs: Tensor, picture: Picture) -> Tensor:
-        """[row, channel, height, width], from 0 to 1."""
+        """An image as [row, channel, height, width] values from 0 to 1."""
         images = inputs[..., picture.columns].reshape(-1, *picture.shape)
         if picture.image.colours_last:
             images = images.movedim(-1, 1)

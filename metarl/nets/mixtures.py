@@ -15,7 +15,7 @@ from metarl.nets.trunks import Trunk, activation_layers, hidden_layers, linear
 
 
 class SoftModules(Trunk):
-    """Yang et al. 2020, section 4.1. All sizes but the last embed the state."""
+    """Soft modularisation (Yang et al. 2020, section 4.1). All sizes but the last embed states."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class SoftModules(Trunk):
         return outputs.sum(-2)
 
     def _routes(self, situation: Tensor) -> Iterator[Tensor]:
-        """[..., to, from] for each pair of layers. Each depends on those before it."""
+        """The [..., to, from] routing weights of each pair of layers, given the earlier ones."""
         logits = None
         for index, router in enumerate(self.routers):
             seen = self.lifts[index - 1](logits) * situation if index else situation
@@ -58,7 +58,7 @@ class SoftModules(Trunk):
 
 
 class PaCo(Trunk):
-    """Sun et al. 2022: a family's weights are its own linear combination of a few sets."""
+    """PaCo (Sun et al. 2022): a family's weights are its own linear combination of a few sets."""
 
     def __init__(
         self, inputs: int, families: int, sizes: Sequence[int], activation: str, *, sets: int
@@ -84,7 +84,7 @@ class PaCo(Trunk):
 
 
 class MOORE(Trunk):
-    """Hendawy et al. 2024: a family mixes the experts' outputs, once they are orthonormal."""
+    """MOORE (Hendawy et al. 2024): a family mixes the experts' orthonormalised outputs."""
 
     def __init__(
         self, inputs: int, families: int, sizes: Sequence[int], activation: str, *, experts: int

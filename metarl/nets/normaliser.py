@@ -12,7 +12,10 @@ _CLIP = 5.0
 
 
 class RunningNormaliser(nn.Module):
-    """The identity until its first `update`. Calling it never changes its statistics."""
+    """Standardises inputs by running statistics, which only `update` changes.
+
+    It is the identity until the first update.
+    """
 
     count: Tensor
     mean: Tensor
@@ -29,7 +32,7 @@ class RunningNormaliser(nn.Module):
         return (inputs - self.mean).div_(std).clamp_(-_CLIP, _CLIP)
 
     def update(self, rows: Tensor) -> None:
-        """Merge in [row, input] by the parallel formula of Chan et al. 1979."""
+        """Add [row, input] rows to the statistics, by the formula of Chan et al. 1979."""
         size = distributed.total(len(rows))
         self.count += size
         share = size / self.count.item()
@@ -42,5 +45,8 @@ class RunningNormaliser(nn.Module):
 
 
 def _joint_mean(rows: Tensor, share: float) -> Tensor:
-    """In float64, so that an input that never varies has a variance of exactly 0."""
+    """The mean over every rank's rows.
+
+    It is in float64, so that an input that never varies has a variance of exactly 0.
+    """
     return distributed.all_reduce(share * rows.mean(0).double()).to(rows)

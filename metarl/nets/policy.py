@@ -108,7 +108,7 @@ class Policy(nn.Module):
     def read(
         self, inputs: Tensor, state: State | None, *, second_order: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """`step` over [time, batch, input], from the state before the first of them.
+        """Run the policy along [time, batch, input], from the state before the first step.
 
         Returns the distributions, and features: the encoder's and the core's, or else the last
         layer's. With no core, inputs have any leading dimensions.

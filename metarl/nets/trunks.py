@@ -11,13 +11,16 @@ from metarl.errors import InputError
 
 
 class Trunk(nn.Module, ABC):
-    """Built as `Trunk(inputs, families, sizes)`, it gives `sizes[-1]` features."""
+    """A network's body: `Trunk(inputs, families, sizes)` gives `sizes[-1]` features."""
 
     family_in_inputs = False  # whether the inputs, too, are to say which family it is
 
     @abstractmethod
     def forward(self, inputs: Tensor, family: Tensor) -> Tensor:
-        """From [..., inputs] and a one-hot [..., families], which is all 1 if it isn't told."""
+        """The features of [..., inputs], given a one-hot [..., families].
+
+        The one-hot is all 1 if the network isn't told its family.
+        """
 
 
 class MLP(Trunk, nn.Sequential):

@@ -21,7 +21,7 @@ _DERIVED: Any = None  # stands for a default that follows from the other fields
 
 @dataclass(frozen=True, kw_only=True)
 class EpisodeBatch:
-    """Arrays of shape [slot, time, ...]: each slot's episodes end to end, then padding.
+    """Experience as [slot, time, ...] arrays: each slot's episodes end to end, then padding.
 
     Time counts actions, each of which an agent may hold for several simulated steps.
     """

@@ -89,14 +89,14 @@ class Collector(ABC):
         """Make every random draw now. Returns the playing, which may run beside the learner."""
 
     def _position(self) -> Any:
-        """Where the episodes under way stand."""
+        """The position of the episodes under way, as arrays and plain values."""
         return None
 
     def _go_to(self, position: Any) -> None:  # noqa: B027
         pass
 
     def _draws(self) -> dict[str, Any]:
-        """All that the next batch depends on, but for the agent."""
+        """The state that the next batch depends on, apart from the agent's."""
         rng = self._rng.bit_generator.state
         return {"tasks": self._source.state_dict(), "rng": rng, "position": self._position()}
 

@@ -44,7 +44,10 @@ class SamplerConfig(Settings):
 
     @classmethod
     def for_shards(cls, shards: int | None, **given: Any) -> Self:
-        """One shard needs no worker, nor do several learners, unless `given` asks for some."""
+        """A config for so many shards.
+
+        One shard needs no worker, nor do several learners, unless `given` asks for some.
+        """
         alone = "workers" not in given
         learners = cls(**given).learners
         usual: dict[str, Any] = {"sampler": "local"} if alone and shards == 1 else {}
@@ -60,7 +63,7 @@ class SamplerConfig(Settings):
         return replace(config, shards=shards or learners * (config.workers or 1))
 
     def local_workers(self) -> int | None:
-        """The processes that it adds to this machine, or None if it simulates elsewhere."""
+        """The worker processes on this machine, or None if the sampler simulates elsewhere."""
         if self.sampler != "multiprocessing":
             return None if self.sampler == "ray" else 0
         workers = self.workers or available_cores()

@@ -31,7 +31,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Arrays of shape [trial, episode]: every trial plays the same number of episodes."""
+    """The returns and successes of trials of equally many episodes, as [trial, episode]."""
 
     families: np.ndarray  # [trial]
     task_ids: np.ndarray  # [trial]

@@ -37,16 +37,16 @@ class Worker(ABC):
 
     @abstractmethod
     def fate(self, error: BaseException) -> str:
-        """What became of it, as a clause."""
+        """Say what became of the lost worker, as a clause."""
 
     def dismiss(self) -> None:  # noqa: B027
-        """Let it tidy up and go, without waiting for that."""
+        """Tell the worker to tidy up and exit, without waiting for that."""
 
     @abstractmethod
     def stop(self) -> None: ...
 
     def probe(self) -> None:
-        """It gets no more work until it has answered an empty job."""
+        """Send the worker an empty job. It gets no more work until it has answered."""
         self.ready = self.submit(b"", b"")
 
 
@@ -162,7 +162,10 @@ class PoolSampler(Sampler):
 
 
 def _wait_a_moment(futures: list[Future[bytes]]) -> float:
-    """Returns the seconds waited, leaving out any time for which this process was suspended."""
+    """Wait up to a second for any future, and return the seconds waited.
+
+    Those leave out any time for which this process was suspended.
+    """
     began = time.monotonic()
     wait(futures, timeout=1, return_when=FIRST_COMPLETED)
     return min(time.monotonic() - began, 1)

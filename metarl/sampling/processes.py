@@ -22,7 +22,7 @@ _MAX_WORKERS = 256
 
 
 class MultiprocessingSampler(PoolSampler):
-    """Workers start at once and live until `close`.
+    """Samples on worker processes, which start at once and live until `close`.
 
     They are spawned, so a script needs the usual `if __name__ == "__main__":` guard.
     """
@@ -49,7 +49,7 @@ class MultiprocessingSampler(PoolSampler):
 
 
 class ForkingSampler(MultiprocessingSampler):
-    """Its first workers are copies of this process, so they needn't load any library again.
+    """A sampler whose first workers are forked, so they needn't load any library again.
 
     That is safe only on Linux, and before PyTorch has computed anything or a thread has started.
     """
@@ -67,7 +67,7 @@ class ForkingSampler(MultiprocessingSampler):
 
 class _Process(Worker):
     def __init__(self, siblings: Sequence[Connection] | None = None) -> None:
-        """With the connections to its `siblings`, which it must close, it is forked."""
+        """Spawn a worker, or fork it if given its `siblings`' connections, which it must close."""
         context: Any = multiprocessing.get_context("spawn" if siblings is None else "fork")
         self._connection: Connection
         self._connection, far_end = context.Pipe()
@@ -117,7 +117,7 @@ class _Process(Worker):
 
 @contextlib.contextmanager
 def _safe_path() -> Iterator[None]:
-    """A spawned Python searches the current folder first, until it gets its parent's path."""
+    """Keep the current folder off a spawned Python's path, where it would come first."""
     added = SAFE_PATH not in os.environ
     os.environ.setdefault(SAFE_PATH, SAFE_PATH_OURS)
     try:

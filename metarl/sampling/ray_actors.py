@@ -22,7 +22,7 @@ _SECONDS_TO_CONNECT = 5
 
 
 class RaySampler(PoolSampler):
-    """One actor a worker, by default one for each of the cluster's CPUs.
+    """Samples on Ray actors, by default one for each of the cluster's CPUs.
 
     `address` is the head's HOST:PORT or "auto", and defaults to $RAY_ADDRESS. A program that has
     called `ray.init` itself keeps that connection.
@@ -68,7 +68,7 @@ class RaySampler(PoolSampler):
 
 
 class _Actor(Worker):
-    """One that has nowhere to run is never ready, and the others take its share."""
+    """A worker on Ray. One with nowhere to run is never ready, and others take its share."""
 
     def __init__(self, handle: Any) -> None:
         self._handle = handle
@@ -87,7 +87,7 @@ class _Actor(Worker):
 
 
 def _connect(address: str | None) -> bool:
-    """Returns whether the connection is a new one."""
+    """Join a running cluster, and return whether the connection is a new one."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return False
     # Given no address, or "local", Ray would start a cluster of its own.
@@ -125,7 +125,7 @@ def _as_it_was() -> Iterator[None]:
 
 
 def _require_listening(address: str) -> None:
-    """Ray itself tries again for many minutes."""
+    """Refuse an address where nothing listens, which Ray itself would retry for many minutes."""
     try:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port) or parts.path:

@@ -68,7 +68,7 @@ def shards_from(states: list[dict[str, Any]], tasks: "list[Task]") -> list[Shard
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutRequest:
-    """What is asked of each shard."""
+    """A request for a rollout, which each shard gets."""
 
     episodes: int  # for each slot
     steps: int | None  # for each slot, in place of whole episodes

@@ -1,4 +1,4 @@
-"""A worker, seen from inside."""
+"""The code that runs inside a worker."""
 
 import contextlib
 import dataclasses
@@ -30,7 +30,7 @@ class Service:
         notices.addHandler(self._notices)
 
     def answer(self, agent: bytes, job: bytes) -> bytes:
-        """From a pickled agent and (shard, request), a pickled result or error, and notices."""
+        """Play a pickled (shard, request). Returns the result or error, and notices, pickled."""
         if not job:
             return b""
         try:

@@ -25,7 +25,7 @@ class QLearner(OffPolicyLearner):
         self._optimiser = self._adam("critic", network, config.max_grad_norm)
 
     def update(self, batch: ReplayBatch, weights: Tensor | None = None) -> Tensor:
-        """One step on the rows' Huber losses, times `weights`. Returns their absolute errors."""
+        """Take one step on the rows' weighted Huber losses, and return their absolute errors."""
         config = self._config
         if config.clip_rewards:
             batch = batch._replace(rewards=batch.rewards.clamp(-1, 1))

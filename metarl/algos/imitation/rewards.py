@@ -38,7 +38,10 @@ def discriminator_loss(logits: Tensor) -> Tensor:
 
 
 def covariance_loss(weights: Tensor, rewards: Tensor) -> Tensor:
-    """Ni et al. 2020, theorem 4.1, from [trajectory, step] and in units of the weights' spread."""
+    """f-IRL's loss (Ni et al. 2020, theorem 4.1), from [trajectory, step] tensors.
+
+    It is in units of the weights' standard deviation.
+    """
     weights = weights.mean(1) - weights.mean()
     return (weights * rewards.mean(1)).mean() / (weights.std(correction=0) + 1e-8)
 
@@ -127,8 +130,8 @@ class LearnedReward(Relabeller):
         """The steps with noise, since a reward on the expert's states alone guides no one."""
 
         def noise(values: np.ndarray) -> np.ndarray:
-            spread = self._config.reward_noise * values.std(axis=(0, 1), dtype=np.float32)
-            return spread * rng.standard_normal(values.shape, np.float32)
+            std = self._config.reward_noise * values.std(axis=(0, 1), dtype=np.float32)
+            return std * rng.standard_normal(values.shape, np.float32)
 
         shift = noise(steps.observations)
         return steps._replace(
@@ -154,7 +157,10 @@ class LearnedReward(Relabeller):
 
 
 class GAILReward(LearnedReward):
-    """Ho and Ermon 2016: minus the log of the discriminator's belief that a step is ours."""
+    """GAIL's reward (Ho and Ermon 2016).
+
+    It is minus the log of the discriminator's belief that a step is the policy's.
+    """
 
     def __init__(self, spec: EnvSpec, config: AdversarialSettings) -> None:
         super().__init__(spec, config, sees_actions=not config.state_only, helper=False)
@@ -168,7 +174,7 @@ class GAILReward(LearnedReward):
 
 
 class AIRLReward(LearnedReward):
-    """Fu et al. 2018, equation 4. The helper is the potential that shapes the reward."""
+    """AIRL's reward (Fu et al. 2018, equation 4). The helper is the potential that shapes it."""
 
     def __init__(
         self,
@@ -201,7 +207,10 @@ class AIRLReward(LearnedReward):
 
 
 class FIRLReward(LearnedReward):
-    """Ni et al. 2020. The helper is a discriminator, whose logit is the log density ratio."""
+    """f-IRL's reward (Ni et al. 2020).
+
+    The helper is a discriminator, whose logit is the log density ratio.
+    """
 
     def __init__(self, spec: EnvSpec, config: FIRLSettings) -> None:
         self._weights = DIVERGENCE_WEIGHTS.get(config.divergence)

@@ -35,7 +35,10 @@ def stacked_weights(policy: Policy, tasks: int) -> Weights:
 
 
 def stacked_distributions(policy: Policy, weights: Weights, inputs: Tensor) -> Tensor:
-    """Each task's [row, input] through its own weights. `policy` is in use until this returns."""
+    """The action distributions of each task's [row, input], under its own weights.
+
+    `policy` is in use until this returns.
+    """
     return torch.vmap(lambda own, rows: torch.func.functional_call(policy, own, rows))(
         weights, inputs
     )
@@ -94,7 +97,7 @@ def inner_step(
 
 
 class MetaBatch(PolicyBatch):
-    """The last of `rounds`, whose distributions come from inner steps on the ones before it."""
+    """MAML's outer batch: the last of `rounds`, under weights adapted on the earlier ones."""
 
     def __init__(
         self, policy: Policy, rounds: Sequence[Minibatch], rate: float, *, first_order: bool

@@ -38,7 +38,7 @@ class MultiTask(ModularAlgorithm[Config]):
         super().build()
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
-        """Collect and update a number of times.
+        """Play the epoch's collections, and update after each.
 
         New tasks are drawn as the slots are due for them.
         """

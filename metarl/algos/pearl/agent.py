@@ -65,7 +65,7 @@ class PEARLAgent(NormalisingAgent):
         return raw if self.context_normaliser is None else self.context_normaliser(raw)
 
     def _raw_context(self, transitions: Transitions) -> Tensor:
-        """The encoder's inputs. Scaling rewards by family would tell it which one it is in."""
+        """The encoder's inputs, with raw rewards: scaling them by family would give that away."""
         parts = [
             self.raw_inputs(transitions.observations),
             self.policy.learner_actions(transitions.actions),

@@ -35,7 +35,7 @@ class Belief(NamedTuple):
         return self.mean + noise * self.precision.rsqrt()
 
     def surprise(self, values: Tensor) -> Tensor:
-        """Minus the log-density, up to a constant, of [task, n] as z's first entries."""
+        """The negative log-density, up to a constant, of [task, n] values as z's first entries."""
         size = min(values.shape[-1], self.mean.shape[-1])
         precision = self.precision[:, :size]
         misses = self.mean[:, :size] - values[:, :size]
@@ -58,8 +58,8 @@ class ContextEncoder(nn.Module):
 
     def forward(self, context: Tensor, valid: Tensor | None = None) -> Belief:
         """The product of each task's factors, from [task, transition, input]."""
-        means, spreads = self.factors(self.body(context)).chunk(2, dim=-1)
-        precisions = 1 / (nn.functional.softplus(spreads) + _MIN_VARIANCE)
+        means, raw_variances = self.factors(self.body(context)).chunk(2, dim=-1)
+        precisions = 1 / (nn.functional.softplus(raw_variances) + _MIN_VARIANCE)
         if valid is not None:
             precisions = precisions * valid[..., None]
         return Belief(precisions.sum(1), (means * precisions).sum(1))

@@ -14,7 +14,7 @@ _MIN_GOAL_STD = 1e-2
 
 
 class TaskPool(Stateful):
-    """Up to `most` tasks.
+    """A fixed pool of up to `most` training tasks.
 
     A snapshot keeps what they were drawn from, and a resume draws them again.
     """

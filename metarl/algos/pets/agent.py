@@ -66,7 +66,7 @@ class PETSAgent(Agent):
         if rng is not None and not self.observed.count:  # the model has seen nothing yet
             plan = rng.uniform(-1, 1, memory["plan"].shape).astype(np.float32)
         else:
-            # The mode is the plan that one fixed set of draws leads to.
+            # The deterministic plan is the one that one fixed set of draws leads to.
             plan = self._plan(memory, observations, evidence, rng or np.random.default_rng(0))
         actions = self._units.from_unit(plan[:, 0])
         updated = {
@@ -93,7 +93,10 @@ class PETSAgent(Agent):
         self.outcomes.update(_outcomes(steps))
 
     def standardised(self, steps: Transitions) -> tuple[Tensor, Tensor, Tensor]:
-        """Observations, actions and outcomes. A rare outcome matters, so those aren't clipped."""
+        """The steps' observations, actions and outcomes, standardised for the model.
+
+        A rare outcome matters, so outcomes aren't clipped.
+        """
         return (
             self.observed(torch.from_numpy(steps.observations)),
             torch.from_numpy(self._units.to_unit(steps.actions)),
@@ -103,7 +106,7 @@ class PETSAgent(Agent):
     def imagined_returns(
         self, observations: Tensor, contexts: Tensor, plans: Tensor, noise: Tensor
     ) -> Tensor:
-        """[slot, candidate]: the mean over members, each of which follows every plan to its end.
+        """Each plan's [slot, candidate] return, as the mean over members that follow it out.
 
         `contexts` are [member, slot, _], `plans` [slot, candidate, time, action], and `noise`
         [time, member, 1, observation]. Plans that share their noise differ by their merit alone.

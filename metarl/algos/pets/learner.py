@@ -19,12 +19,15 @@ from metarl.state import Stateful
 
 _RING = np.zeros(1, int)
 _STRETCH = 16  # a context learns from up to this many transitions
-# The spread's loss has steep gradients where errors are small, and shares the mean's layers.
+# The deviation's loss has steep gradients where errors are small, and shares the mean's layers.
 _WEIGHTS = {"ObservationError": 1.0, "RewardError": 1.0, "SpreadLoss": 0.01, "EndingLoss": 1.0}
 
 
 class TrialReplay(Stateful):
-    """Trials end to end in one ring. `bounds` count the transitions before each, and in all."""
+    """A replay of trials, end to end in one ring.
+
+    `bounds` count the transitions before each trial, and in all.
+    """
 
     saved = ("bounds",)
 
@@ -73,7 +76,7 @@ class ModelLearner(Stateful):
         self._optimiser = ClippedAdam(self._model, "the model's loss", max_grad_norm=1.0, eps=1e-8)
 
     def update(self, replay: TrialReplay, rng: np.random.Generator) -> dict[str, float]:
-        """Take an epoch's steps.
+        """Take an epoch's gradient steps.
 
         The learning rate falls, so that the planner gets a settled model.
         """
@@ -90,7 +93,8 @@ class ModelLearner(Stateful):
     ) -> dict[str, float]:
         """Take one step, each member on its own batch.
 
-        A trial's nth target gets a context of n transitions."""
+        A trial's nth target gets a context of n transitions.
+        """
         config = self._config
         length = _STRETCH if self._config.latent_size else 1
         count = config.members * math.ceil(config.batch_size / length)

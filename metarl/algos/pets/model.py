@@ -30,14 +30,18 @@ class StackedMLP(nn.Module):
 
 
 class Prediction(NamedTuple):
-    """An outcome is the change of the observation, and then the reward."""
+    """The ensemble's prediction of an outcome: the observation's change, then the reward."""
 
     mean: Tensor  # [..., outcome]
     log_std: Tensor
     ending: Tensor  # [...]: the logit of termination
 
     def errors(self, outcomes: Tensor, terminated: Tensor) -> dict[str, Tensor]:
-        """The spread learns from a fixed mean. A joint likelihood gives up on what is hard."""
+        """The prediction's losses, by name.
+
+        The standard deviation learns from a fixed mean, because a joint likelihood gives up on what
+        is hard to predict.
+        """
         squares = (self.mean - outcomes).square()
         surprise = 0.5 * squares.detach() * (-2 * self.log_std).exp() + self.log_std
         return {
@@ -62,9 +66,9 @@ class Ensemble(nn.Module):
 
     def forward(self, observations: Tensor, actions: Tensor, contexts: Tensor) -> Prediction:
         outputs = self.dynamics.forward(torch.cat([observations, actions, contexts], dim=-1))
-        mean, spread, ending = outputs.split([self._outcomes, self._outcomes, 1], dim=-1)
+        mean, raw_std, ending = outputs.split([self._outcomes, self._outcomes, 1], dim=-1)
         low, high = _LOG_STD_RANGE
-        log_std = low + (high - low) * spread.sigmoid()
+        log_std = low + (high - low) * raw_std.sigmoid()
         return Prediction(mean, log_std, ending[..., 0] - _ENDING_OFFSET)
 
     def evidence(self, observations: Tensor, actions: Tensor, outcomes: Tensor) -> Tensor:

@@ -13,7 +13,10 @@ from metarl.sampling.batch import EpisodeBatch
 
 
 class SharedTeam(Agent):
-    """A team's agent, to whose `member` each of them is a trial. Memory is [trial, member, ...]."""
+    """A team's agent, which plays each team member as a trial of the one agent `member`.
+
+    Its memory is [trial, member, ...].
+    """
 
     adapts = False
 
@@ -83,7 +86,7 @@ class SharedTeam(Agent):
         )
 
     def _views(self, observations: np.ndarray) -> np.ndarray:
-        """From the team's [..., _] to [..., member, _]: a mask, a one-hot, and what it sees."""
+        """Each member's [..., member, _] input: its mask, its one-hot, and what it sees."""
         shape = (*observations.shape[:-1], self.members)
         mask = self.spec.action_mask
         masks, seen = np.split(observations, [mask.stop if mask else 0], axis=-1)

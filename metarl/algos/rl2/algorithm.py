@@ -52,7 +52,7 @@ class RL2(OnPolicy):
         return self.learner.update(self.experience(batch), progress, self.rng)
 
     def experience(self, batch: EpisodeBatch) -> Experience:
-        """Each trial as one long episode to the policy's memory, and by default to its returns."""
+        """A batch as the learner takes it: memory, and by default returns, span a whole trial."""
         ends = batch.done
         steps = batch.episode_steps
         if self.credits_across_episodes:

@@ -66,8 +66,9 @@ def follow(
     observations: np.ndarray,
     action_repeat: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The actions, where they wait for a hand that is late, and where the object has been lost.
+    """Steer along the trails.
 
+    Returns the actions, which trials wait for a late hand, and which have lost the object.
     An action at its bound has nothing to catch up with, so the waypoint before is played again.
     """
     now = waypoints(observations)

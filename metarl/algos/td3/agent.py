@@ -10,7 +10,7 @@ from metarl.tasks.benchmark import Benchmark
 
 
 class NoisyAgent(EpisodicAgent[DeterministicPolicy]):
-    """A deterministic policy whose "state" is its exploration noise.
+    """A deterministic policy whose memory, "state", is its exploration noise.
 
     Gaussian noise fades at once.
     """

@@ -31,13 +31,13 @@ class BeliefEncoder(nn.Module):
         return self._beliefs(hidden), hidden
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """`step` along [time, trial, input], from a trial's start."""
+        """The beliefs along [time, trial, input] inputs, from the start of each trial."""
         first = inputs.new_zeros(inputs.shape[1], self.output.in_features)
         return self._beliefs(self.core(self.body(inputs), {"state": first}))
 
     def _beliefs(self, hidden: Tensor) -> Tensor:
-        means, spreads = self.output(hidden).chunk(2, dim=-1)
-        return torch.cat([means, nn.functional.softplus(spreads) + _LEAST_STD], dim=-1)
+        means, raw_stds = self.output(hidden).chunk(2, dim=-1)
+        return torch.cat([means, nn.functional.softplus(raw_stds) + _LEAST_STD], dim=-1)
 
 
 def divergences_from_last(beliefs: Tensor) -> Tensor:
