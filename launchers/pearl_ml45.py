@@ -10,7 +10,6 @@ import dataclasses
 from typing import Any
 
 import metarl
-from metarl.registry import algorithm_class
 
 
 @metarl.wrap_experiment(snapshot_mode="last")
@@ -31,7 +30,7 @@ def pearl_ml45(
         # Any flag of `metarl train` can be a keyword here, such as latent_size=8.
         recipe = metarl.preset(algorithm, tasks, preset, **settings)
         # Each epoch, PEARL draws tasks, adds their episodes to its replay, and updates by SAC.
-        kind = algorithm_class(algorithm)
+        kind = metarl.algorithm_class(algorithm)
         method = kind(recipe.benchmark, recipe.config, seed=seed, device=device)
         # The trainer runs the epochs, and writes the run's log and snapshots.
         metarl.Trainer(context).train(method, sampler, recipe.train)

@@ -10,7 +10,6 @@ import dataclasses
 from typing import Any
 
 import metarl
-from metarl.registry import algorithm_class
 
 
 @metarl.wrap_experiment(snapshot_mode="last")
@@ -33,7 +32,7 @@ def ppo_mt10(
         # Any flag of `metarl train` can be a keyword here, such as task_heads=True.
         recipe = metarl.preset(algorithm, tasks, preset, **settings)
         # Each epoch, PPO has the sampler step a few slots of every family, and updates.
-        kind = algorithm_class(algorithm)
+        kind = metarl.algorithm_class(algorithm)
         method = kind(recipe.benchmark, recipe.config, seed=seed, device=device)
         # The trainer runs the epochs, and writes the run's log and snapshots.
         metarl.Trainer(context).train(method, sampler, recipe.train)

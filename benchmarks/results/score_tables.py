@@ -167,7 +167,7 @@ def _settings(rows: Sequence[Row]) -> Table:
         assert row.baseline, f"{row.run.name} needs a baseline"
         preset = f"`{row.run.train.partition(' --')[0]}`", cells.aids([row.baseline])
         lines.append([row.run.label, *preset, outcome(row.baseline), outcome(row.results[0])])
-    return Table(["Aid", "In", "Its aids", "With it", "Without"], lines)
+    return Table(["Setting", "In", "Aids", "With it", "Without"], lines)
 
 
 def _overlap(rows: Sequence[Row]) -> Table:
@@ -230,7 +230,7 @@ def _single_tasks(rows: Sequence[Row]) -> Table:
 
 
 def _with_any_aids(cell: str, row: Row) -> str:
-    """Name a run's aids in its first cell, in tables whose runs are meant to have none."""
+    """Add a run's aids to a cell, for tables in which most runs have none."""
     return cell if row.aids == "none" else f"{cell} (aids: {row.aids})"
 
 

@@ -42,7 +42,9 @@ def env_pool(family: str, **settings: int) -> Any:
 
 def whole_episode_rl2() -> metarl.RL2:
     """RL2 on ML10 with whole episodes of single steps, as its peers play them."""
-    config = metarl.RL2Config(frame_differences=True, critic_sees_goal=True)
+    config = metarl.RL2Config(
+        frame_differences=True, critic_sees_goal=True, critic_sees_family=True
+    )
     return metarl.RL2(metarl.make_benchmark("ml10"), config)
 
 

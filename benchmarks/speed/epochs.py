@@ -33,9 +33,16 @@ from metarl.sampling.shard import RolloutRequest, Shard
 from metarl.system.resources import torch_threads
 
 WARM_UP_EPOCHS = 10
-UPDATED = {
-    **dict.fromkeys(("rl2", "rl2-trpo", "maml", "maml-ppo", "pearl"), "ml10"),
-    **dict.fromkeys(("ppo", "trpo", "sac"), "mt10"),
+# A benchmark, and the settings whose product is an epoch's steps of the policy. TRPO takes one.
+UPDATED: dict[str, tuple[str, list[str]]] = {
+    "rl2": ("ml10", ["passes", "minibatches"]),
+    "rl2-trpo": ("ml10", []),
+    "maml": ("ml10", []),
+    "maml-ppo": ("ml10", ["passes", "minibatches"]),
+    "pearl": ("ml10", ["updates"]),
+    "ppo": ("mt10", ["passes", "minibatches"]),
+    "trpo": ("mt10", []),
+    "sac": ("mt10", ["collections", "updates"]),
 }
 SCALED: Sequence[tuple[str, dict[str, int]]] = (
     ("rl2", {}),
@@ -143,13 +150,12 @@ def updates_table(rounds: int) -> Table:
 
 def _update_rate(name: str, sampler: Any, rounds: int) -> Row:
     shortened = {"warmup_steps": 0, "collections": 20} if name == "sac" else {}
-    algorithm = default_algorithm(name, UPDATED[name], **shortened)
-    # PPO has the first two, the off-policy learners the others, and TRPO takes one step.
-    counts = ("passes", "minibatches", "updates", "collections")
-    updates = math.prod(getattr(algorithm.config, count, 1) for count in counts)
+    suite, counts = UPDATED[name]
+    algorithm = default_algorithm(name, suite, **shortened)
+    updates = math.prod(getattr(algorithm.config, count) for count in counts)
     parts = [_epoch_parts(algorithm, sampler) for _ in range(rounds)]
     sampling, learning = map(list, zip(*parts, strict=True))
-    what = f"`{name} {UPDATED[name]}`, {updates / statistics.median(learning):.3g} updates/s"
+    what = f"`{name} {suite}`, {updates / statistics.median(learning):.3g} updates/s"
     return compare(what, learning, "sampling for them", sampling, unit="{:.2f} s")
 
 

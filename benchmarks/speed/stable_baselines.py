@@ -195,7 +195,8 @@ def _deterministic(config: Any, race: Race) -> dict[str, Any]:
 def _same_updates(race: Race, translate: Callable[[Any, Race], dict[str, Any]]) -> Row:
     import stable_baselines3
 
-    algorithm = default_algorithm(race.name, race.env_id, **race.settings, target_noise=0.0)
+    noiseless: dict[str, Any] = {"target_noise": 0.0} if race.name == "td3" else {}
+    algorithm = default_algorithm(race.name, race.env_id, **race.settings, **noiseless)
     keywords = translate(algorithm.config, race)
     keywords |= {"target_policy_noise": 0.0} if race.name == "td3" else {}
     peer = getattr(stable_baselines3, race.name.upper())(**keywords, seed=0, device="cpu")

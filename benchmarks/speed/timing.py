@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import metarl
 from benchmarks.tables import Table, line
-from metarl.registry import algorithm_class
 
 
 class Row(NamedTuple):
@@ -72,4 +71,4 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def default_algorithm(name: str, benchmark: str, seed: int = 0, **settings: Any) -> Any:
     """An algorithm as `metarl train` builds it."""
     recipe = metarl.preset(name, metarl.make_benchmark(benchmark, seed=seed), **settings)
-    return algorithm_class(name)(recipe.benchmark, recipe.config, seed=seed)
+    return metarl.algorithm_class(name)(recipe.benchmark, recipe.config, seed=seed)

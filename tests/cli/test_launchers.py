@@ -17,7 +17,7 @@ from tests.commands import run_python
 LAUNCHERS = sorted((Path(__file__).parents[2] / "launchers").glob("*.py"))
 BY_NAME = {path.stem: path for path in LAUNCHERS}
 # What a launcher and the command must agree on, of config.json.
-SECTIONS = ("seed", "algorithm", "benchmark", "protocol", "train", "sampler")
+SECTIONS = ("seed", "algorithm", "aids", "benchmark", "protocol", "train", "sampler")
 each_launcher = pytest.mark.parametrize("name", BY_NAME)
 
 
@@ -54,6 +54,8 @@ class Begun(Exception):
     ("name", "flags", "command"),
     [
         *((name, "", name.replace("_", " ")) for name in BY_NAME),
+        ("rl2_ml10", "--algorithm varibad --aids none", "varibad ml10 --aids none"),
+        ("pearl_ml45", "--benchmark ml10 --aids all", "pearl ml10 --aids all"),
         ("maml_ml10", "--algorithm maml-ppo --preset paper", "maml-ppo ml10 --preset paper"),
         ("ppo_mt10", "--algorithm sac --steps 9000", "sac mt10 --steps 9000"),
     ],
