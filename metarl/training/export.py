@@ -289,6 +289,7 @@ def _reason(error: Exception) -> str:
         return str(error)
     summary = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
     frames = re.findall(r'File "(.+)", line (\d+), in .+\n +(.+)', str(error))
+    frames = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])]
     if not frames:
         return f"PyTorch can't trace it ({summary:.200})"
     file, line, code = frames[-1]

@@ -88,8 +88,7 @@ class Config:
 class Greedy(metarl.Algorithm):
     name, config_type = "greedy", Config
 
-    def __init__(self, benchmark, config, seed=0, device="cpu"):
-        super().__init__(benchmark, config, seed, device)
+    def build(self):
         self.agent = Recurrent(self.benchmark.spec)
 
     def train_epoch(self, sampler, progress):
@@ -97,7 +96,7 @@ class Greedy(metarl.Algorithm):
         batch, _ = sampler.collect(self.agent, shards, episodes=1)
         best = batch.actions[batch.rewards.sum(1).argmax()].mean(0)
         self.agent.head[1].bias.data += self.config.rate * torch.from_numpy(best).float()
-        return metarl.EpochResult.of(batch)
+        return metarl.EpochResult.of(batch, {})
 """
 
 
@@ -126,8 +125,8 @@ def test_shipped_policies_and_one_from_scratch_play_the_same_without_metarl(tmp_
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     (tmp_path / "scratch.py").write_text(SCRATCH)
-    train = "train scratch:Greedy ml1:push-v3 --aids all --aid scratch:Takings --epochs 1"
-    assert main([*train.split(), "--sampler=local", "--output=own"]) == 0
+    train = "train scratch:Greedy ml1:push-v3 --aids all --aid scratch:Takings --steps 1"
+    assert main([*train.split(), "--sampler=local", "--log-dir=own"]) == 0
     names = ("own", "rl2-ml10", "sac-mt10")
     for name in names:
         assert main(["export", name, "--output", f"{name}.pt2", "--trust-code"]) == 0
