@@ -37,7 +37,8 @@ def short_names(variants: Sequence[ActiveAids]) -> list[str]:
     aided = [aids for aids in variants if aids]
 
     def remoteness(aids: dict[str, Any]) -> tuple[int, int, str]:
-        distance = sum(len(_changes(aids, other)) for other in aided)
+        # Beyond what a name can show, one distance is as bad as another.
+        distance = sum(min(len(_changes(aids, other)), _MOST_IN_A_NAME + 1) for other in aided)
         return distance, -len(aids), aids_text(aids)
 
     base = min(aided, key=remoteness, default={})

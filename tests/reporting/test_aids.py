@@ -46,6 +46,10 @@ def methods(folder, *variants, label=""):
             [TUNED, TUNED | {"disguise": 0.0}, TUNED | {"orientations": True}],
             ["5 aids", "4 aids, no disguise", "4 aids, orientations"],
         ),
+        (
+            [TUNED, TUNED | {"disguise": 0.0}, {"success_bonus": 3}],
+            ["5 aids", "4 aids, no disguise", "success-bonus 3"],
+        ),
         ([TUNED, TUNED | {"action_repeat": 4}], ["5 aids", "5 aids, action-repeat 4"]),
         (
             [TUNED, TUNED | {"action_repeat": 4, "disguise": 0.1, "task_sampler": "weighted"}],
@@ -154,7 +158,7 @@ def test_a_shipped_run_gets_its_aids_from_its_config():
 @pytest.mark.slow
 def test_trained_runs_are_named_by_their_aids_alone(tmp_path, capsys):
     quick = "rl2 navigation --horizon 6 --preset smoke --steps 1 --shards 1 --evaluation-goals 0"
-    quick += " --no-critic-sees-goal"
+    quick += " --aids none"
     for name, flags in {"a": "", "b": "--action-repeat 2"}.items():
         assert main(["train", *quick.split(), *flags.split(), f"--log-dir={tmp_path / name}"]) == 0
     comparison = compare([str(tmp_path)])
