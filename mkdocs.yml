@@ -7,7 +7,7 @@ hooks: [docs/hooks.py]
 exclude_docs: |
   *.py
   __pycache__/
-watch: [README.md, CONTRIBUTING.md, metarl]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, metarl]
 
 validation:
   omitted_files: warn
@@ -102,3 +102,4 @@ nav:
   - Project:
       - architecture.md
       - contributing.md
+      - changelog.md

@@ -1,5 +1,6 @@
 """Write the reference pages from the code: `python docs/generate.py`."""
 
+import argparse
 import functools
 import inspect
 import re
@@ -9,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import metarl
+from metarl.aids.config import AidSettings
 from metarl.cli.main import _COMMANDS
 from metarl.cli.options import Parser, flag
 from metarl.config import flat_keys, unused
 from metarl.config.parts import SEAMS
 from metarl.config.settings import Setting
 from metarl.evaluation.trained_agent import TrainedAgent
-from metarl.registry import ALGORITHMS, config_class
+from metarl.registry import ALGORITHMS, algorithm_class, config_class
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.training.plan import RUN_SETTINGS
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
 # The columns of the page of presets. Each is a benchmark, after "paper" for that preset.
-RECIPES = {
+PRESET_COLUMNS = {
     "rl2": "ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
     "navigation, paper ml10",
     "scout": "ml10, ml45",
@@ -69,7 +71,7 @@ def command_flags(name: str) -> list[list[str]]:
         for group in parser._action_groups
         if group.title and not group.title.startswith("benchmark")
         for action in group._group_actions
-        if action.option_strings and action.help
+        if action.option_strings and action.help not in (None, argparse.SUPPRESS)
     ]
 
 
@@ -105,7 +107,13 @@ def flags_page() -> str:
 
     benchmarks = {**BENCHMARKS, "a Gymnasium id": EXTERNAL}
     sizes = {name: flat_keys.own_settings(entry.options) for name, entry in benchmarks.items()}
-    algorithms = {name: flat_keys.own_settings(config_class(name)) for name in ALGORITHMS}
+    aids = flat_keys.own_settings(AidSettings)  # which are among train's flags
+    algorithms = {
+        name: {
+            k: own for k, own in flat_keys.own_settings(config_class(name)).items() if k not in aids
+        }
+        for name in ALGORITHMS
+    }
     built_in = {
         f"`{flag(seam.name)} {part}`": seam.settings_of(part)
         for seam in SEAMS.values()
@@ -131,6 +139,13 @@ def flags_page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def preset_values(algorithm: str, benchmark: metarl.Benchmark, name: str) -> dict[str, Any]:
+    """What a preset sets, less the aids that the algorithm can't take or that have no effect."""
+    values = config_class(algorithm).preset_for(benchmark, name)
+    config = metarl.preset(algorithm, benchmark, name).config
+    return {key: getattr(config, key, value) for key, value in values.items()}
+
+
 def presets_page() -> str:
     parts = [
         "# Presets",
@@ -139,15 +154,15 @@ def presets_page() -> str:
         "tries the pipeline in seconds. A preset goes by what a benchmark is like, so yours gets "
         "one too. Presets may change between releases; a run's `config.json` has what it used.",
         "The tables show `default` unless a column says `paper`. A blank is "
-        "[the flag's own default](flags.md#algorithms). For any other pair, print "
-        "[`metarl.preset(algorithm, benchmark, name)`](../python.md).",
+        "[the flag's own default](flags.md#algorithms), which for [an aid](../aids.md) is off. "
+        "For any other pair, run `metarl train ALGORITHM BENCHMARK --dry-run`.",
     ]
     benchmark = functools.cache(metarl.make_benchmark)
-    for algorithm, text in RECIPES.items():
+    for algorithm, text in PRESET_COLUMNS.items():
         kind, columns = config_class(algorithm), text.split(", ")
         usual = {name: own.default for name, own in flat_keys.own_settings(kind).items()}
         presets = [
-            kind.preset_for(benchmark(name), preset or "default")
+            preset_values(algorithm, benchmark(name), preset or "default")
             for preset, _, name in (column.rpartition(" ") for column in columns)
         ]
         changes = [{k: v for k, v in each.items() if v != usual.get(k)} for each in presets]
@@ -185,10 +200,34 @@ def api_page() -> str:
     return re.sub(r"(?m)^\| [^|]*", first_cell, page)
 
 
+def aids_page() -> str:
+    """Its words are kept, and its table of which algorithm takes which aid is rewritten."""
+    columns = {
+        "action_repeat": "Action repeat",
+        "tasks": "Disguise",
+        "rewards": "Bonuses",
+        "reward_features": "Reward slope",
+        "critic_sees_goal": "Asymmetric critic",
+    }
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name in ALGORITHMS:
+        refused = algorithm_class(name).aid_refusals()
+        goal_loss = "`--aux-loss goal`" if "aux_loss" in config_class(name).names() else "no"
+        if "goal_weight" not in refused:
+            goal_loss = "`--goal-weight`"
+        takes = ("no" if key in refused else "yes" for key in columns)
+        alike[*takes, goal_loss].append(f"`{name}`")
+    rows = ([", ".join(names), *cells] for cells, names in alike.items())
+    takers = table(["Algorithm", *columns.values(), "Goal loss"], rows)
+    page = (DOCS / "aids.md").read_text("utf-8")
+    return re.sub(r"(?s)(?<=<!-- takers -->\n).*?(?=<!-- end -->)", takers + "\n", page, count=1)
+
+
 PAGES = {
     DOCS / "reference/flags.md": flags_page,
     DOCS / "reference/presets.md": presets_page,
     DOCS / "api.md": api_page,
+    DOCS / "aids.md": aids_page,
 }
 
 if __name__ == "__main__":
