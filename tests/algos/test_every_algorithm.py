@@ -10,6 +10,8 @@ import torch
 
 import metarl
 from metarl import InputError, LocalSampler, MetaEvaluator, MultiprocessingSampler, make_benchmark
+from metarl.aids.choosing import without_effect
+from metarl.aids.config import OFF
 from metarl.algos.presets import PRESETS, Traits
 from metarl.registry import ALGORITHMS, algorithm_class, config_class
 from metarl.runs.config import TrainConfig
@@ -173,9 +175,13 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         values = kind.tuned_aids(traits, preset) | kind.presets(traits, preset)
         assert values.keys() <= real
         recipe = metarl.preset(name, benchmark, preset)
-        config = algorithm_class(name)(recipe.benchmark, recipe.config).config
+        algorithm = algorithm_class(name)(recipe.benchmark, recipe.config)
+        config = algorithm.config
         assert recipe.train.steps == values["steps"]
-        assert vars(config).items() >= config.among(values).items()
+        # The only settings left out are aids that it refuses, or that would change nothing here.
+        refused = {key: OFF[key] for key in OFF.keys() & algorithm.aid_refusals()}
+        expected = values | refused | without_effect(vars(config), benchmark, kind)
+        assert vars(config) | config.among(expected) == vars(config)
 
 
 @pytest.mark.parametrize(
