@@ -19,7 +19,10 @@ _LONGEST_WAVE = 10_000
 
 
 class Transformer(Core):
-    """The state is the "steps" taken, and a ring of the last `context` "keys" and "values"."""
+    """A causal transformer core.
+
+    Its state is the "steps" taken, and a ring of the last `context` "keys" and "values".
+    """
 
     replays_from = "start"
     frequencies: Tensor
@@ -30,7 +33,8 @@ class Transformer(Core):
         super().__init__()
         if size % (2 * heads):
             raise InputError(f"core_size must be a multiple of twice core_heads, {2 * heads}")
-        self.context, pairs = context or min(span, _USUAL_CONTEXT), size // heads // 2
+        self.context = context or min(span, _USUAL_CONTEXT)
+        pairs = size // heads // 2
         self._cache_shape = layers, heads, self.context, 2 * pairs
         self.embedding = linear(inputs, size, gain=1.0)
         self.blocks: Any = nn.ModuleList(_Block(size, heads) for _ in range(layers))
@@ -43,14 +47,20 @@ class Transformer(Core):
         return {"steps": torch.zeros(trials, dtype=torch.int64), "keys": keys, "values": values}
 
     def step(self, inputs: Tensor, state: State) -> tuple[Tensor, State]:
-        """The entry that it overwrites has left the window, so the old state stays usable."""
-        steps, device = state["steps"], inputs.device
-        trials, place = torch.arange(len(steps), device=device), steps % self.context
+        """Take one step, and write its keys and values into the cache in place.
+
+        The entry that it overwrites has left the window, so the old state stays usable.
+        """
+        steps = state["steps"]
+        device = inputs.device
+        trials = torch.arange(len(steps), device=device)
+        place = steps % self.context
         filled = self.context
         if not torch.compiler.is_exporting():  # an exported program's shapes are fixed
             filled = min(int(steps.max()) + 1, filled)
         visible = (torch.arange(filled, device=device) <= steps[:, None])[:, None, None]
-        features, turns = self.embedding(inputs)[:, None], self._turns(steps[:, None])
+        features = self.embedding(inputs)[:, None]
+        turns = self._turns(steps[:, None])
         for layer, block in enumerate(self.blocks):
             query, key, value = block.project(features, turns)
             state["keys"][trials, layer, :, place] = key[:, :, 0]
@@ -62,13 +72,15 @@ class Transformer(Core):
     def forward(self, inputs: Tensor, state: State) -> Tensor:
         steps = state["steps"][:, None]
         times = steps + torch.arange(len(inputs), device=inputs.device)  # [trial, time]
-        cached, visible = min(int(steps.max()), self.context), None
+        cached = min(int(steps.max()), self.context)
+        visible = None
         if cached or len(inputs) > self.context:
             places = torch.arange(cached, device=inputs.device)
             earlier = steps - 1 - (steps - 1 - places) % self.context  # below 0 if it is empty
             then, now = torch.cat([earlier, times], dim=1)[:, None], times[..., None]
             visible = ((then >= 0) & (then <= now) & (then > now - self.context))[:, None]
-        features, turns = self.embedding(inputs.transpose(0, 1)), self._turns(times)
+        features = self.embedding(inputs.transpose(0, 1))
+        turns = self._turns(times)
         for layer, block in enumerate(self.blocks):
             queries, keys, values = block.project(features, turns)
             if cached:
@@ -78,13 +90,13 @@ class Transformer(Core):
         return self.norm(features).transpose(0, 1)
 
     def _turns(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        """The cosines and sines of [trial, time], as [trial, 1, time, pair]."""
+        """The rotary cosines and sines of [trial, time] positions, as [trial, 1, time, pair]."""
         angles = times[:, None, :, None] * self.frequencies
         return angles.cos().float(), angles.sin().float()
 
 
 class _Block(nn.Module):
-    """Normalised before each branch, which starts small: RL is unstable otherwise."""
+    """A block that is normalised before each branch, which starts small to keep RL stable."""
 
     def __init__(self, size: int, heads: int) -> None:
         super().__init__()
@@ -99,7 +111,7 @@ class _Block(nn.Module):
         )
 
     def project(self, features: Tensor, turns: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
-        """[trial, time, size] to queries, keys and values of [trial, head, time, _]."""
+        """The [trial, head, time, _] queries, keys and values of [trial, time, size] features."""
         projected = self.projection(features).unflatten(-1, (3, self._heads, -1))
         projected = projected.permute(2, 0, 3, 1, 4)
         (x, y), (cos, sin) = projected[:2].chunk(2, dim=-1), turns

@@ -31,7 +31,8 @@ class QNetwork(FeedForward):
         for layer in (*self.body.children(), self.readout):
             if isinstance(layer, nn.Linear):
                 layer.reset_parameters()
-        self._dueling, self._mask = dueling, spec.action_mask
+        self._dueling = dueling
+        self._mask = spec.action_mask
         self.register_buffer("epsilon", torch.ones(()))
 
     def forward(self, inputs: Tensor) -> Tensor:
