@@ -8,14 +8,14 @@ from typing import Any
 from metarl.envs.boundary.record import difference, other_bounds
 from metarl.errors import InputError, notices
 from metarl.runs.directory import reading_config
-from metarl.runs.migrations.spaces import migrate_spaces
+from metarl.runs.migrations import migrate
 from metarl.tasks.benchmark import Benchmark
 
 
 def as_trained_on(directory: Path, config: Mapping[str, Any], benchmark: Benchmark) -> Benchmark:
     """The run's benchmark, built again, with its spaces and horizon read as the run read them."""
     with reading_config(directory):
-        then, benchmark = migrate_spaces(config, benchmark)
+        then, benchmark = migrate(directory).spaces(config, benchmark)
         now = benchmark.spec.record()
         change = difference(then, now)
     if change:

@@ -271,12 +271,12 @@ def benchmark_of(flags: Flags) -> "Benchmark":
 
 def _as_recorded(path: Path, benchmark: "Benchmark") -> "Benchmark":
     """The benchmark with the spaces that a config.json records, if it is still the same one."""
-    from metarl.runs.migrations.spaces import migrate_spaces
+    from metarl.runs.migrations import migrate
     from metarl.runs.recorded_spaces import as_trained_on
 
     config = read_config_file(path)
     with reading_config(path.parent):
-        horizon = migrate_spaces(config, benchmark)[0]["reading"]["horizon"]
+        horizon = migrate(path.parent).spaces(config, benchmark)[0]["reading"]["horizon"]
         # Where the file's own options set the horizon, another one means that they were edited.
         by_options = config["benchmark"].get("horizon", True) is not None
     if by_options and horizon != benchmark.spec.max_episode_length:

@@ -36,7 +36,7 @@ from metarl.runs.directory import (
     read_config,
     reading_config,
 )
-from metarl.runs.migrations.evaluations import migrate_evaluation
+from metarl.runs.migrations import migrate
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
@@ -152,7 +152,7 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
     if not path.exists():
         return None
     try:
-        result = migrate_evaluation(json.loads(path.read_bytes()))
+        result = migrate(path.parent).evaluation(json.loads(path.read_bytes()))
         protocol_text(result["protocol"])
         for name in ("steps", *PROTOCOL_SIZES):
             int(result["protocol"][name])

@@ -15,6 +15,7 @@ from metarl.runs.migrations.pickles import find_class as find_class
 if TYPE_CHECKING:
     from metarl.algos.base import Algorithm
     from metarl.learners.replay import Replay
+    from metarl.tasks.benchmark import Benchmark
 
 FORMAT_VERSION = 2
 
@@ -36,6 +37,18 @@ class Migration:
 
     def config(self, config: dict[str, Any]) -> dict[str, Any]:
         return configs.from_format_1(config, self.run) if config["format_version"] == 1 else config
+
+    def spaces(
+        self, config: Mapping[str, Any], benchmark: "Benchmark"
+    ) -> tuple[Mapping[str, Any], "Benchmark"]:
+        """A config's "spaces", which may follow from its built benchmark, and that benchmark."""
+        from metarl.runs.migrations.spaces import migrate_spaces
+
+        return migrate_spaces(config, benchmark)
+
+    def evaluation(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """A saved evaluation. If it has no "aids", they are those of the run's config."""
+        return saved | {"protocol": configs.LATER_PROTOCOL | saved["protocol"]}
 
     def snapshot(self, snapshot: dict[str, Any]) -> dict[str, Any]:
         """An epoch's snapshot, or a policy alone."""

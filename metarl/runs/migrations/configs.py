@@ -57,6 +57,7 @@ _LATER_BY_NAME: dict[str, dict[str, Any]] = {
     "ppo": _NO_VIME | {"trunk": "mlp"},
     "sac": _RULES | {"trunk": "mlp", "overlap": False, "hindsight": "none", "hindsight_goals": 4},
 }
+LATER_PROTOCOL = {"adaptation_steps": 1, "sampled_actions": False}
 # Settings that have gone, with the value that every run now has.
 _GONE = {
     "backtracks": 15,
@@ -113,7 +114,7 @@ def from_format_1(config: dict[str, Any], run: Path) -> dict[str, Any]:
         "algorithm": settings,
         "aids": aids,
         "benchmark": benchmark,
-        "protocol": {"adaptation_steps": 1, "sampled_actions": False, **config.get("protocol", {})},
+        "protocol": LATER_PROTOCOL | config.get("protocol", {}),
         "sampler": {"learners": 1, **config["sampler"]},
         **({"migrated": notes} if notes else {}),
     }
