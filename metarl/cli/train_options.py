@@ -56,7 +56,7 @@ def add_main_flags(group: Any, log_dir_help: str) -> None:
         "aids",
         "|".join(AID_SETS),
         "the plain problem, or every aid that suits the benchmark and the algorithm; an aid's own "
-        "flag overrides it (default: those that the preset was tuned with)",
+        "flag overrides it (default: a built-in's tuned set, and otherwise none)",
     )
     settings = flat_keys.own_settings(*RUN_SETTINGS)
     add_flags(group, (settings[name] for name in _MAIN_SETTINGS), defaults=False)

@@ -114,6 +114,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         "return_interval",
         "before_adaptation",
         "gain",
+        "aids",
     }
 
 

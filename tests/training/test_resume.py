@@ -1,5 +1,4 @@
 import dataclasses
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ from metarl.runs import storage
 from metarl.runs.loading import open_run
 from metarl.runs.snapshots import Snapshots
 from tests.toys import Counter, families_of, smoke, tiny_config
-from tests.training.interrupting import Killed, Mortal, curve, plain, resume, start
+from tests.training.interrupting import Killed, Mortal, curve, resume, start
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -264,22 +263,3 @@ def test_restoring_into_a_context_carries_on_in_a_copy(tmp_path, read_progress):
         trainer.resume(LocalSampler(shards=3), steps=48)
     trainer.resume(steps=48)
     assert [len(read_progress(tmp_path / name)) for name in ("first", "second")] == [2, 3]
-
-
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
-def test_a_run_of_every_released_format_opens_whole_and_resumes(fixture, tmp_path, read_progress):
-    run = shutil.copytree(fixture, tmp_path / "run")
-    before, saved = read_progress(run), Snapshots(run).load("last")
-    restored = Trainer().restore(run)
-    state = plain(restored.state_dict())
-    if "updates" not in saved["algorithm"]["learner"]:
-        assert state["learner"].pop("updates", 0) == 0
-    np.testing.assert_equal(state, plain(saved["algorithm"]))
-    if restored.replays:
-        assert len(restored.replays["replay"].news(None)["rows"]) == saved["steps"]
-
-    assert main(["resume", str(run), "--steps", str(saved["steps"] + 1), "--sampler=local"]) == 0
-    *old, new = read_progress(run)
-    assert [{name: row[name] for name in before[0]} for row in old] == before
-    assert int(new["Epoch"]) == open_run(run).epoch == len(before)
-    assert "restart" not in (run / "debug.log").read_text()

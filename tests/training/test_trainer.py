@@ -112,6 +112,23 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_snapshot(tmp_path):
     assert saved_epochs(tmp_path) == [0, 1]
 
 
+def test_a_held_module_can_diverge_and_its_masks_and_placeholders_are_no_sign_of_it(tmp_path):
+    class Holding(RL2):
+        def build(self):
+            super().build()
+            self.extra = torch.nn.Linear(1, 1)
+            self.extra.register_buffer("mask", torch.tensor([0, -math.inf]))
+            self.extra.register_buffer("unset", torch.tensor(math.nan))
+
+        def train_epoch(self, sampler, progress):
+            if progress > 0.5:
+                self.extra.bias.data.fill_(math.nan)
+            return super().train_epoch(sampler, progress)
+
+    with pytest.raises(MetaRLError, match=r"diverged in epoch 2: a value of held.extra.bias is"):
+        train(tmp_path, algorithm=Holding(make_benchmark("bandit"), tiny_config()))
+
+
 def test_the_time_limit_stops_a_run_and_leaves_its_schedule_alone(tmp_path, read_progress):
     train(tmp_path / "cut", epochs=9, config={"minutes": 1e-9}, snapshot_mode="gap")
     train(tmp_path / "whole", epochs=9)
