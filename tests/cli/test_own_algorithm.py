@@ -226,7 +226,7 @@ def test_parts_bring_their_own_settings_and_resume_exactly(command, read_progres
     words = f"train rl2 navigation --horizon 5 {SMOKE} {parts} --steps 160"
     command(f"{words} --log-dir whole")
     command(f"{words} --log-dir broken --minutes 1e-9")
-    assert "ours:Trace and ours:Momentum" in command("resume broken", status=2)
+    assert "ours:Momentum and ours:Trace" in command("resume broken", status=2)
     command("resume broken --trust-code")
     assert read_progress(Path("broken")) == read_progress(Path("whole"))
     assert settings("whole").items() >= {"core_decay": 0.25, "gradient_rule_keep": 0.5}.items()

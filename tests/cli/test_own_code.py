@@ -86,7 +86,7 @@ def test_own_benchmark_and_sampler_train_on_workers_and_resume(folder, read_prog
     assert "Average/AverageReturn" in (folder / "run/mine.txt").read_text()
     for command in ("resume run", "evaluate run", "train --config run/config.json"):
         assert main(command.split()) == 2
-        assert "imports mine:sides and mine:Rising" in capsys.readouterr().err
+        assert "imports mine:Rising and mine:sides" in capsys.readouterr().err
     assert "mine" not in sys.modules
 
     run_metarl("resume", "run", "--steps", 64, "--workers", 1, "--trust-code", cwd=folder)

@@ -1,5 +1,4 @@
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +19,6 @@ from metarl.runs.loading import open_run
 from metarl.runs.snapshots import Snapshots
 from tests.toys import Counter, families_of, smoke, tiny_config
 from tests.training.interrupting import Killed, Mortal, curve, resume, start
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def bandit():
