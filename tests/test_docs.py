@@ -12,7 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+import metarl
 from docs.generate import PAGES as GENERATED
 from metarl.cli.main import main
 from tests.commands import require, run_metarl
@@ -37,8 +39,7 @@ DONE = {
     "resume": r"(Finished|Reached .*) [\d,]+ steps|steps already",
     "evaluate": r'Average +-?\d|"average_return": -?\d',
 }
-# These need a cluster, run these tests, or have no command of metarl's.
-NOT_RUN = {"scaling", "CONTRIBUTING", "install"}
+NOT_RUN = {"scaling", "CONTRIBUTING", "install"}  # they need a cluster, or run make or pip
 MOST_WORDS = 26_000
 
 
@@ -121,6 +122,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+def test_named_paths_exist(page):
+    named = re.findall(r"`((?:metarl|benchmarks|docs|tests)/[\w./-]*)`", page.read_text("utf-8"))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_the_citation_is_of_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == metarl.__version__
 
 
 def test_the_manual_stays_short():
