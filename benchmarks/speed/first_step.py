@@ -12,7 +12,7 @@ def announce_first_step() -> None:
     from metarl.system.resources import loading
 
     with loading():
-        import metarl.sampling.runner  # noqa: F401
+        import metarl.sampling.rollout  # noqa: F401
         from metarl.sampling.rollout import Tape
 
     plain_record = Tape.record_endings

@@ -137,7 +137,7 @@ def _sampler(flags: Flags, config: SamplerConfig, benchmark: Callable[[], Any]) 
     may_fork = fresh and built_in and config.sampler == "multiprocessing" and config.learners == 1
     if may_fork:
         with loading():
-            importlib.import_module("metarl.sampling.runner")
+            importlib.import_module("metarl.sampling.rollout")
             benchmark()
     return make_sampler(config, may_fork=may_fork)
 

@@ -105,7 +105,7 @@ CORES = Seam(
         "mlp": BuiltIn(),
         "gru": BuiltIn("metarl.nets.cores:GRU"),
         "lstm": BuiltIn("metarl.nets.cores:LSTM"),
-        "associative": BuiltIn("metarl.nets.associative:Associative"),
+        "associative": BuiltIn("metarl.nets.cores:Associative"),
         "transformer": BuiltIn(
             "metarl.nets.transformer:Transformer", "metarl.nets.config:TransformerSettings"
         ),

@@ -12,8 +12,7 @@ from metarl.learners.config import SACSettings
 from metarl.learners.device import CPU
 from metarl.learners.gradient_rules import Rows
 from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
-from metarl.nets.action_values import StackedCritics, TrunkCritics
-from metarl.nets.bounded import SquashedPolicy
+from metarl.nets.feed_forward import SquashedPolicy, StackedCritics, TrunkCritics
 from metarl.nets.trunks import TrunkMaker
 
 

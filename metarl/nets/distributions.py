@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from metarl.envs.boundary.actions import ActionLayout, Units
 from metarl.envs.boundary.entries import Groups
-from metarl.nets.conditioning import Readout, own_share
+from metarl.nets.trunks import Readout, own_share
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # A small last layer starts every policy out near uniform, or near the zero action.

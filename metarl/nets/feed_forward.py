@@ -1,16 +1,27 @@
-"""What the acting networks of the off-policy learners share."""
+"""The networks of the off-policy learners: policies with no core, and critics of actions."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from metarl.envs.spec import EnvSpec
-from metarl.nets.conditioning import Conditioning, FamilyInput, Readout
 from metarl.nets.config import FeedForwardSettings
-from metarl.nets.distributions import OUTPUT_GAIN
+from metarl.nets.distributions import HALF_LOG_TWO_PI, OUTPUT_GAIN
 from metarl.nets.images import ImageEncoder
-from metarl.nets.trunks import TrunkMaker
+from metarl.nets.trunks import (
+    UNCONDITIONED,
+    Conditioning,
+    FamilyInput,
+    Readout,
+    TrunkMaker,
+    own_share,
+)
 
 
 class FeedForward(nn.Module, ABC):
@@ -47,3 +58,149 @@ class FeedForward(nn.Module, ABC):
     @abstractmethod
     def learner_actions(self, actions: np.ndarray) -> Tensor:
         """The environment's actions, as the learner takes them."""
+
+
+_LOG_STD_RANGE = (-10.0, 2.0)
+_EDGE = 0.999  # an action on a bound has no finite density
+
+
+class BoundedPolicy(FeedForward):
+    """A policy that a tanh keeps within bounds. Its learner works with actions from -1 to 1."""
+
+    _OUTPUTS_AN_ACTION = 1
+
+    def __init__(
+        self,
+        inputs: int,
+        spec: EnvSpec,
+        config: FeedForwardSettings,
+        conditioning: Conditioning = UNCONDITIONED,
+    ) -> None:
+        outputs = self._OUTPUTS_AN_ACTION * spec.action_size
+        super().__init__(inputs, outputs, spec, config, conditioning)
+        low, high = spec.action_layout.low, spec.action_layout.high
+        self._centre, self._radius = np.float32((high + low) / 2), np.float32((high - low) / 2)
+
+    def from_unit(self, actions: np.ndarray) -> np.ndarray:
+        return self._centre + self._radius * actions
+
+    def learner_actions(self, actions: np.ndarray) -> Tensor:
+        # A dimension whose bounds meet has one action, and that counts as 0.
+        return torch.from_numpy((actions - self._centre) / np.maximum(self._radius, 1e-12))
+
+
+class DeterministicPolicy(BoundedPolicy):
+    """A policy whose outputs are its actions, from -1 to 1."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs).tanh()
+
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return self.from_unit(outputs.clip(-1, 1))
+
+
+class SquashedPolicy(BoundedPolicy):
+    """A Gaussian passed through tanh. Outputs are its means, then its log standard deviations."""
+
+    _OUTPUTS_AN_ACTION = 2
+
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        raw, log_std = outputs[..., : self.action_size], outputs[..., self.action_size :]
+        if rng is not None:
+            noise = rng.standard_normal(raw.shape, np.float32)
+            raw = raw + np.exp(log_std.clip(*_LOG_STD_RANGE)) * noise
+        return self.from_unit(np.tanh(raw))
+
+    def noise(self, inputs: Tensor, rng: np.random.Generator) -> Tensor:
+        shape = *inputs.shape[:-1], self.action_size
+        return torch.from_numpy(rng.standard_normal(shape, np.float32)).to(inputs.device)
+
+    def sample(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Reparameterised unit actions, and their log-densities."""
+        mean, log_std = mean_and_log_std(self(inputs))
+        raw = torch.addcmul(mean, log_std.exp(), noise)
+        log_probs = _log_densities(raw, noise, log_std)
+        return raw.tanh(), log_probs
+
+    def log_prob(self, outputs: Tensor, actions: np.ndarray) -> Tensor:
+        mean, log_std = mean_and_log_std(outputs)
+        raw = self.learner_actions(actions).clamp(-_EDGE, _EDGE).atanh()
+        return _log_densities(raw, (raw - mean) / log_std.exp(), log_std)
+
+
+def mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    mean, log_std = outputs.chunk(2, dim=-1)
+    return mean, log_std.clamp(*_LOG_STD_RANGE)
+
+
+def _log_densities(raw: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
+    """The log-densities of squashed actions (Haarnoja et al. 2018, equation 26)."""
+    # log(1 - tanh(x)^2) = log 4 - 2x - 2 softplus(-2x), which stays finite for any x.
+    known = -0.5 * noise.square() - (HALF_LOG_TWO_PI + math.log(4))
+    return (known - log_std + 2 * (raw + functional.softplus(-2 * raw))).sum(-1)
+
+
+class StackedCritics(nn.Module):
+    """Action-value MLPs, with their weights stacked to run as one."""
+
+    def __init__(
+        self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, count: int = 2
+    ) -> None:
+        super().__init__()
+        self._activation = activation
+        self._count = count
+        self.images = copy.deepcopy(policy.images)
+        self.family_input = FamilyInput(
+            self.images.size_after(policy.input_size), policy.conditioning
+        )
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        inputs = self.family_input.size + policy.action_size
+        for size in (*sizes, policy.conditioning.heads):
+            bound = inputs**-0.5  # as `nn.Linear` starts
+            self.weights.append(torch.empty(count, inputs, size).uniform_(-bound, bound))
+            self.biases.append(torch.empty(count, 1, size).uniform_(-bound, bound))
+            inputs = size
+
+    def forward(self, inputs: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
+        """The [critic, row] values of [row, action] actions on [row, input] inputs."""
+        inputs, _, head = self.family_input.forward(self.images.forward(inputs))
+        layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
+        count = 1 if first_only else self._count
+        *hidden, (last_weight, last_bias) = (
+            layers if count == self._count else [(w[:count], b[:count]) for w, b in layers]
+        )
+        features = torch.cat([inputs, actions], dim=-1).expand(count, -1, -1)
+        for weight, bias in hidden:
+            features = torch.baddbmm(bias, features, weight)
+            if self._activation == "relu":
+                features = functional.layer_norm(features, features.shape[-1:])
+            features = features.tanh_() if self._activation == "tanh" else features.relu_()
+        return own_share(torch.baddbmm(last_bias, features, last_weight), head)[..., 0]
+
+
+class TrunkCritics(nn.Module):
+    """Two action-value networks, each with a trunk of any kind."""
+
+    def __init__(
+        self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, trunk: TrunkMaker
+    ) -> None:
+        super().__init__()
+        told = policy.conditioning
+        self.images = copy.deepcopy(policy.images)
+        self.family_input = FamilyInput(
+            self.images.size_after(policy.input_size), told, trunk.family_in_inputs
+        )
+        self.bodies = nn.ModuleList()
+        self.readouts = nn.ModuleList()
+        for _ in range(2):
+            inputs = policy.action_size + self.family_input.size
+            body, width = trunk(inputs, told.families, sizes, activation)
+            self.bodies.append(body)
+            self.readouts.append(Readout(width, 1, told.heads, OUTPUT_GAIN))
+
+    def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
+        """The [critic, row] values of [row, action] actions on [row, input] inputs."""
+        inputs, family, head = self.family_input(self.images(inputs))
+        inputs = torch.cat([actions, inputs], dim=-1)
+        pairs = zip(self.bodies, self.readouts, strict=True)
+        return torch.stack([readout(body(inputs, family), head)[:, 0] for body, readout in pairs])

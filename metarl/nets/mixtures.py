@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from metarl.errors import InputError
-from metarl.nets.conditioning import own_share
-from metarl.nets.trunks import Trunk, activation_layers, hidden_layers, linear
+from metarl.nets.trunks import Trunk, activation_layers, hidden_layers, linear, own_share
 
 
 class SoftModules(Trunk):

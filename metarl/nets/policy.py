@@ -11,12 +11,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from metarl.config.parts import CORES
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
-from metarl.nets.conditioning import UNCONDITIONED, Conditioning, FamilyInput
 from metarl.nets.config import RecurrentSettings
 from metarl.nets.cores import Core, State
 from metarl.nets.distributions import action_head
 from metarl.nets.images import ImageEncoder
-from metarl.nets.trunks import MLP, Trunk, TrunkMaker
+from metarl.nets.trunks import MLP, UNCONDITIONED, Conditioning, FamilyInput, Trunk, TrunkMaker
 
 OUTPUT = "output"  # the entry of the state that holds the last output of a "start" core
 NEXT_OUTPUT = "next_output"  # and that of an agent's extras which holds the one after it

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.config import SamplerConfig
-from metarl.sampling.runner import ShardRunner
+from metarl.sampling.rollout import ShardRunner
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import RolloutRequest, Shard
 from metarl.system.watchdog import allowing, watched

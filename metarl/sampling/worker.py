@@ -23,7 +23,7 @@ SAFE_PATH_OURS = "metarl"
 class Service:
     def __init__(self) -> None:
         with loading():
-            from metarl.sampling.runner import ShardRunner
+            from metarl.sampling.rollout import ShardRunner
 
         self._runner = ShardRunner()
         self._notices = logging.handlers.BufferingHandler(capacity=sys.maxsize)

@@ -16,7 +16,7 @@ from metarl import (
     make_benchmark,
     preset,
 )
-from metarl.algos.pearl.belief import Belief
+from metarl.algos.pearl.agent import Belief
 from metarl.learners.replay import Transitions
 from metarl.sampling.outcomes import Outcomes
 from tests.toys import Counter, Target, families_of, score, smoke, train

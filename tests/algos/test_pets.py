@@ -10,9 +10,9 @@ from gymnasium.spaces import Box
 
 import metarl
 from metarl import InputError, LocalSampler, gymnasium_benchmark, make_benchmark
+from metarl.algos.pets.agent import cem, shooting
 from metarl.algos.pets.learner import TrialReplay
 from metarl.algos.pets.model import Prediction, context_of
-from metarl.algos.pets.planners import cem, shooting
 from metarl.cli.main import main
 from metarl.envs.continuous import HiddenPendulum
 from tests.toys import score, smoke, train

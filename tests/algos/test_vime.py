@@ -8,8 +8,7 @@ from metarl import LocalSampler, make_benchmark
 from metarl.learners.config import VIMESettings
 from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
-from metarl.learners.vime import VIME
-from metarl.nets.bayesian import BayesianNetwork
+from metarl.learners.vime import VIME, BayesianNetwork
 from tests.toys import meta_batch_of, smoke, train
 
 RNG = np.random.default_rng

@@ -251,7 +251,7 @@ def test_workers_and_the_engine_stay_light():
 import sys, metarl
 metarl.MetaWorldVectorEnv
 assert "torch" not in sys.modules
-import metarl.sampling.runner, metarl.algos.rl2.agent, metarl.envs.metaworld.simulator
+import metarl.sampling.rollout, metarl.algos.rl2.agent, metarl.envs.metaworld.simulator
 print("dowel" in sys.modules)
 """
     assert run_python("-c", script) == "False\n"

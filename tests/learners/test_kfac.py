@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
+from metarl.learners.a2c import KFAC
 from metarl.learners.config import KFACSettings
-from metarl.learners.kfac import KFAC
 from metarl.learners.optimiser import ClippedRMSprop
 
 DAMPING = 0.01
@@ -77,8 +77,8 @@ def test_the_trust_region_holds_a_step_to_max_kl():
 
 def test_weights_outside_a_layer_get_the_fishers_diagonal(monkeypatch):
     """A Gaussian's log standard deviation has Fisher information 2."""
-    monkeypatch.setattr("metarl.learners.kfac._DAMPING", 1e-6)
-    monkeypatch.setattr("metarl.learners.kfac._DECAY", 1)  # a plain mean of all measurements
+    monkeypatch.setattr("metarl.learners.a2c._DAMPING", 1e-6)
+    monkeypatch.setattr("metarl.learners.a2c._DECAY", 1)  # a plain mean of all measurements
     torch.manual_seed(0)
     log_std = nn.ParameterList([torch.zeros(200)])
     kfac = KFAC(log_std, "the loss", None, KFACSettings(max_kl=1e9))

@@ -6,12 +6,11 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from metarl import DDPGConfig, DQNConfig, EnvSpec, TD3Config
-from metarl.algos.dqn.learner import QLearner
-from metarl.algos.dqn.network import QNetwork
-from metarl.algos.td3.learner import DeterministicActorCritic, smoothed
+from metarl.algos.dqn.algorithm import QLearner, QNetwork
+from metarl.algos.td3.algorithm import DeterministicActorCritic, smoothed
 from metarl.learners.off_policy import ReplayBatch
 from metarl.learners.replay import PrioritisedReplay, Transitions
-from metarl.nets.bounded import DeterministicPolicy
+from metarl.nets.feed_forward import DeterministicPolicy
 
 RNG = np.random.default_rng
 CHOICES, LEVER = (EnvSpec(Box(0, 1, (1,)), space, 1) for space in (Discrete(3), Box(-1, 1, (1,))))

@@ -13,8 +13,7 @@ from metarl.algos.rl2.agent import RL2Agent
 from metarl.learners.off_policy import ReplayBatch, RewardScales
 from metarl.learners.replay import Replay
 from metarl.learners.sac import SoftActorCritic, soft_targets
-from metarl.nets.action_values import StackedCritics
-from metarl.nets.bounded import SquashedPolicy
+from metarl.nets.feed_forward import SquashedPolicy, StackedCritics
 from tests.toys import Counter, counter_spec, tiny_config
 
 RNG = np.random.default_rng

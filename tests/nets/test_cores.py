@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import metarl
-from metarl.nets.associative import Associative
+from metarl.nets.cores import Associative
 from metarl.nets.transformer import Transformer
 from tests.toys import hidden_side_benchmark, score, smoke, train
 

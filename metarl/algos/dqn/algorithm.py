@@ -1,16 +1,101 @@
-"""DQN, on one task or on many."""
+"""Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016)."""
 
 import math
 
+import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from metarl.algos.base import require_discrete_actions
-from metarl.algos.dqn.config import DQNConfig
-from metarl.algos.dqn.learner import QLearner
-from metarl.algos.dqn.network import QNetwork
+from metarl.algos.dqn.config import DQNConfig, DQNSettings
 from metarl.algos.multi_task.agent import MultiTaskAgent
 from metarl.algos.off_policy import OffPolicy
+from metarl.envs.spec import EnvSpec
+from metarl.learners.device import CPU
+from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 from metarl.learners.replay import EvenDraws, PrioritisedReplay, Replay
+from metarl.nets.config import FeedForwardSettings
+from metarl.nets.distributions import FORBIDDEN, masked
+from metarl.nets.feed_forward import FeedForward
+from metarl.nets.trunks import UNCONDITIONED, Conditioning
+
+
+class QNetwork(FeedForward):
+    """Values each discrete action, and explores by taking a random one with chance `epsilon`."""
+
+    epsilon: Tensor
+
+    def __init__(
+        self,
+        inputs: int,
+        spec: EnvSpec,
+        config: FeedForwardSettings,
+        conditioning: Conditioning = UNCONDITIONED,
+        *,
+        dueling: bool,
+    ) -> None:
+        super().__init__(inputs, spec.action_size + dueling, spec, config, conditioning)
+        # With zero biases a ReLU network starts out worth nothing near the origin, and is slow to
+        # learn the large constant that all values share. PyTorch's own first weights have biases.
+        for layer in (*self.body.children(), self.readout):
+            if isinstance(layer, nn.Linear):
+                layer.reset_parameters()
+        self._dueling = dueling
+        self._mask = spec.action_mask
+        self.register_buffer("epsilon", torch.ones(()))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        values = super().forward(inputs)
+        if self._dueling:  # Wang et al. 2016, equation 9
+            state_value, advantages = values[..., :1], values[..., 1:]
+            values = state_value + advantages - advantages.mean(-1, keepdim=True)
+        return values if self._mask is None else masked(values, inputs[..., self._mask])
+
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        if rng is None:
+            return outputs.argmax(-1)
+        lots = np.where(outputs > FORBIDDEN, rng.random(outputs.shape), -1)
+        exploring = rng.random(len(outputs)) < self.epsilon.numpy()
+        return np.where(exploring, lots.argmax(-1), outputs.argmax(-1))
+
+    def learner_actions(self, actions: np.ndarray) -> Tensor:
+        return torch.from_numpy(actions).long()
+
+
+def value_of(values: Tensor, actions: Tensor) -> Tensor:
+    return values.gather(-1, actions[:, None])[:, 0]
+
+
+class QLearner(OffPolicyLearner):
+    def __init__(
+        self, network: QNetwork, config: DQNSettings, families: int, device: torch.device = CPU
+    ) -> None:
+        super().__init__(network, config, families, device)
+        self._network = network = self._policy
+        self._config = config
+        self.target = self._target_of(network, "target")
+        self._optimiser = self._adam("critic", network, config.max_grad_norm)
+
+    def update(self, batch: ReplayBatch, weights: Tensor | None = None) -> Tensor:
+        """Take one step on the rows' weighted Huber losses, and return their absolute errors."""
+        config = self._config
+        if config.clip_rewards:
+            batch = batch._replace(rewards=batch.rewards.clamp(-1, 1))
+        batch = self._begin_update(batch)
+        with torch.no_grad():
+            next_values = self.target(batch.next_inputs)
+            chooser = self._network(batch.next_inputs) if config.double else next_values
+            targets = batch.targets(value_of(next_values, chooser.argmax(-1)), config.discount)
+        values = value_of(self._network(batch.inputs), batch.actions)
+        losses = functional.huber_loss(values, targets, reduction="none")
+        if weights is not None:
+            losses = losses * weights.to(self._device)
+        self._minimise(self._optimiser, losses.mean())
+        if self.updates % config.target_interval == 0:
+            self._move_targets(1.0)
+        self._record(CriticLoss=losses, QValue=values)
+        return (values.detach() - targets).abs().cpu()
 
 
 class DQN(OffPolicy[DQNConfig]):

@@ -11,9 +11,9 @@ from torch import Tensor
 from metarl.algos.agents import NormalisingAgent, initial_memory, recurrent_act
 from metarl.algos.multi_task.config import MultiTaskSettings
 from metarl.errors import InputError
-from metarl.nets.conditioning import UNCONDITIONED, Conditioning
 from metarl.nets.feed_forward import FeedForward
 from metarl.nets.policy import Policy
+from metarl.nets.trunks import UNCONDITIONED, Conditioning
 from metarl.sampling.agent import Memory
 from metarl.tasks.benchmark import Benchmark
 

@@ -1,20 +1,77 @@
-"""PEARL's agent: a policy that acts on a guess z at the task, drawn from a belief."""
+"""PEARL's agent: a policy that acts on a guess z at the task, drawn from an encoder's belief."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from metarl.algos.agents import NormalisingAgent
-from metarl.algos.pearl.belief import Belief, ContextEncoder
 from metarl.algos.pearl.config import PEARLConfig
 from metarl.envs.spec import EnvSpec
 from metarl.learners.replay import Transitions
-from metarl.nets.bounded import SquashedPolicy
+from metarl.nets.feed_forward import SquashedPolicy
 from metarl.nets.normaliser import RunningNormaliser
+from metarl.nets.trunks import hidden_layers, linear
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
+
+_MIN_VARIANCE = 1e-4  # of one factor
+
+
+class Belief(NamedTuple):
+    """Diagonal Gaussians in natural parameters, [task, latent], so that a product is a sum."""
+
+    precision: Tensor
+    weighted_mean: Tensor  # the mean times the precision
+
+    @classmethod
+    def prior(cls, tasks: int, size: int) -> "Belief":
+        return cls(torch.ones(tasks, size), torch.zeros(tasks, size))
+
+    @property
+    def mean(self) -> Tensor:
+        return self.weighted_mean / self.precision
+
+    def times(self, other: "Belief") -> "Belief":
+        return Belief(self.precision + other.precision, self.weighted_mean + other.weighted_mean)
+
+    def times_prior(self) -> "Belief":
+        return Belief(1 + self.precision, self.weighted_mean)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.mean + noise * self.precision.rsqrt()
+
+    def surprise(self, values: Tensor) -> Tensor:
+        """The negative log-density, up to a constant, of [task, n] values as z's first entries."""
+        size = min(values.shape[-1], self.mean.shape[-1])
+        precision = self.precision[:, :size]
+        misses = self.mean[:, :size] - values[:, :size]
+        return 0.5 * (precision * misses.square() - precision.log()).sum(-1)
+
+    def divergence_from_prior(self) -> Tensor:
+        terms = 1 / self.precision + self.mean.square() - 1 + self.precision.log()
+        return 0.5 * terms.sum(-1)
+
+
+class ContextEncoder(nn.Module):
+    """Turns each transition into a Gaussian factor (Rakelly et al. 2019, equation 2)."""
+
+    def __init__(
+        self, inputs: int, sizes: Sequence[int], latent_size: int, activation: str
+    ) -> None:
+        super().__init__()
+        self.body, width = hidden_layers(inputs, sizes, activation)
+        self.factors = linear(width, 2 * latent_size, gain=1.0)
+
+    def forward(self, context: Tensor, valid: Tensor | None = None) -> Belief:
+        """The product of each task's factors, from [task, transition, input]."""
+        means, raw_variances = self.factors(self.body(context)).chunk(2, dim=-1)
+        precisions = 1 / (nn.functional.softplus(raw_variances) + _MIN_VARIANCE)
+        if valid is not None:
+            precisions = precisions * valid[..., None]
+        return Belief(precisions.sum(1), (means * precisions).sum(1))
 
 
 class PEARLAgent(NormalisingAgent):

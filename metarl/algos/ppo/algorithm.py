@@ -19,9 +19,8 @@ from metarl.algos.on_policy import OnPolicy
 from metarl.algos.ppo.config import A2CConfig, ACKTRConfig, PPOConfig, TRPOConfig
 from metarl.algos.ppo.team import SharedTeam, by_member
 from metarl.errors import InputError
-from metarl.learners.a2c import A2CUpdate
+from metarl.learners.a2c import KFAC, A2CUpdate
 from metarl.learners.config import VIMESettings
-from metarl.learners.kfac import KFAC
 from metarl.learners.minibatches import Experience, PolicyUpdate
 from metarl.learners.optimiser import ClippedRMSprop, Optimiser
 from metarl.learners.trpo import TRPOUpdate

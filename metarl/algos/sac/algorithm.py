@@ -7,7 +7,7 @@ from metarl.algos.multi_task.agent import MultiTaskAgent
 from metarl.algos.off_policy import OffPolicy
 from metarl.algos.sac.config import SACConfig, SACMultiTaskSettings
 from metarl.learners.sac import SoftActorCritic
-from metarl.nets.bounded import SquashedPolicy
+from metarl.nets.feed_forward import SquashedPolicy
 
 
 class SAC(OffPolicy[SACMultiTaskSettings]):
