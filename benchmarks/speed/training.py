@@ -16,11 +16,11 @@ from benchmarks.tables import Table, line
 # A few epochs of each default preset. PEARL's and SAC's epochs are cut to a part of their length,
 # with as many updates a step.
 BRIEF_RUNS = {
-    "rl2": "rl2 ml10 --steps 33600",
-    "ppo": "ppo mt10 --steps 36000",
+    "rl2": "rl2 ml10 --steps 24000",
+    "ppo": "ppo mt10 --steps 28800",
     "pearl": "pearl ml10 --steps 14400 --trials 10 --updates 167",
     "sac": "sac mt10 --steps 8000 --collections 10 --warmup-steps 2000",
-    "maml": "maml ml10 --steps 48000",
+    "maml": "maml ml10 --steps 32000",
 }
 # Long enough for a GPU's start to be over.
 GPU_RUNS = {
