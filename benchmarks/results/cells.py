@@ -9,37 +9,37 @@ import numpy as np
 from benchmarks.results.runs import CPU_SECONDS, Result
 from metarl.aids.config import aids_in_use
 
-# The letter of each aid, as docs/results.md explains them, in the order in which they are shown.
-AID_LETTERS = {
-    "action_repeat": "A",
-    "episode_length": "E",
-    "random_start_steps": "R",
-    "disguise": "D",
-    "success_bonus": "S",
-    "object_bonus": "O",
-    "offsets": "F",
-    "frame_differences": "F",
-    "orientations": "F",
-    "reward_slope": "F",
-    "critic_sees_goal": "C",
-    "critic_sees_family": "C",
-    "aux_loss": "G",
-    "goal_weight": "G",
-    "task_sampler": "U",
+# The word for each aid, as docs/results.md explains them, in the order in which they are shown.
+AID_WORDS = {
+    "action_repeat": "repeat",
+    "episode_length": "short",
+    "random_start_steps": "starts",
+    "disguise": "disguise",
+    "success_bonus": "success",
+    "object_bonus": "object",
+    "offsets": "features",
+    "frame_differences": "features",
+    "orientations": "features",
+    "reward_slope": "features",
+    "critic_sees_goal": "critic",
+    "critic_sees_family": "critic",
+    "aux_loss": "goal",
+    "goal_weight": "goal",
+    "task_sampler": "curriculum",
 }
 _DRAWS = 10_000
 
 
-def aid_letters(record: Mapping[str, Any]) -> str:
-    """The aids in a config's record as one word. One that has no letter is named."""
+def aid_words(record: Mapping[str, Any]) -> str:
+    """The aids in a config's record as short words. One that has none keeps its name."""
     used = aids_in_use(record)
-    letters = "".join(dict.fromkeys(AID_LETTERS[name] for name in AID_LETTERS if name in used))
-    others = [name for name in used if name not in AID_LETTERS]
-    return ", ".join(filter(None, [letters, *others])) or "none"
+    words = dict.fromkeys(word for name, word in AID_WORDS.items() if name in used)
+    others = [name for name in used if name not in AID_WORDS]
+    return ", ".join([*words, *others]) or "none"
 
 
 def aids(results: Sequence[Result]) -> str:
-    return " / ".join(dict.fromkeys(aid_letters(each.config()["aids"]) for each in results))
+    return " / ".join(dict.fromkeys(aid_words(each.config()["aids"]) for each in results))
 
 
 def cpu_minutes(results: Sequence[Result], digits: int = 0) -> str:

@@ -100,9 +100,9 @@ def _adaptation(rows: Sequence[Row]) -> Table:
             if row.run.train.startswith("maml"):
                 figures[1:3] = "", ""
             tasks = f"{protocol['split']}, {protocol['goals']} goals"
-            lines.append([row.command, row.aids, tasks, protocol.get("without", ""), *figures])
-    stages_headers = "Before", "First episode", "Tenth episode", "After"
-    return Table(["Run", "Aids", "Tasks", "Without", *stages_headers], lines)
+            lines.append([row.command, tasks, protocol.get("without", ""), *figures])
+    stage_names = "Before", "First episode", "Tenth episode", "After"
+    return Table(["Run", "Tasks", "Without", *stage_names], lines)
 
 
 _SCOUT_SCORES = {
@@ -165,9 +165,9 @@ def _settings(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
         assert row.baseline, f"{row.run.name} needs a baseline"
-        preset = f"`{row.run.train.partition(' --')[0]}`", cells.aids([row.baseline])
-        lines.append([row.run.label, *preset, outcome(row.baseline), outcome(row.results[0])])
-    return Table(["Setting", "In", "Aids", "With it", "Without"], lines)
+        preset = f"`{row.run.train.partition(' --')[0]}`"
+        lines.append([row.run.label, preset, outcome(row.baseline), outcome(row.results[0])])
+    return Table(["Setting", "In", "With it", "Without"], lines)
 
 
 def _overlap(rows: Sequence[Row]) -> Table:
