@@ -56,4 +56,7 @@ def without_effect(values: Mapping[str, Any], benchmark: Benchmark, kind: type) 
     """The "off" of each aid that would change nothing, so that no run records it."""
     offered, facts = offered_aids(kind), {**values, **benchmark_facts(benchmark)}
     idle = [name for name in OFF if name in offered and cause_of_no_effect(offered[name], facts)]
+    length = values.get("episode_length") if "episode_length" in offered else None
+    if isinstance(length, int) and length >= benchmark.spec.max_episode_length:
+        idle.append("episode_length")
     return {name: OFF[name] for name in idle}

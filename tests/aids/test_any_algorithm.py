@@ -240,7 +240,7 @@ def test_an_agent_that_is_built_on_another_spec_is_refused(navigation):
 def test_an_aid_with_no_effect_is_not_recorded(navigation):
     config = metarl.RL2Config(frame_differences=True, orientations=False, critic_sees_family=True)
     assert aids_in_use(metarl.RL2(navigation, config).aids.record()) == {}
-    assert in_use("rl2", navigation, critic="linear") == {}
+    assert in_use("rl2", navigation, critic="linear", episode_length=6) == {}
 
 
 def test_a_users_own_setting_keeps_its_name(families):
