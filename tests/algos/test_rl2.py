@@ -117,10 +117,11 @@ def test_rl2_learns_to_use_its_first_episode(discrete, core, critic):
 @pytest.mark.parametrize("core", ["gru", "lstm"])
 def test_rl2_learns_that_with_trpo_too(core):
     settings = {"trials": 128, "credit_across_episodes": True, "fisher_share": 0.5, "max_kl": 0.05}
+    settings["entropy_bonus"] = 0.05  # with the default, some seeds stop exploring too early
     algorithm = smoke(
         "rl2-trpo", hidden_side_benchmark(discrete=True), core=core, cg_iterations=8, **settings
     )
-    results = train(algorithm, 25)
+    results = train(algorithm, 40)
     assert all(result.statistics["KL"] <= 0.05 for result in results)
     assert score(algorithm)["success_rate"] > 0.95
 
