@@ -12,6 +12,7 @@ from metarl import ExperimentContext, LocalSampler, TrainConfig, Trainer, make_b
 from metarl.learners.replay import Transitions
 from metarl.runs.snapshots import Snapshots
 from metarl.runs.storage import tensors_in
+from metarl.sampling.collectors import Played
 from metarl.system import distributed
 from metarl.tasks.catalog import with_task_sampler
 from tests.toys import smoke, toy_for
@@ -35,10 +36,7 @@ def assert_close(ours, theirs):
     torch.testing.assert_close(
         dict(tensors_in(ours)), dict(tensors_in(theirs)), rtol=2e-3, atol=2e-4
     )
-    for part in ("optimiser", "critic_optimiser", "actor_optimiser"):
-        torch.testing.assert_close(
-            *(each["learner"].get(part) for each in (ours, theirs)), rtol=2e-3, atol=2e-4
-        )
+    torch.testing.assert_close(ours["learner"], theirs["learner"], rtol=2e-3, atol=2e-4)
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -93,14 +91,15 @@ def test_sac_on_ranks_replays_updates_as_on_the_joined_replay(cuts, settings, te
         if distributed.count > 1:
             batch.valid[np.digitize(np.arange(8), cuts) != distributed.index] = False
             batch.rewards[~batch.valid] = 0
-        algorithm._learn(batch, 0)
-        return algorithm.state_dict(), algorithm._take_statistics()
+        algorithm.collector.steps = distributed.total(batch.n_steps)
+        algorithm.update(Played(batch, None, []), 0)
+        return algorithm.state_dict(), algorithm.take_statistics()
 
     alone, expected = trained()
     for state, statistics in team.run(len(cuts) + 1, trained):
         assert_close(state, alone)
         assert statistics == pytest.approx(expected, rel=1e-3)
-        assert (state["rng"], state["steps"]) == (alone["rng"], alone["steps"])
+        assert state["rng"] == alone["rng"]
 
 
 RESUMED = [
@@ -162,7 +161,7 @@ def test_another_count_carries_on_with_every_transition(before, after, team, tmp
     notice = f"the count of learners was {before} at an earlier launch and is {after} now"
     assert notice in (tmp_path / "run/debug.log").read_text()
     config = json.loads((tmp_path / "run/config.json").read_text())
-    assert config["sampler"].get("learners", 1) == after
+    assert config["sampler"]["learners"] == after
 
 
 def test_a_replay_that_has_wrapped_round_is_dealt_out_without_a_stray_row(team, tmp_path):

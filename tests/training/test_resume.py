@@ -101,7 +101,7 @@ def test_going_back_to_an_earlier_epoch_keeps_the_run_as_it_stood(
     ]
     assert open_run(tmp_path).epoch == 4
     kept = tmp_path / "superseded/1"
-    assert read_progress(kept) == rows and resume(kept, steps=70)._steps == 70
+    assert read_progress(kept) == rows and resume(kept, steps=70).collector.steps == 70
 
 
 def test_a_snapshot_writes_only_new_transitions_and_overwritten_ones_are_dropped(tmp_path):
@@ -174,8 +174,8 @@ def test_a_resume_says_which_rows_the_log_has_lost(lines, lost, tmp_path, read_p
 def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
     start(tmp_path, bandit(), 16)
     [path] = tmp_path.glob("snapshots/*")
-    storage.write(path, storage.read(path) | {"format_version": 2})
-    with pytest.raises(InputError, match=r"has format 2.*upgrade metarl"):
+    storage.write(path, storage.read(path) | {"format_version": 99})
+    with pytest.raises(InputError, match=r"has format 99.*upgrade metarl"):
         resume(tmp_path)
 
 
