@@ -54,7 +54,7 @@ def test_flags_that_others_or_the_preset_put_to_work_get_none(caplog):
 
 def test_every_case_names_real_settings_and_values():
     known = [own for kind in EVERY for own in flat_keys.own_settings(kind).values()]
-    facts = {name for key, fact in vars(unused).items() if key.isupper() for name in fact}
+    facts = {*unused.benchmark_facts(make_benchmark("bandit")), *unused.NO_IMAGE}
     for name, wanted in (x for own in known for case in own.no_effect_with for x in case.items()):
         if name not in facts:
             [other, *_] = (own for own in known if own.name == name)
@@ -76,7 +76,7 @@ def another(own, value):
     [
         ("ppo", "CartPole-v1", {"final_learning_rate_scale": 1}),
         ("ppo", "Pendulum-v1", {"core": "transformer", "core_size": 8, "entropy_bonus": 0}),
-        ("trpo", "Pendulum-v1", {"backtracks": 1}),
+        ("trpo", "Pendulum-v1", {}),
         ("rl2", "navigation", {"critic": "linear"}),
         ("maml", "navigation", {}),
         ("pearl", "navigation", {"posterior_episodes": 0, "learn_temperature": False}),

@@ -41,7 +41,7 @@ def saved_epochs(run):
 def test_a_run_directory_has_its_files(tmp_path, read_progress):
     train(tmp_path)
     config, rows = json.loads((tmp_path / "config.json").read_text()), read_progress(tmp_path)
-    assert config["format_version"] == 1 and config["sampler"] == {"shards": 2, "learners": 1}
+    assert config["format_version"] == 2 and config["sampler"] == {"shards": 2, "learners": 1}
     assert config["algorithm"]["trials"] == 8 and "mujoco" in config["versions"]
     assert [(row["Epoch"], row["TotalEnvSteps"]) for row in rows] == [
         ("0", "16"),
