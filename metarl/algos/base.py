@@ -21,15 +21,13 @@ from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import draw_seed, generator
-from metarl.state import held_state, load_held_state
+from metarl.state import has_state_dict, held_state, load_held_state
 from metarl.system.resources import torch_threads
 from metarl.tasks.benchmark import Benchmark
 
 Config = TypeVar("Config", bound=Settings)
 
 _MAX_BATCH_STEPS = 5_000_000  # a whole batch is held in memory
-# These have places of their own in a snapshot.
-_SAVED_APART = ("agent", "learner", "rng", "aids", "replays", "_made_learner")
 
 
 class EpochResult(NamedTuple):
@@ -64,7 +62,7 @@ class Algorithm(ABC, Generic[Config]):
     trains_shared_teams: ClassVar[bool] = False
 
     agent: Agent
-    learner: Any = None  # anything with a `state_dict`, such as an optimiser
+    learner: Any = None  # what trains the agent, such as an optimiser
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -137,21 +135,26 @@ class Algorithm(ABC, Generic[Config]):
         """Everything but replay that changes in training, as tensors, arrays and plain values."""
         return {
             "agent": self.agent.state_dict(),
-            "learner": self.learner and self.learner.state_dict(),
+            "learner": self.learner.state_dict() if has_state_dict(self.learner) else None,
             "tasks": self.benchmark.train.state_dict(),
             "rng": self.rng.bit_generator.state,
             "aids": self.aids.state_dict(),
-            "held": held_state(self, skipped=_SAVED_APART),
+            "held": held_state(self, self._saved_apart()),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
-        if self.learner:
+        if has_state_dict(self.learner):
             self.learner.load_state_dict(state["learner"])
         self.benchmark.train.load_state_dict(state["tasks"])
         self.rng.bit_generator.state = state["rng"]
         self.aids.load_state_dict(state["aids"])
-        load_held_state(self, state["held"])
+        load_held_state(self, state["held"], self._saved_apart())
+
+    def _saved_apart(self) -> list[str]:
+        """The attributes that have places of their own in a snapshot, or nothing to save."""
+        names = ["agent", "rng", "aids", "replays", "config", "_made_learner"]
+        return [*names, "learner"] if has_state_dict(self.learner) else names
 
     def _build(self) -> None:
         self.build()
