@@ -56,7 +56,8 @@ def preset(
 
     values = _with_aids(tuned, algorithm_class(algorithm), benchmark, aids)
     if parent:
-        inherited = inherited_settings(kind, parent, benchmark)
+        refusals = algorithm_class(algorithm).aid_refusals()
+        inherited = usable(inherited_settings(kind, parent, benchmark), refusals)
         values |= {key: inherited[key] for key in inherited if not (aids and key in OFF)}
     for each in (kind, AidSettings):
         values = flat_keys.without_replaced_parts(each, values, settings)
