@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from metarl.aids.config import AidSettings, aids_among
+from metarl.aids.config import PRIVILEGED, AidSettings, aids_among
 from metarl.algos.base import Algorithm, ModularAlgorithm
 from metarl.config import flat_keys
 from metarl.config.settings import settings_of
@@ -153,7 +153,7 @@ def _difference(algorithm: Algorithm, theirs: Algorithm) -> str:
     then, now = (each.aids.carried | flat_keys.to_flat(each.config) for each in (theirs, algorithm))
     own = settings_of(AidSettings) | settings_of(type(algorithm.config))
     for name in (name for name in now if name not in own or own[name].architecture):
-        if name in then and then[name] != now[name] and name != "told_families":
+        if name in then and then[name] != now[name] and name not in ("told_families", *PRIVILEGED):
             return f"its {name} is {then[name]}, and this run's is {now[name]}"
     if theirs.benchmark.spec.positions != algorithm.benchmark.spec.positions:
         return f"its offsets are between other positions than those of {algorithm.benchmark.name}"

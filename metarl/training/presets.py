@@ -58,7 +58,12 @@ def preset(
     if parent:
         refusals = algorithm_class(algorithm).aid_refusals()
         inherited = usable(inherited_settings(kind, parent, benchmark), refusals)
-        values |= {key: inherited[key] for key in inherited if not (aids and key in OFF)}
+        if aids:
+            inherited = flat_keys.without_replaced_parts(AidSettings, inherited, OFF)
+            inherited = {
+                key: inherited[key] for key in inherited if key not in aids_among(kind, OFF)
+            }
+        values |= inherited
     for each in (kind, AidSettings):
         values = flat_keys.without_replaced_parts(each, values, settings)
     if issubclass(kind, AlgorithmSettings):
