@@ -44,7 +44,6 @@ plugins:
             show_bases: false
             show_if_no_docstring: true
             show_labels: false
-            show_attribute_values: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false
