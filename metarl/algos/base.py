@@ -51,14 +51,18 @@ class Algorithm(ABC, Generic[Config]):
     `build` makes an attribute, and the plain attributes that `saved` names.
     """
 
-    name: ClassVar[str]  # in logs and reports; by default, its parent's or the class's own
-    config_type: ClassVar[type[Any]] = Settings  # a dataclass
+    name: ClassVar[str]
+    """Its name in logs and reports: by default, its parent's or the class's own."""
+    config_type: ClassVar[type[Any]] = Settings
+    """The dataclass of its settings."""
     saved: ClassVar[tuple[str, ...]] = ()
-    # Which of critic_sees_goal, critic_sees_family and goal_weight it reads in `aids.settings`.
+    """The plain attributes, such as counters, that snapshots keep."""
     uses_aids: ClassVar[tuple[str, ...]] = ()
-    # Why it can't take an aid, by the aid's name or by its kind, such as "rewards".
+    """Which of critic_sees_goal, critic_sees_family and goal_weight it reads in `aids.settings`."""
     refuses_aids: ClassVar[Mapping[str, str]] = {}
-    data_parallel: ClassVar[bool] = False  # whether --learners can share its epochs
+    """Why it can't take an aid, by the aid's name or by its kind, such as "rewards"."""
+    data_parallel: ClassVar[bool] = False
+    """Whether `--learners` can share its epochs."""
     trains_shared_teams: ClassVar[bool] = False
 
     agent: Agent

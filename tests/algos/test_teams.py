@@ -214,6 +214,23 @@ def test_members_with_numbers_and_choices_each_get_their_own(team):
     assert deterministic_return(trained(Mixed, team, 40)) > 3  # of 4
 
 
+@either_form
+def test_random_starts_come_before_a_teams_episode(team):
+    class Clock(Game):
+        length, sight, moves = 8, spaces.Box(0, 8, (1,)), spaces.Box(-1, 1, (1,))
+
+        def seen(self, name):
+            return np.array([self.time], np.float32)
+
+    algorithm = smoke("ppo", gymnasium_benchmark(Clock, team=team), random_start_steps=3)
+    sampler = algorithm.aids.around(LocalSampler(shards=1))
+    tasks = algorithm.benchmark.train.sample(50, with_replacement=True)
+    batch, _ = sampler.collect(
+        algorithm.agent, sampler.start(algorithm.agent, tasks, algorithm.rng)
+    )
+    assert set(batch.observations[:, 0, 0]) == {0, 1, 2, 3}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("team", "settings"), [("shared", {"core": "lstm"}), ("shared", {}), ("central", {})]
