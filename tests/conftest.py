@@ -1,11 +1,23 @@
 import copy
 import csv
 import functools
+import gc
 
 import pytest
 import torch
 
 from metarl.envs.metaworld import official
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives to the end, so the garbage collector need never search it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True, scope="session")

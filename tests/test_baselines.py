@@ -69,6 +69,7 @@ def test_the_table_of_runs_lists_exactly_what_is_kept():
     assert [run.name for run in kept if not run.is_finished(WORKSPACE)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KEPT_TABLES)
 def test_the_manuals_table_is_that_of_the_kept_runs(name):
     shown = [text for page in pages() for text in place_of(name).findall(page.read_text("utf-8"))]

@@ -109,6 +109,7 @@ def test_examples_use_public_names_only():
             assert not re.search(r"(import|from) metarl\.|\._[a-z]|def _[a-z]", code), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", GENERATED, ids=lambda page: page.stem)
 def test_the_reference_is_current(page):
     assert page.read_text("utf-8") == GENERATED[page](), "run `python docs/generate.py`"

@@ -54,6 +54,7 @@ def epoch(algorithm):
     return algorithm.run_epoch(metarl.LocalSampler(shards=1), 0)
 
 
+@pytest.mark.slow
 def test_by_default_built_ins_and_their_subclasses_have_aids_and_no_others_do(families):
     class Mine(metarl.RL2):
         pass

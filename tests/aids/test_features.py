@@ -26,6 +26,7 @@ def test_offsets_by_hand_and_wherever_the_origin_is():
     assert offsets([point + 0.7 for point in points]) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_offsets_reach_the_critic_from_the_hidden_goal_and_never_the_policy(benchmark):
     algorithm = toys.smoke("rl2", benchmark, offsets=True, orientations=False, trials=1)
     sampler, agent = metarl.LocalSampler(shards=1), algorithm.agent
@@ -120,6 +121,7 @@ def test_a_walk_finds_the_slope_of_a_plane(fit, benchmark):
     assert aid.features(place, history)[0, 39:42] == pytest.approx(plane / 5, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_slope_points_at_a_hidden_goal_and_starts_afresh_with_each_episode():
     settings = {"reward_slope": True, "action_repeat": 2}
     algorithm = toys.smoke("rl2", metarl.make_benchmark("ml1:reach-v3"), **settings)
@@ -156,6 +158,7 @@ def test_a_stream_has_the_same_features_however_it_is_cut(benchmark):
     assert observations(12)[:, 4, 43:].any()
 
 
+@pytest.mark.slow
 def test_a_loaded_pearl_infers_what_the_evaluator_does(benchmark):
     """With a repeated action, whose reward the slope divides by its steps."""
     algorithm = toys.smoke("pearl", benchmark, reward_slope=True, action_repeat=4)

@@ -81,6 +81,7 @@ class Lift(gymnasium.Env):
         return np.array([0, 0, self.hand, 0, 0, self.thing], np.float32)
 
 
+@pytest.mark.slow
 def test_a_move_counts_from_its_episodes_start_in_an_earlier_collection():
     class Rising(Lift):
         def step(self, action):

@@ -73,6 +73,7 @@ def test_hindsight_solves_bit_flipping_where_plain_replay_fails():
     assert success("future") > 0.9 and success("none") < 0.3
 
 
+@pytest.mark.slow
 def test_fetchs_replay_has_the_copies_and_its_success_is_logged():
     algorithm = smoke("sac", make_benchmark("FetchReach-v4"))
     [result] = train(algorithm, 1)

@@ -168,6 +168,7 @@ def test_demonstrations_are_the_scored_episodes_with_their_true_next_observation
     np.testing.assert_equal(steps.next_observations, following)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -204,6 +205,7 @@ def test_a_file_that_doesnt_fit_is_refused_and_leaves_no_run(expert, tmp_path, m
     assert list(tmp_path.iterdir()) == [tmp_path / "notes.npz"]
 
 
+@pytest.mark.slow
 def test_a_run_resumes_and_is_scored_after_its_demonstrations_are_gone(
     tmp_path, monkeypatch, capsys
 ):

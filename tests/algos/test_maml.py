@@ -140,6 +140,7 @@ def test_maml_learns_to_navigate_after_one_gradient_step(name, settings):
     assert unadapted < -7 and adapted > -4.2 and adapted > untrained + 1
 
 
+@pytest.mark.slow
 def test_maml_adapts_discrete_actions():
     algorithm = smoke("maml", hidden_side_benchmark(discrete=True), inner_learning_rate=1.0)
     protocol = {"goals": 40, "adaptation_episodes": 20, "episodes": 1}

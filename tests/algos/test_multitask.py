@@ -131,6 +131,7 @@ def test_an_episode_is_counted_once_and_whole_however_collections_cut_it(steps):
     assert [tuple(vars(s).values()) for s in scores.values()] == [(1, 5, 0, 12), (0, 3, 0, 20)]
 
 
+@pytest.mark.slow
 def test_goals_change_between_episodes_and_the_policy_sees_them_on_mt_benchmarks():
     algorithm = smoke("sac", make_benchmark("mt1:reach-v3"))
     collector, sampler = StreamCollector(algorithm, slots=2, actions=250), LocalSampler(shards=1)

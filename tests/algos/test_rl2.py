@@ -179,6 +179,7 @@ def test_rl2_learns_bandits():
     assert before == pytest.approx(5.0, abs=0.2) and after > 6.2
 
 
+@pytest.mark.slow
 def test_two_threads_learn_the_same_as_one_and_exactly_the_same_each_time():
     def learned(threads):
         algorithm = RL2(counters(None, 5, horizon=30), tiny_config(learning_rate=0.01))

@@ -64,6 +64,7 @@ def test_exploration_noise_has_its_deviation_and_its_correlation_in_time(noise, 
     assert np.corrcoef(actions[1:], actions[:-1])[0, 1] == pytest.approx(kept, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uniform", [False, True])
 def test_a_uniform_warm_up_spans_the_bounds_and_ends_on_time(uniform):
     sizes = {"warmup_steps": 1000, "slot_steps": 500, "collections": 3, "learning_rate": 1e-9}
@@ -116,6 +117,7 @@ def test_only_a_recurrent_policy_remembers_what_it_saw(core, solves):
     assert rate == 1 if solves else rate < 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ppo", "a2c", "trpo"])
 def test_splitting_minibatches_bounds_the_rows_and_keeps_the_result(name):
     def trained(**settings):
@@ -210,6 +212,7 @@ def test_a_masked_policy_learns_and_never_plays_a_forbidden_action(name):
     assert score(algorithm)["average_return"] > 4.5
 
 
+@pytest.mark.slow
 def test_masks_work_for_maml_and_on_taxi_and_are_ignored_unless_asked_for():
     train(smoke("maml", gymnasium_benchmark(Menu, action_masks=True)), 2)
     with pytest.raises(AssertionError, match="forbidden"):

@@ -138,6 +138,7 @@ def test_a_team_earns_the_vaults_best_return(team):
     assert (result["success_rate"], result["average_return"]) == (1, pytest.approx(BEST_RETURN))
 
 
+@pytest.mark.slow
 @either_form
 def test_an_untrained_team_obeys_masks_in_observations_and_in_infos(team):
     def played(game, **keywords):
@@ -164,6 +165,7 @@ def test_the_teams_reward_is_the_mean_and_it_succeeds_when_the_last_member_has()
     assert present == [[True, True], [False, True], [False, True], [False, False]]
 
 
+@pytest.mark.slow
 def test_a_time_limit_leaves_the_members_in_view_for_the_critic():
     env = as_gymnasium(make_benchmark(SPREAD, team="central").train.sample(1)[0].make_env())
     env.reset(seed=0)
@@ -172,6 +174,7 @@ def test_a_time_limit_leaves_the_members_in_view_for_the_critic():
     assert all(view["present"] == [True] and view["observation"].any() for view in seen["members"])
 
 
+@pytest.mark.slow
 def test_a_shared_members_action_depends_on_its_own_observation_alone():
     agent = smoke("ppo", make_benchmark(SPREAD, team="shared")).agent
     seen = np.random.default_rng(0).random((1, agent.spec.observation_size), np.float32)
@@ -214,6 +217,7 @@ def test_members_with_numbers_and_choices_each_get_their_own(team):
     assert deterministic_return(trained(Mixed, team, 40)) > 3  # of 4
 
 
+@pytest.mark.slow
 @either_form
 def test_random_starts_come_before_a_teams_episode(team):
     class Clock(Game):

@@ -172,6 +172,7 @@ def test_a_set_over_a_tuned_runs_config_is_that_set_on_the_command(aids, dry_run
     assert dry_run(f"--config run.json --aids {aids}") == dry_run(f"rl2 ml10 --aids {aids}")
 
 
+@pytest.mark.slow
 def test_the_aids_section_of_a_printed_config_can_be_edited(dry_run, caplog):
     words = "rl2 metaworld --train-families reach-v3 push-v3 --test-families door-open-v3"
     config = dry_run(f"{words} --preset smoke --aids none --task-sampler unsolved --aux-loss goal")

@@ -221,6 +221,7 @@ def test_help_shows_a_users_fields_and_the_chosen_parts_settings(capsys):
     assert "--core-layers" not in out and "--aux-loss-reward-weight" not in out
 
 
+@pytest.mark.slow
 def test_parts_bring_their_own_settings_and_resume_exactly(command, read_progress):
     parts = "--core ours:Trace --core-decay 0.25 --gradient-rule ours:Momentum"
     words = f"train rl2 navigation --horizon 5 {SMOKE} {parts} --steps 160"
@@ -235,6 +236,7 @@ def test_parts_bring_their_own_settings_and_resume_exactly(command, read_progres
     assert "core_decay" not in settings("plain")
 
 
+@pytest.mark.slow
 def test_a_task_sampler_takes_arguments_from_flags_and_from_yaml(command, read_progress):
     Path("a.yaml").write_text(
         "task_sampler: ours:Near\ntask-sampler-reach: 30\ntask_sampler_axes: [1]"

@@ -69,6 +69,7 @@ def scored(command, flags=""):
     ]
 
 
+@pytest.mark.slow
 def test_keywords_and_wrappers_make_the_environment_in_order_and_again_later(command):
     flags = (
         "--env-keywords pay=3 note=yes! --leave-out note --wrappers rooms:plus_one rooms:doubled"

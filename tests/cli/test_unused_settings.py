@@ -25,6 +25,7 @@ def warnings(caplog, words, *flags):
     return sorted(message.removeprefix("warning: ") for message in caplog.messages)
 
 
+@pytest.mark.slow
 def test_unused_settings_are_warned_of_from_the_line_and_from_a_file(tmp_path, caplog):
     (tmp_path / "a.yaml").write_text("core_size: 8\nsnapshot_gap: 2\nlr: 0.1")
     words = "train ppo CartPole-v1 --config a.yaml --vime-eta 0.1 --sampler local --workers 2"
@@ -45,6 +46,7 @@ def test_unused_settings_are_warned_of_from_the_line_and_from_a_file(tmp_path, c
         ]
 
 
+@pytest.mark.slow
 def test_flags_that_others_or_the_preset_put_to_work_get_none(caplog):
     words = "train ppo Pendulum-v1 --vime forward --vime-updates 1 --core gru --core-size 8"
     assert warnings(caplog, words, "--initial-std=1", *QUICK) == []

@@ -118,6 +118,7 @@ def test_a_vector_of_environments_is_refused():
         gymnasium_benchmark(lambda: gymnasium.make_vec("CartPole-v1", 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("members", "by_id", "horizon", "steps", "warned"),
     [

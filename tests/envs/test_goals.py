@@ -52,6 +52,7 @@ def test_drawing_leaves_the_global_generator_alone():
     assert np.random.random() == expected
 
 
+@pytest.mark.slow
 def test_unverified_versions_draw_with_the_official_code(monkeypatch):
     expected = metaworld_tasks("mt1:reach-v3", seed=5)
     monkeypatch.setattr(goals_module, "unverified_versions", lambda: "metaworld 9")

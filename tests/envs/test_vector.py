@@ -73,6 +73,7 @@ def test_disabled_autoreset_waits_for_a_masked_reset(tasks):
         play(env, 1)
 
 
+@pytest.mark.slow
 def test_gymnasiums_vector_wrappers_work(tasks):
     bare = MetaWorldVectorEnv(tasks)
     bare.reset()
@@ -119,6 +120,7 @@ def test_a_saved_slot_carries_on_anywhere(source, target):
     np.testing.assert_allclose(play(other, 20), expected, rtol=0, atol=1e-12 * (source != target))
 
 
+@pytest.mark.slow
 def test_v1_rewards_take_the_reference_path(tasks):
     env = MetaWorldVectorEnv(tasks[:1], reward_version="v1")
     oracle = official_env(tasks[0], reward_function_version="v1")
@@ -138,6 +140,7 @@ def test_unverified_versions_take_the_reference_path_and_say_so(tasks, monkeypat
         assert MetaWorldVectorEnv(tasks).engine == "reference"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_nan_action_is_reported_with_its_task_and_steps_nothing(tasks, engine):
     env, untouched = (MetaWorldVectorEnv(tasks, engine=engine) for _ in range(2))
@@ -147,6 +150,7 @@ def test_a_nan_action_is_reported_with_its_task_and_steps_nothing(tasks, engine)
     np.testing.assert_array_equal(play(env, 2), play(untouched, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("velocity", [1e9, np.nan])
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_unstable_simulation_is_reported_with_its_task(

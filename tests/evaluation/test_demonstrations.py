@@ -179,6 +179,7 @@ def data_set(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 def test_a_minari_data_set_is_named_by_its_id_folder_or_file(data_set):
     folder = data_set()
     for name in ("toy/two-v0", folder, folder / "data", folder / "data/main_data.hdf5"):

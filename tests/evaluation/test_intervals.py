@@ -33,6 +33,7 @@ def test_a_gains_interval_against_worked_numbers():
     assert of_gain([np.ones(1)], in_success=True) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("families", "goals"), [(1, 40), (5, 40), (30, 4)])
 def test_a_gains_interval_covers_the_true_gain(families, goals):
     rng = np.random.default_rng(0)

@@ -53,6 +53,7 @@ def test_a_subset_of_families_scores_as_in_the_whole(runs, evaluate, capsys):
     assert "use the split 'train'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_before_is_the_score_with_no_adaptation_and_episodes_are_saved(runs, evaluate, tmp_path):
     file = tmp_path / "episodes.npz"
     result = evaluate(runs / "pearl", "--goals=5", "--save-episodes", file)
@@ -97,6 +98,7 @@ def test_a_trained_bandit_player_needs_its_rewards_and_its_memory(evaluate):
     assert blind == pytest.approx(5, abs=0.2) and whole > 6 and forgetful < whole
 
 
+@pytest.mark.slow
 def test_the_weights_alone_score_the_same_and_refuse_to_resume(evaluate, tmp_path, capsys):
     for name in ("config.json", "progress.csv"):
         shutil.copy(BANDIT / name, tmp_path)
@@ -135,6 +137,7 @@ def test_a_loaded_agent_adapts_as_the_evaluator_does(name):
     assert batch.rewards.sum() == pytest.approx(after, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_loaded_agent_finds_the_best_arm_of_a_users_own_environment():
     class Arms(gymnasium.Env):
         spec_of_run = metarl.make_benchmark("bandit").spec

@@ -97,6 +97,7 @@ def test_a_rule_that_sums_is_the_plain_update(name, settings):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", QUICK)
 def test_the_actor_and_the_critic_each_follow_their_own_rule(name):
     seen = {"actor": set(), "critic": set()}

@@ -91,6 +91,7 @@ def test_weights_outside_a_layer_get_the_fishers_diagonal(monkeypatch):
     assert log_std[0].mean().item() == pytest.approx(-0.5, rel=0.05)
 
 
+@pytest.mark.slow
 def test_rmsprop_is_pytorchs_on_clipped_gradients():
     torch.manual_seed(0)
     ours = nn.Linear(3, 2)

@@ -86,6 +86,7 @@ def test_a_recorded_version_decides_the_reading():
         as_trained_on(Path("run"), old_config(3, benchmark), benchmark)
 
 
+@pytest.mark.slow
 def test_version_1_kept_a_given_horizon_and_missed_minigrids():
     minigrid = pytest.importorskip("minigrid.envs")
 

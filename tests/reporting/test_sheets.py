@@ -55,6 +55,7 @@ def test_an_ambiguous_log_is_refused(tmp_path, contents, message):
         read(tmp_path, contents)
 
 
+@pytest.mark.slow
 def test_in_any_language_numbers_are_read_rightly_or_refused(tmp_path):
     rng, refused = np.random.default_rng(0), 0
     for _ in range(300):

@@ -76,6 +76,7 @@ def test_a_deterministic_action_ignores_the_generator():
     assert actions(0, False) != actions(1, False)
 
 
+@pytest.mark.slow
 def test_on_ml_benchmarks_only_the_critic_is_told_the_goal_and_it_stays_put():
     benchmark = make_benchmark("ml1:reach-v3")
     tasks = benchmark.train.sample(2)

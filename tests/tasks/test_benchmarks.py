@@ -28,6 +28,7 @@ def play(benchmark, tasks, script, **request):
     return sampler.collect(agent, sampler.start(agent, tasks, RNG(0)), **request)[0]
 
 
+@pytest.mark.slow
 def test_random_play_on_tabular_mdps_scores_as_published():
     benchmark = make_benchmark("tabular-mdp")
     tasks = benchmark.test.sample(2000)
@@ -107,6 +108,7 @@ def test_locomotion_goals_cover_their_ranges():
     assert np.unique(goals("ant-dir", forward_backward=True), axis=0).tolist() == [[-1, 0], [1, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bandit", "tabular-mdp", "navigation", "cheetah-vel", "ant-dir"])
 def test_test_tasks_are_fresh_and_fixed_by_the_seed_and_hidden(name):
     def values(tasks):
@@ -137,6 +139,7 @@ def test_a_gymnasium_id_keeps_its_time_limit_unless_given_another():
         make_benchmark("Pendulum")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "goals", "ceiling"), [("gridworld", 21, 11.07), ("dark-room", 81, 16.54)]
 )

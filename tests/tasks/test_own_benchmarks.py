@@ -98,6 +98,7 @@ def test_a_benchmarks_mistake_is_named(changes, message):
         check_benchmark(targets(**changes))
 
 
+@pytest.mark.slow
 def test_sound_benchmarks_pass_and_are_left_as_they_were():
     check_benchmark(targets)
     for name in ("bandit", "navigation", "cheetah-vel", "ml1:reach-v3", "Pendulum-v1"):
@@ -107,6 +108,7 @@ def test_sound_benchmarks_pass_and_are_left_as_they_were():
     assert benchmark.train.sample(3) == targets().train.sample(3)
 
 
+@pytest.mark.slow
 def test_a_task_parameter_makes_a_benchmark():
     def build(seed):
         return metarl.gymnasium_benchmark(
@@ -158,6 +160,7 @@ class GarageStyle:
         return np.ones(1), self._task["goal"], False, {}
 
 
+@pytest.mark.slow
 def test_a_garage_style_environment_works_as_it_is():
     check_benchmark(functools.partial(metarl.gymnasium_benchmark, GarageStyle))
     benchmark = metarl.gymnasium_benchmark(GarageStyle)
@@ -167,6 +170,7 @@ def test_a_garage_style_environment_works_as_it_is():
     assert result["average_return"] == pytest.approx(3 * np.mean(goals))
 
 
+@pytest.mark.slow
 def test_a_split_of_metaworld_families():
     def build(seed):
         families = {"train_families": ["Reach-v3", "push-v3"], "test_families": ["reach-v3"]}

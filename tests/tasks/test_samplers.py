@@ -29,6 +29,7 @@ def names(tasks):
     return [str(task) for task in tasks]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 1, 7, 10, 23, 499, 500])
 def test_metaworld_samples_are_distinct_and_even_over_families(ml10_tasks, count):
     sampler = MetaWorldTaskSampler(ml10_tasks, "train", seed=count)

@@ -17,6 +17,7 @@ def ids(sampler):
     return {task.id for task in sampler.sample(50)}
 
 
+@pytest.mark.slow
 def test_ml10_validates_on_the_thirty_families_that_no_test_split_has():
     benchmark = metarl.make_benchmark("ml10")
     families = set(benchmark.validation.families)
@@ -39,6 +40,7 @@ def test_drawn_tasks_have_a_third_disjoint_split(name):
     metarl.testing.check_benchmark(lambda seed: metarl.make_benchmark(name, seed=seed))
 
 
+@pytest.mark.slow
 def test_named_families_leave_training_and_may_join_the_usual_ones():
     benchmark = metarl.make_benchmark(
         "ml10", validation_families=["Reach-v3", "hammer-v3"], task_sampler="unsolved"
@@ -106,6 +108,7 @@ def test_training_logs_it_in_place_of_the_test_split_and_chooses_the_best_by_it(
     assert "validation tasks" in (tmp_path / "report/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_multi_task_run_sets_families_aside(tmp_path, read_progress):
     words = f"train ppo {TWO} --validation-families push-v3 --preset smoke --shards 1 --steps 1"
     assert main([*words.split(), "--log-dir", str(tmp_path)]) == 0

@@ -18,6 +18,7 @@ def families(sampler, count):
     return Counter(task.family for task in sampler.sample(count))
 
 
+@pytest.mark.slow
 def test_each_family_gets_its_share_to_within_one_task_and_without_bias():
     rng = np.random.default_rng(0)
     for seed in range(20):

@@ -48,6 +48,7 @@ def test_one_launch_gives_the_log_of_many(
     assert configs[0] == configs[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "change"),
     [

@@ -37,6 +37,7 @@ def test_n_epochs_and_m_more_equal_n_plus_m(tmp_path, read_progress):
     assert read_progress(tmp_path / "parts") == read_progress(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_new_total_is_remembered_and_schedules_keep_their_first_length(
     tmp_path, read_progress, capsys
 ):
@@ -72,6 +73,7 @@ def test_rows_and_events_past_the_snapshot_or_half_written_are_replaced(
     assert not list(run.rglob("*.partial")) and not (run / "superseded").exists()
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_its_first_epoch_starts_again(tmp_path, read_progress):
     start(tmp_path / "whole", bandit(), 48)
     with pytest.raises(Killed):
@@ -104,6 +106,7 @@ def test_going_back_to_an_earlier_epoch_keeps_the_run_as_it_stood(
     assert read_progress(kept) == rows and resume(kept, steps=70).collector.steps == 70
 
 
+@pytest.mark.slow
 def test_a_snapshot_writes_only_new_transitions_and_overwritten_ones_are_dropped(tmp_path):
     start(tmp_path, smoke("sac", make_benchmark("Pendulum-v1", horizon=10), replay_size=25), 100)
     assert Snapshots(tmp_path).epochs("replay") == [6, 7, 8, 9]  # of the last two snapshots
@@ -131,6 +134,7 @@ def test_a_damaged_snapshot_is_named_and_the_newest_whole_one_offered(
     assert read_progress(tmp_path) == rows
 
 
+@pytest.mark.slow
 def test_a_run_that_has_moved_on_since_it_was_restored_is_left_alone(tmp_path, read_progress):
     start(tmp_path, bandit(), 16)
     late = Trainer()
@@ -141,6 +145,7 @@ def test_a_run_that_has_moved_on_since_it_was_restored_is_left_alone(tmp_path, r
     assert len(read_progress(tmp_path)) == 3
 
 
+@pytest.mark.slow
 def test_a_log_saved_by_a_spreadsheet_resumes_or_is_refused_untouched(tmp_path, read_progress):
     start(tmp_path, bandit(), 32)
     path, rows = tmp_path / "progress.csv", read_progress(tmp_path)
@@ -154,6 +159,7 @@ def test_a_log_saved_by_a_spreadsheet_resumes_or_is_refused_untouched(tmp_path, 
     assert read_progress(tmp_path)[:-1] == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "lost"),
     [(None, "3 epochs, from 0 to 2"), ([], "3 epochs, from 0 to 2"), ([0, 1, 3], "epoch 1,")],
@@ -238,6 +244,7 @@ def test_a_users_task_sampler_resumes_with_its_state_but_only_with_trust(
     assert read_progress(tmp_path / "broken") == read_progress(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_an_environment_that_cannot_be_restored_restarts_and_the_log_says_so(tmp_path):
     class Unseeded(Counter):
         def step(self, action):

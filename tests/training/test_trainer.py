@@ -85,6 +85,7 @@ def test_evaluations_are_evenly_spaced_and_cost_at_most_a_tenth(steps):
     assert min(steps / 10 - cost, 49 * cost) < len(due) * cost <= steps / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "kept"),
     [
@@ -129,6 +130,7 @@ def test_a_held_module_can_diverge_and_its_masks_and_placeholders_are_no_sign_of
         train(tmp_path, algorithm=Holding(make_benchmark("bandit"), tiny_config()))
 
 
+@pytest.mark.slow
 def test_the_time_limit_stops_a_run_and_leaves_its_schedule_alone(tmp_path, read_progress):
     train(tmp_path / "cut", epochs=9, config={"minutes": 1e-9}, snapshot_mode="gap")
     train(tmp_path / "whole", epochs=9)
