@@ -43,7 +43,7 @@ def check_benchmark(
     problems = []
     for split in first.splits:
         samplers = [each and getattr(each, split) for each in (first, again, other)]
-        found = _sampler_problems(*samplers) or _split_problems(first, samplers[0])
+        found = _sampler_problems(*samplers) or _split_problems(first, split)
         problems += [f"{split}: {problem}" for problem in found]
     if not problems and not allow_overlap:
         for pair in itertools.combinations(first.splits, 2):
@@ -141,8 +141,9 @@ def _fingerprints(tasks: Sequence[Task]) -> list[bytes]:
     return [hashlib.sha256(plain(t.make_env) + plain(t.params)).digest() for t in tasks]
 
 
-def _split_problems(benchmark: Benchmark, sampler: TaskSampler) -> list[str]:
-    goals = benchmark.protocol.goals
+def _split_problems(benchmark: Benchmark, split: str) -> list[str]:
+    sampler = benchmark.splits[split]
+    goals = benchmark.protocol_for(by_gradient=False, split=split).goals
     try:
         tasks = sampler.evaluation_tasks(goals, 0)
     except InputError as error:

@@ -56,6 +56,9 @@ class _ByFamily(TaskSampler):
         ]
         return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
 
+    def goals_available(self, wanted: int) -> int:
+        return self._source.goals_available(wanted)
+
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._source.evaluation_tasks(per_family, seed)
 
@@ -197,6 +200,9 @@ class _UserCurriculum(TaskSampler):
 
     def update(self, results: Sequence[TaskResult]) -> None:
         self._chooser.update(results)
+
+    def goals_available(self, wanted: int) -> int:
+        return self._original.goals_available(wanted)
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._original.evaluation_tasks(per_family, seed)

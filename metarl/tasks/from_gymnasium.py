@@ -126,7 +126,7 @@ def gymnasium_benchmark(
         protocol = dataclasses.replace(protocol, sampled_actions=atari)
         return Benchmark(name=name, spec=spec, train=only, protocol=protocol)
 
-    goals = min(FEW_EPISODES.goals, *(s.n_tasks or FEW_EPISODES.goals for s in splits.values()))
+    goals = max(split.goals_available(FEW_EPISODES.goals) for split in splits.values())
     protocol, gradient_protocol = (
         dataclasses.replace(usual, goals=goals) for usual in (FEW_EPISODES, ONE_GRADIENT_STEP)
     )

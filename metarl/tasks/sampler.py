@@ -22,6 +22,7 @@ _RESERVED_NAMES = (
     "Time",
 )
 _MOST_DRAWS = 200
+_MOST_COUNTED = 10_000
 
 
 class TaskResult(NamedTuple):
@@ -61,6 +62,15 @@ class TaskSampler(ABC):
     @property
     def takes_feedback(self) -> bool:
         return type(self).update is not TaskSampler.update
+
+    def goals_available(self, wanted: int) -> int:
+        """How many of the `wanted` tasks in each family an evaluation can have."""
+        if self.n_tasks is None:
+            return wanted
+        if self.n_tasks > _MOST_COUNTED:
+            return min(wanted, self.n_tasks // len(self.families))
+        every = draw_tasks(copy.deepcopy(self), self.n_tasks)
+        return min(wanted, *Counter(task.family for task in every).values())
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         """The tasks that an evaluation with `seed` runs on. This sampler is left as it was."""
@@ -134,6 +144,9 @@ class ListSampler(TaskSampler):
                 pick = int(self.rng.integers(len(pile)))
                 tasks.append(pile[pick] if with_replacement else pile.pop(pick))
         return tasks
+
+    def goals_available(self, wanted: int) -> int:
+        return min(wanted, *map(len, self._by_family.values()))
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         for family, tasks in self._by_family.items():

@@ -72,6 +72,9 @@ class _Filtered(TaskSampler):
             tasks += self._own(draw_tasks(s, n_tasks + len(s.families)) for s in self._sources)
         raise InputError(f"there are too few tasks of {', '.join(self.families)}")
 
+    def goals_available(self, wanted: int) -> int:
+        return min(source.goals_available(wanted) for source in self._sources)
+
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._own(source.evaluation_tasks(per_family, seed) for source in self._sources)
 

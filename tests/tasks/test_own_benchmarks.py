@@ -90,7 +90,6 @@ class Wide(toys.Target):
         ({"test": with_task(make_env=Restless)()}, "test: target task .* ignores its seed"),
         ({"train": with_task(make_env=toys.HiddenSide)()}, "train: .* but the benchmark declares"),
         ({"test": with_task(make_env=Wide)()}, "the observation has 3 values"),
-        ({"test": metarl.ConstructEnvsSampler([toys.Target])}, "protocol can't be met"),
     ],
 )
 def test_a_benchmarks_mistake_is_named(changes, message):
@@ -123,7 +122,9 @@ def test_a_task_parameter_makes_a_benchmark():
     gravity = [task.make_env().unwrapped.g for task in benchmark.train.sample(5)]
     assert len(set(gravity)) == 5 and max(gravity) < 9
     assert {task.make_env().unwrapped.g for task in benchmark.test.sample(2)} == {10, 12}
-    assert (benchmark.spec.max_episode_length, benchmark.protocol.goals) == (200, 2)
+    assert benchmark.spec.max_episode_length == 200
+    goals = [benchmark.protocol_for(by_gradient=False, split=s).goals for s in ("train", "test", None)]
+    assert goals == [40, 2, 2]
 
 
 @pytest.mark.parametrize(
