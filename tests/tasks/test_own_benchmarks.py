@@ -123,7 +123,9 @@ def test_a_task_parameter_makes_a_benchmark():
     assert len(set(gravity)) == 5 and max(gravity) < 9
     assert {task.make_env().unwrapped.g for task in benchmark.test.sample(2)} == {10, 12}
     assert benchmark.spec.max_episode_length == 200
-    goals = [benchmark.protocol_for(by_gradient=False, split=s).goals for s in ("train", "test", None)]
+    goals = [
+        benchmark.protocol_for(by_gradient=False, split=s).goals for s in ("train", "test", None)
+    ]
     assert goals == [40, 2, 2]
 
 
