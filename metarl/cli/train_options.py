@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from metarl.aids.config import AID_SETS, AidSettings, aids_among, offered_aids
 from metarl.algos.presets import PRESETS
@@ -25,6 +25,7 @@ from metarl.config.settings import Setting
 from metarl.errors import InputError, MetaRLError
 from metarl.registry import ALGORITHMS, algorithm_name, config_class
 from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig
+from metarl.runs.directory import read_config_file
 from metarl.runs.trust import references_in
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
@@ -33,10 +34,6 @@ from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.training import plan as planning
 from metarl.training.plan import RUN_SETTINGS, TEXT_FLAGS, Flags, checked_flags
-
-if TYPE_CHECKING:
-    pass
-
 
 _MAIN_SETTINGS = ("steps", "minutes", "seed", "workers", "device")
 
@@ -124,6 +121,8 @@ class FlagReader:
             values = flat_keys.without_replaced_parts(each, values, typed)
         values = flat_keys.without_replaced_parts(AidSettings, values, aids_among(kind, typed))
         flags = values | typed | self._file.kept_preset(typed)
+        if self._file.is_a_runs and not typed.keys() & {"init_from", "from_epoch"}:
+            flags["recorded_parent"] = read_config_file(self._file.path).get("parent") or {}
         if "aids" in typed and self._file.is_a_runs:
             before = flat_keys.from_flat(AidSettings, file_aids)
             changes = planning.adjusted_to_aids(flags, before, trusted=self.trusted)

@@ -82,6 +82,7 @@ class SavedRun:
     benchmark: Benchmark  # the run's own without its aids, unless another was asked for
     agent: Agent  # fit to play it
     transferred: bool  # whether that is another benchmark than the run's own
+    config: dict[str, Any]  # its config.json, as it was when these weights were read
 
 
 def open_run(
@@ -119,6 +120,7 @@ def open_run(
         target,
         agent,
         agent is not algorithm.agent,
+        config,
     )
 
 

@@ -1,6 +1,7 @@
 """Starting a run from another's weights."""
 
 import operator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from metarl.aids.config import PRIVILEGED, AidSettings, aids_among
 from metarl.algos.base import Algorithm, ModularAlgorithm
 from metarl.config import flat_keys
 from metarl.config.settings import settings_of
-from metarl.errors import InputError, notices
+from metarl.errors import InputError
+from metarl.evaluation.result import weights_checksum
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import require_same_spaces
 from metarl.learners.off_policy import OffPolicyLearner
 from metarl.runs.directory import find_run, shipped_runs
+from metarl.runs.lineage import lineage_entries, trained_on
 from metarl.runs.loading import LoadedAgent, SavedRun, open_run
 from metarl.runs.snapshots import Snapshots
 from metarl.tasks.benchmark import Benchmark
@@ -61,9 +64,24 @@ def _architecture(kind: type, values: dict[str, Any]) -> dict[str, Any]:
 def inherit(algorithm: Algorithm, parent: Parent | None) -> tuple[dict[str, Any], list[str]]:
     """Start a new run from any parent, and return what its config.json and its log should say."""
     if parent is None:
-        return {}, []
+        return lineage_entries(algorithm.benchmark, algorithm.seed, None), []
     saved = open_parent(parent)
-    return {"parent": _record(saved)}, [start_from(algorithm, saved)]
+    note = start_from(algorithm, saved)
+    earlier = trained_on(saved.directory, saved.algorithm.benchmark, saved.config)
+    entries = lineage_entries(algorithm.benchmark, algorithm.seed, earlier)
+    return {"parent": _record(saved), **entries}, [note]
+
+
+def require_same_parent(record: Mapping[str, Any], parent: SavedRun) -> None:
+    """Refuse a parent that isn't the one which a run's config.json records."""
+    now = _record(parent)
+    for name in ("weights", "steps", "algorithm", "benchmark"):
+        if record.get(name, now[name]) != now[name]:
+            raise InputError(
+                f"{parent.directory} has been replaced: at epoch {parent.epoch} it holds other "
+                "weights than the run started from. Put the first back, or start a new run with "
+                "--init-from"
+            )
 
 
 def start_from(algorithm: Algorithm, parent: SavedRun) -> str:
@@ -88,12 +106,6 @@ def start_from(algorithm: Algorithm, parent: SavedRun) -> str:
     algorithm.agent.load_state_dict(weights | trained)
     if isinstance(algorithm.learner, OffPolicyLearner):
         algorithm.learner.reset_targets()
-    for name, split in benchmark.splits.items():
-        held_out = set(split.families) - set(benchmark.train.families)
-        if seen := sorted(held_out & set(theirs.benchmark.train.families)):
-            notices.warning(
-                "%s trained on the %s families %s", parent.directory, name, ", ".join(seen)
-            )
     critics = "and critics" if _take_learner(algorithm, parent) else "with new critics"
     return f"from {parent.directory} at epoch {parent.epoch}: its agent, {critics}"
 
@@ -106,6 +118,7 @@ def _record(parent: SavedRun) -> dict[str, Any]:
         "steps": parent.steps,
         "algorithm": parent.label,
         "benchmark": parent.algorithm.benchmark.name,
+        "weights": weights_checksum(parent.algorithm.agent.state_dict()),
     }
 
 

@@ -48,8 +48,9 @@ RUN_SETTINGS = (
 )
 # The flags that are text, and no field of a config.
 TEXT_FLAGS = ("algorithm", "benchmark", "preset", "aids", "log_dir", "init_from", "from_epoch")
-# Another run supplies these, and nobody types them. "repeats" is the path of its config.json.
-_FROM_A_RUN = ("benchmark_seed", "repeats", *LaunchHistory.names())
+# Another run supplies these, and nobody types them. "repeats" is the path of its config.json,
+# and "recorded_parent" that file's entry for its parent.
+_FROM_A_RUN = ("benchmark_seed", "repeats", "recorded_parent", *LaunchHistory.names())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ class Plan:
     monitor: "Monitor"
     n_bytes: int  # of memory that it needs
     preset: str | None
-    origin: dict[str, Any]  # config.json's entries for its parent, and for a user's class
+    origin: dict[str, Any]  # config.json's entries for its lineage, and for a user's class
     notes: list[str]  # for the log's heading
     history: LaunchHistory = dataclasses.field(default_factory=LaunchHistory)
 
@@ -202,7 +203,9 @@ def _with_parent(flags: Flags, trusted: bool) -> Flags:
         return flags
     parent = parent_flags(flags["init_from"], trusted)
     if "benchmark" in flags and find_benchmark(flags["benchmark"])[0] != parent.get("benchmark"):
-        return {"algorithm": parent["algorithm"]} | flags
+        return {
+            name: parent[name] for name in ("algorithm", "benchmark_seed") if name in parent
+        } | flags
     return parent | flags
 
 
@@ -227,10 +230,15 @@ def parent_flags(run: str, trusted: bool) -> Flags:
 def parent_of(flags: Flags, trusted: bool) -> "TrainedAgent | None":
     """The agent that `--init-from` names, if it is given."""
     from metarl.runs.loading import load
+    from metarl.training.fine_tuning import open_parent, require_same_parent
 
     if not flags.get("init_from"):
         return None
-    return load(flags["init_from"], from_epoch=flags.get("from_epoch", "last"), trust_code=trusted)
+    parent = load(
+        flags["init_from"], from_epoch=flags.get("from_epoch", "last"), trust_code=trusted
+    )
+    require_same_parent(flags.get("recorded_parent", {}), open_parent(parent))
+    return parent
 
 
 def preset_of(flags: Flags, benchmark: "Benchmark", parent: "Parent | None") -> "Recipe":

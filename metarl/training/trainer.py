@@ -31,6 +31,7 @@ from metarl.runs.directory import (
     write_config,
 )
 from metarl.runs.launch_history import LaunchHistory
+from metarl.runs.lineage import overlap_warnings, resumed_entries
 from metarl.runs.loading import build_algorithm, load_state, open_run
 from metarl.runs.log_files import drop_events_after, drop_rows_after, read_rows
 from metarl.runs.logs import RunLog
@@ -46,7 +47,7 @@ from metarl.system.watchdog import setting_up
 from metarl.training.context import ExperimentContext
 from metarl.training.distributed import RanksReplay
 from metarl.training.epochs import EpochLoop, Position
-from metarl.training.fine_tuning import Parent, start_from
+from metarl.training.fine_tuning import Parent, require_same_parent, start_from
 from metarl.training.memory import require_memory
 from metarl.training.monitor import Monitor
 from metarl.training.plan import Plan
@@ -129,8 +130,10 @@ class Trainer:
             position = Position.of(state)
         elif "parent" in config:
             with reading_config(directory):
-                parent, epoch = find_run(config["parent"]["run"]), config["parent"]["epoch"]
-            start_from(algorithm, open_run(parent, from_epoch=epoch, trust_code=trust_code))
+                place, epoch = find_run(config["parent"]["run"]), config["parent"]["epoch"]
+            parent = open_run(place, from_epoch=epoch, trust_code=trust_code)
+            require_same_parent(config["parent"], parent)
+            start_from(algorithm, parent)
         if self._context is not None:
             directory = copy_run(directory, self._context.log_dir)
             snapshots.follow(directory)
@@ -183,6 +186,7 @@ class Trainer:
             stack.enter_context(locked(directory))
             if loop.snapshots.epochs() != epochs_then:
                 raise InputError(f"another trainer has written {directory} since; restore it again")
+            lineage = resumed_entries(directory, recorded, loop.algorithm.benchmark)
             self._restored = None  # a failure from here on leaves the algorithm in mid-epoch
             notes = _rewind(directory, loop.snapshots, loop.position)
             history = history.resumed(
@@ -194,7 +198,8 @@ class Trainer:
             # The run goes on past its first time limit, and so must a repeat of it.
             untimed = recorded | {"train": recorded["train"] | {"minutes": None}}
             untimed["sampler"] = {"shards": sampler.shards, "learners": distributed.count}
-            write_config(directory, history.in_config(untimed))
+            untimed.pop("overlap", None)
+            write_config(directory, history.in_config(untimed | lineage))
             notes += _changes(recorded, loop.algorithm)
             _run(directory, loop, sampler, config, "Resuming", *notes)
 
@@ -232,6 +237,7 @@ def _run(
         facts["learners"] = str(distributed.count)
     lines = [f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()]
     recorded = read_config(directory)
+    notes += tuple(overlap_warnings(recorded))
     title = f"{verb} {label_of(recorded)} on {benchmark.name} in {directory}"
     log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *lines, *notes]))
     with contextlib.closing(log), torch_threads(config.threads or available_cores()):

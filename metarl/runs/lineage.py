@@ -1,0 +1,201 @@
+"""What a run and all its ancestors trained on, and which held-out tasks are among those.
+
+A run that has a parent or a user's benchmark lists it in config.json, under "training_tasks". Any
+other run trained on a built-in benchmark alone, which can be built again.
+"""
+
+import contextlib
+import copy
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from metarl.envs.task import Simulator, Task
+from metarl.errors import InputError
+from metarl.runs.directory import find_run, read_config, reading_config
+from metarl.runs.migrations.ancestors import ancestors_of
+from metarl.tasks.benchmark import Benchmark
+from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark, names_a_module
+from metarl.tasks.options import ValidationOptions
+from metarl.tasks.sampler import TaskSampler, draw_tasks
+
+# By family, the digests of its tasks. There are none where tasks are drawn without end.
+Trained = dict[str, set[str]]
+
+_RECORD = "training_tasks"
+_MOST_LISTED = 10_000  # which keeps a config.json small enough for --config
+
+
+def overlap(
+    directory: Path,
+    benchmark: Benchmark,
+    split: str,
+    families: Sequence[str],
+    task_ids: Sequence[str],
+    *,
+    own: Benchmark | None = None,
+) -> dict[str, Any] | None:
+    """What the run or an ancestor trained on among scored tasks, each given by its family and id.
+
+    `own` is the run's own benchmark, if that is built already. No user's code is run to build it.
+    """
+    if split == "train":
+        return None
+    config = read_config(directory)
+    if (
+        own is None
+        and json.loads(json.dumps(benchmark._recipe, default=str)) == config["benchmark"]
+    ):
+        own = benchmark
+    return _overlap(trained_on(directory, own, config), benchmark, split, families, task_ids)
+
+
+def trained_on(directory: Path, own: Benchmark | None, config: Mapping[str, Any]) -> Trained:
+    """The training tasks of the run that has this config.json, and of all its ancestors."""
+    with reading_config(directory):
+        if _RECORD in config:
+            return _recorded(config)
+        first = _training_tasks(own) if own else _rebuilt(config["benchmark"])
+        return _joined(first, *map(_of_ancestor, ancestors_of(directory, config, _found)))
+
+
+def lineage_entries(benchmark: Benchmark, seed: int, earlier: Trained | None) -> dict[str, Any]:
+    """The entries of config.json for a run on `benchmark`, whose ancestors had `earlier`."""
+    if earlier is None and _is_built_in(benchmark._recipe or {"user_code": True}):
+        return {}
+    trained = _joined(_training_tasks(benchmark), earlier or {})
+    marks = {}
+    for name, split in benchmark.splits.items():
+        if name == "train" or trained.keys().isdisjoint(split.families):
+            continue
+        tasks = _listed(split) or split.evaluation_tasks(benchmark.protocol.goals, seed)
+        families, ids = [task.family for task in tasks], [task.id for task in tasks]
+        if found := _overlap(trained, benchmark, name, families, ids):
+            marks[name] = found
+    record = {family: " ".join(sorted(digests)) for family, digests in trained.items()}
+    return ({"overlap": marks} if marks else {}) | {_RECORD: record}
+
+
+def resumed_entries(
+    directory: Path, config: Mapping[str, Any], benchmark: Benchmark
+) -> dict[str, Any]:
+    """The same for a run that trains on, since a user's benchmark may have other tasks by now."""
+    has_history = {"parent", _RECORD} & config.keys()
+    earlier = trained_on(directory, benchmark, config) if has_history else None
+    return lineage_entries(benchmark, config["seed"], earlier)
+
+
+def overlap_warnings(config: Mapping[str, Any]) -> list[str]:
+    """A line for each held-out split that a config.json marks."""
+    lines = []
+    for split, found in config.get("overlap", {}).items():
+        parts = []
+        if found["families"]:
+            parts.append(f"the {split} families {', '.join(found['families'])}")
+        if found["tasks"]:
+            parts.append(f"{found['tasks']:,} of the {found['of']:,} {split} tasks")
+        lines.append(f"warning: this run or an ancestor trained on {' and '.join(parts)}")
+    return lines
+
+
+def _overlap(
+    trained: Trained, benchmark: Benchmark, split: str, families: Sequence[str], ids: Sequence[str]
+) -> dict[str, Any] | None:
+    seen = sorted(trained.keys() & set(families) - set(benchmark.train.families))
+    count = 0
+    if any(trained.get(family) for family in families):
+        digests = _held_out_digests(benchmark, split)
+        for family, name in zip(families, ids, strict=True):
+            own = digests.get((family, name), {_digest(str(name).encode())})
+            count += not own.isdisjoint(trained.get(family, ()))
+    return {"families": seen, "tasks": count, "of": len(ids)} if seen or count else None
+
+
+def _held_out_digests(benchmark: Benchmark, split: str) -> dict[tuple[str, str], set[str]]:
+    """The digests by which each listed task of a split is known, by its family and id."""
+    tasks = _listed(benchmark.splits[split])
+    training = {(task.family, task.id): task for task in _listed(benchmark.train)}
+    # An id that two different tasks share is only a place in a list, and so are the others.
+    by_place = any(
+        _content(twin) != _content(task)
+        for task in tasks
+        if (twin := training.get((task.family, task.id)))
+    )
+    return {(t.family, t.id): _content(t) if by_place else _digests(t) for t in tasks}
+
+
+def _training_tasks(benchmark: Benchmark) -> Trained:
+    trained: Trained = {family: set() for family in benchmark.train.families}
+    for task in _listed(benchmark.train):
+        trained.setdefault(task.family, set()).update(_digests(task))
+    return trained
+
+
+def _listed(sampler: TaskSampler) -> list[Task]:
+    """All of a sampler's tasks, or none if they are too many."""
+    # A curriculum, or a filter of families, deals the tasks of others.
+    held = vars(sampler)
+    sources = held.get("_sources") or [held.get("_original") or held.get("_source")]
+    if type(sampler).__module__.startswith("metarl.") and all(sources):
+        every = (task for source in sources for task in _listed(source))
+        return [task for task in every if task.family in sampler.families]
+    count = sampler.n_tasks or 0
+    return draw_tasks(copy.deepcopy(sampler), count) if 0 < count <= _MOST_LISTED else []
+
+
+def _digests(task: Task) -> set[str]:
+    """A task is known by its id, and a user's also by what it is made of."""
+    by_id = {_digest(str(task.id).encode())}
+    return by_id if isinstance(task.make_env, Simulator) else by_id | _content(task)
+
+
+def _content(task: Task) -> set[str]:
+    with contextlib.suppress(Exception):  # a constructor may refer to anything
+        return {_digest(cloudpickle.dumps((task.make_env, task.params)))}
+    return set()
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.blake2b(contents, digest_size=6).hexdigest()
+
+
+def _is_built_in(recipe: Mapping[str, Any]) -> bool:
+    return not recipe.get("user_code") and not names_a_module(recipe["name"])
+
+
+def _rebuilt(recipe: Mapping[str, Any]) -> Trained:
+    """The training tasks of a recorded benchmark, as far as they follow without a user's code."""
+    if not _is_built_in(recipe):
+        return {}
+    name, entry = find_benchmark(recipe["name"])
+    if entry is EXTERNAL:  # one task, whose wrappers are code
+        return {name: set()}
+    options = entry.options.among(recipe) | ValidationOptions.among(recipe)
+    trained = _training_tasks(make_benchmark(name, seed=recipe.get("seed", 0), **options))
+    return trained if "seed" in recipe else {family: set() for family in trained}
+
+
+def _found(run: str) -> tuple[Path, dict[str, Any]] | None:
+    with contextlib.suppress(InputError, OSError):
+        return find_run(run), read_config(find_run(run))
+    return None
+
+
+def _of_ancestor(config: Mapping[str, Any]) -> Trained:
+    return _recorded(config) if _RECORD in config else _rebuilt(config["benchmark"])
+
+
+def _recorded(config: Mapping[str, Any]) -> Trained:
+    return {family: set(digests.split()) for family, digests in config[_RECORD].items()}
+
+
+def _joined(*parts: Trained) -> Trained:
+    whole: Trained = {}
+    for part in parts:
+        for family, digests in part.items():
+            whole.setdefault(family, set()).update(digests)
+    return whole
