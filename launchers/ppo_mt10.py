@@ -37,10 +37,13 @@ def ppo_mt10(
         # The trainer runs the epochs, and writes the run's log and snapshots.
         metarl.Trainer(context).train(method, sampler, recipe.train)
 
-        # The evaluator scores the policy on its training tasks, here on a few goals a family.
+        # The evaluator scores the policy on a few goals a family, of its training tasks on MT10.
+        # Where there are validation tasks, the test tasks are left for `metarl evaluate`.
         if goals := recipe.train.evaluation_goals:
-            protocol = dataclasses.replace(tasks.protocol, goals=min(goals, tasks.protocol.goals))
-            evaluator = metarl.MetaEvaluator(tasks, protocol=protocol, seed=seed)
+            split = "validation" if tasks.validation else None
+            full = tasks.protocol_for(by_gradient=method.agent.adapts_by_gradient, split=split)
+            protocol = dataclasses.replace(full, goals=min(goals, full.goals))
+            evaluator = metarl.MetaEvaluator(tasks, split=split, protocol=protocol, seed=seed)
             scores = evaluator.evaluate(method.agent, sampler).to_dict()
             print({name: scores[name] for name in ("success_rate", "average_return")})
 

@@ -36,9 +36,12 @@ def rl2_ml45(
         metarl.Trainer(context).train(method, sampler, recipe.train)
 
         # The evaluator adapts on each held-out task and scores it, here on a few goals a family.
+        # Where there are validation tasks, the test tasks are left for `metarl evaluate`.
         if goals := recipe.train.evaluation_goals:
-            protocol = dataclasses.replace(tasks.protocol, goals=min(goals, tasks.protocol.goals))
-            evaluator = metarl.MetaEvaluator(tasks, protocol=protocol, seed=seed)
+            split = "validation" if tasks.validation else None
+            full = tasks.protocol_for(by_gradient=method.agent.adapts_by_gradient, split=split)
+            protocol = dataclasses.replace(full, goals=min(goals, full.goals))
+            evaluator = metarl.MetaEvaluator(tasks, split=split, protocol=protocol, seed=seed)
             scores = evaluator.evaluate(method.agent, sampler).to_dict()
             print({name: scores[name] for name in ("success_rate", "average_return")})
 

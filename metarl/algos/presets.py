@@ -27,6 +27,7 @@ class Traits:
     """What a benchmark is like. Presets ask nothing else, so a user's benchmark gets one too."""
 
     families: int
+    validation_families: int
     horizon: int
     action_size: int
     one_task: bool
@@ -61,6 +62,7 @@ class Traits:
         in_space = len(spec.positions) > 1 and spec.max_episode_length >= _LONG_EPISODE
         return cls(
             families=len(train.families),
+            validation_families=len(benchmark.validation.families) if benchmark.validation else 0,
             horizon=spec.max_episode_length,
             action_size=spec.action_size,
             one_task=not benchmark.holds_out_tasks and train.n_tasks == 1,
@@ -149,7 +151,9 @@ def trials(default: int) -> Any:
     return setting(default, "tasks played in each epoch", low=1, high=100_000)
 
 
-def evaluation_goals(families: int) -> Preset:
+def evaluation_goals(traits: Traits) -> Preset:
+    """Fewer goals a family where the evaluations during training cover more families."""
+    families = max(traits.families, traits.validation_families)
     return {"evaluation_goals": 20 if families == 1 else 4 if families <= 10 else 1}
 
 

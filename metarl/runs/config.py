@@ -31,9 +31,9 @@ class TrainConfig(Settings):
     )
     split: str | None = setting(
         None,
-        "the held-out tasks that those evaluations log; validation also chooses the best policy "
-        "(default: test, or validation with validation_families)",
-        choices=("test", "validation"),
+        "the split that those evaluations log beside train; validation also chooses the best "
+        "policy (default: validation, or test if the benchmark has no validation tasks)",
+        choices=SPLITS,
         no_effect_with=[{"evaluation_goals": 0}],
     )
     memory_gb: float | None = setting(

@@ -1,7 +1,7 @@
 """Where a run's launches ended, as config.json records it. Quick to import: no PyTorch.
 
 `train --config` repeats a run in one go, even if it was stopped and resumed. That takes these
-beside the settings: a run is evaluated wherever it finishes, and a time limit may fall anywhere.
+beside the settings: a run is evaluated wherever a launch ends, and a time limit may fall anywhere.
 """
 
 import dataclasses
@@ -20,7 +20,7 @@ class LaunchHistory(Settings):
     """The steps at which a run's launches ended. config.json has those that apply."""
 
     total_steps: int | None = None  # in place of the first launch's, which schedules still follow
-    earlier_totals: tuple[int, ...] = ()  # where it had finished before a resume took it further
+    earlier_totals: tuple[int, ...] = ()  # where launches had ended before a resume went further
     reached_target_at: int | None = None
     stopped_at: int | None = None  # where a launch with a time limit ended
 
@@ -58,11 +58,14 @@ class LaunchHistory(Settings):
 
     def resumed(self, steps: int, total: int, new_total: int, *, reached_target: bool) -> Self:
         """The history after a resume from a snapshot at `steps`."""
+        cut_short = [at for at in [self.stopped_at] if at and at <= steps and at < total]
+        earlier = tuple(sorted({*self.earlier_totals, *cut_short}))
+        going_on = dataclasses.replace(self, earlier_totals=earlier, stopped_at=None)
         if new_total == total:
-            return dataclasses.replace(self, stopped_at=None)
+            return going_on
         return type(self)(
             total_steps=new_total,
-            earlier_totals=self._totals_passed(steps, total),
+            earlier_totals=going_on._totals_passed(steps, total),
             reached_target_at=(self.reached_target_at or steps) if reached_target else None,
         )
 

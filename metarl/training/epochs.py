@@ -5,10 +5,10 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -47,6 +47,12 @@ class Position:
         return cls(**{field.name: snapshot[field.name] for field in dataclasses.fields(cls)})
 
 
+class _Epoch(NamedTuple):
+    steps: int  # so far
+    row: dict[str, float]
+    may_stop: bool  # it has the evaluation with which a launch must end
+
+
 @dataclass(frozen=True)
 class EpochLoop:
     """The epochs of one launch of a run."""
@@ -65,7 +71,7 @@ class EpochLoop:
         with refusing_exits(), allowing(sampler._timeout), forwarding_notices():
             while not stopping:
                 orders: Any = distributed.broadcast(None)
-                position.steps = self._train(sampler, *orders)[0]
+                position.steps = self._train(sampler, *orders).steps
                 position.epoch += 1
                 stopping = distributed.broadcast(False)
                 self._state(final=stopping)
@@ -78,24 +84,26 @@ class EpochLoop:
         seconds_before = position.seconds
         began = time.perf_counter()
         stopping = False
+        deadline = began + 60 * (config.minutes or math.inf)
+
+        def is_out_of_time(steps: int) -> bool:
+            if history.stopped_at:  # a repeat stops where its original did
+                return steps >= history.stopped_at
+            return time.perf_counter() >= deadline
+
         untouched = copy.deepcopy(trainable(self.algorithm.agent)) if position.epoch < 0 else {}
         with refusing_exits(), allowing(sampler._timeout), Interrupts() as interrupts:
             while not stopping:
                 target = None if position.reached_target else config.target_return
-                steps, row = self._train(
-                    sampler, *distributed.broadcast((history, total_steps, target))
-                )
+                orders = distributed.broadcast((history, total_steps, target))
+                steps, row, may_stop = self._train(sampler, *orders, is_out_of_time)
                 untouched = untouched and _report_unchanged_weights(untouched, self.algorithm)
                 reached = _reaches(target, self.monitor.training_score(row))
                 if ends_at_target := reached and not history.goes_past_target():
                     history = history.ended_by_target(steps, total_steps)
                     total_steps = steps
                 elapsed = time.perf_counter() - began
-                out_of_time = (
-                    steps >= history.stopped_at
-                    if history.stopped_at
-                    else elapsed >= 60 * (config.minutes or math.inf)
-                )
+                out_of_time = may_stop and is_out_of_time(steps)
                 stopping = distributed.broadcast(steps >= total_steps or out_of_time)
                 with interrupts.held():
                     position.epoch += 1
@@ -114,9 +122,17 @@ class EpochLoop:
         log.outputs.text(f"{verb} {steps:,} steps in {position.seconds / 60:.1f} minutes")
 
     def _train(
-        self, sampler: Sampler, history: LaunchHistory, total_steps: int, target: float | None
-    ) -> tuple[int, dict[str, float]]:
-        """Train an epoch, and evaluate if it is due. Returns the steps so far and the row."""
+        self,
+        sampler: Sampler,
+        history: LaunchHistory,
+        total_steps: int,
+        target: float | None,
+        is_out_of_time: Callable[[int], bool] = lambda steps: False,
+    ) -> _Epoch:
+        """Train an epoch, and evaluate if that is due or the launch ends here.
+
+        Rank 0's clock decides for every rank.
+        """
         algorithm = self.algorithm
         steps_before = self.position.steps
         sampled_before = sampler.seconds
@@ -139,10 +155,11 @@ class EpochLoop:
         played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
         played |= sampler.infos.take()
         finishes = steps >= total_steps or history.finishes_between(steps_before, steps)
-        due = finishes or self.monitor.is_due(steps_before, steps)
+        out_of_time = distributed.broadcast(is_out_of_time(steps))
+        due = finishes or out_of_time or self.monitor.is_due(steps_before, steps)
         promising = target is not None and played.get("Average/AverageReturn", -math.inf) >= target
         evaluated = self.monitor.evaluate(sampler) if due or promising else {}
-        return steps, {
+        row = {
             **played,
             **{f"Learner/{name}": value for name, value in result.statistics.items()},
             "Time/Sampling": sampling,
@@ -151,6 +168,7 @@ class EpochLoop:
             "Time/Total": 0.0,  # holds its place in the order
             **evaluated,
         }
+        return _Epoch(steps, row, may_stop=due)
 
     @functools.cached_property
     def _nan_at_launch(self) -> list[str]:

@@ -19,8 +19,8 @@ def smoke(benchmark, run, *flags):
 
 @pytest.mark.slow
 def test_a_seed_fixes_the_log_on_every_back_end(tmp_path, read_progress):
-    smoke("ML10", tmp_path / "a", "--seed", "3")
-    smoke("ml10", tmp_path / "b", "--seed", "3", "--sampler", "local")
+    smoke("ML10", tmp_path / "a", "--seed", "3", "--split", "test")
+    smoke("ml10", tmp_path / "b", "--seed", "3", "--split", "test", "--sampler", "local")
     smoke(
         "ml10", tmp_path / "c", "--seed=4", "--sampler=local", "--evaluation-goals=0", "--steps=1"
     )
@@ -75,8 +75,10 @@ def test_a_fresh_process_repeats_any_algorithms_logged_evaluation(
     quick = ["--preset", "smoke", "--threads", "1", "--sampler", "local", "--steps", "1"]
     assert main(["train", *words.split(), *quick, "--log-dir", str(tmp_path)]) == 0
     command = ["evaluate", tmp_path, *protocol.split(), "--sampler", "local", "--json"]
-    result, [row] = json.loads(run_python("-m", "metarl", *command)), read_progress(tmp_path)
-    prefix = {"test": "MetaTest", "train": "Evaluation"}[result["protocol"]["split"]]
+    [row], split, prefix = read_progress(tmp_path), "validation", "MetaValidation"
+    if "Evaluation/Average/AverageReturn" in row:
+        split, prefix = "train", "Evaluation"
+    result = json.loads(run_python("-m", "metarl", *command, "--split", split))
     assert result["average_return"] == float(row[f"{prefix}/Average/AverageReturn"])
     recorded = {"goals", "adaptation_episodes", "adaptation_steps", "episodes", "benchmark", "seed"}
     assert recorded < result["protocol"].keys() and "mujoco" in result["versions"]

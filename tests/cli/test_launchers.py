@@ -81,7 +81,8 @@ def test_a_launcher_ends_with_the_score_that_evaluate_gives(name, launch, capsys
     flags = "--preset smoke --steps 1 --seed 2 --evaluation-goals 1 --device cpu --log-dir run"
     launch(name, f"--benchmark {benchmark} {flags}")
     printed = ast.literal_eval(capsys.readouterr().out.splitlines()[-1])
-    assert main(["evaluate", "run", "--goals", "1", "--sampler", "local", "--json"]) == 0
+    split = "train" if name == "ppo_mt10" else "validation"
+    assert main(f"evaluate run --split {split} --goals 1 --sampler local --json".split()) == 0
     scores = json.loads(capsys.readouterr().out)
     assert printed == {key: scores[key] for key in ("success_rate", "average_return")}
 

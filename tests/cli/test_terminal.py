@@ -23,7 +23,9 @@ def test_a_terminal_gets_a_bar_and_a_file_gets_lines(tmp_path):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     os.close(ours)
-    assert re.search(r"100%\|.*ETA 00:00, success \d+%, return \S+, test success", shown.decode())
+    assert re.search(
+        r"100%\|.*ETA 00:00, success \d+%, return \S+, validation success", shown.decode()
+    )
     assert shown.count(b"\n") < 8
 
     lines = run_metarl(*WORDS, cwd=tmp_path).splitlines()

@@ -86,7 +86,7 @@ def test_training_logs_it_in_place_of_the_test_split_and_chooses_the_best_by_it(
         slot_steps=40,
         learning_rate=3e-3,
     )
-    config = metarl.TrainConfig(steps=400, threads=1, split="validation")
+    config = metarl.TrainConfig(steps=400, threads=1)
     metarl.Trainer(metarl.ExperimentContext(tmp_path)).train(
         algorithm, metarl.LocalSampler(shards=1), config
     )

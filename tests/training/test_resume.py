@@ -50,7 +50,7 @@ def test_a_new_total_is_remembered_and_schedules_keep_their_first_length(
     rows = read_progress(tmp_path, with_time=True)
     rates = [float(row["Learner/LearningRate"]) for row in rows]
     assert rates == pytest.approx([5e-4, 3e-4, 1e-4, 1e-4, 1e-4])
-    assert [bool(row["MetaTest/Average/AverageReturn"]) for row in rows] == [0, 1, 0, 1, 1]
+    assert [bool(row["MetaValidation/Average/AverageReturn"]) for row in rows] == [1] * 5
     assert (np.diff([float(row["Time/Total"]) for row in rows]) > 0).all()
 
 

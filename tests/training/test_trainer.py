@@ -50,7 +50,7 @@ def test_a_run_directory_has_its_files(tmp_path, read_progress):
     ]
     assert "Average/AverageReturn" in (tmp_path / "debug.log").read_text()
     [events] = tmp_path.glob("events.out.tfevents.*")
-    assert events.read_bytes().count(b"MetaTest/bandit/AverageReturn") == 1
+    assert events.read_bytes().count(b"MetaValidation/bandit/AverageReturn") == 3
 
 
 def test_late_columns_are_kept_and_unmeasured_values_are_blank(tmp_path, read_progress):
@@ -60,10 +60,10 @@ def test_late_columns_are_kept_and_unmeasured_values_are_blank(tmp_path, read_pr
                 dowel.tabular.record("=Mine", 7)
             return super().train_epoch(sampler, progress)
 
-    train(tmp_path, algorithm=Chatty(make_benchmark("bandit"), tiny_config()))
+    train(tmp_path, epochs=4, algorithm=Chatty(make_benchmark("bandit"), tiny_config()))
     rows = read_progress(tmp_path)
-    assert [row["'=Mine"] for row in rows] == ["", "7", ""]
-    assert [row["MetaTest/Average/NumEpisodes"] for row in rows] == ["", "", "20"]
+    assert [row["'=Mine"] for row in rows] == ["", "7", "", ""]
+    assert [row["MetaValidation/Average/NumEpisodes"] for row in rows] == ["20", "20", "", "20"]
 
 
 @pytest.mark.slow
@@ -71,17 +71,18 @@ def test_evaluations_during_training_do_not_change_it(tmp_path, read_progress):
     train(tmp_path / "with", epochs=60)
     train(tmp_path / "without", epochs=60, config={"evaluation_goals": 0})
     evaluated, plain = read_progress(tmp_path / "with"), read_progress(tmp_path / "without")
-    assert sum(bool(row["MetaTest/Average/AverageReturn"]) for row in evaluated) == 2
+    assert sum(bool(row["MetaValidation/Average/AverageReturn"]) for row in evaluated) == 3
     assert [{name: row[name] for name in plain[0]} for row in evaluated] == plain
 
 
-@pytest.mark.parametrize("steps", [600_000, 1_234_567, 5_000_000, 10**8])
+@pytest.mark.parametrize("steps", [1_800_000, 2_345_678, 5_000_000, 10**8])
 def test_evaluations_are_evenly_spaced_and_cost_at_most_a_tenth(steps):
-    monitor = Monitor(RL2(make_benchmark("ml10"), tiny_config()), TrainConfig(steps=steps))
+    config = TrainConfig(steps=steps, split="test")
+    monitor = Monitor(RL2(make_benchmark("ml10"), tiny_config()), config)
     starts = range(0, steps, 40_000)
     due = [start for start in starts if monitor.is_due(start, start + 40_000)]
     cost = 15 * 4 * 2 * 500
-    assert due[-1] == starts[-1]
+    assert (due[0], due[-1]) == (0, starts[-1])
     assert min(steps / 10 - cost, 49 * cost) < len(due) * cost <= steps / 10
 
 

@@ -11,7 +11,7 @@ ONE_TASK: Preset = {"threads": 1, "slots_per_family": 1, "normalise_inputs": Fal
 
 def common_to_all(traits: Traits) -> Preset:
     hidden = {"task_input": "none"} if traits.held_out else {}
-    return evaluation_goals(traits.families) | hidden | convolutions(traits)
+    return evaluation_goals(traits) | hidden | convolutions(traits)
 
 
 _AN_UPDATE_A_STEP: Preset = {

@@ -88,13 +88,13 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if preset == "smoke":
         return _TINY | {"steps": 8 * horizon}
     if preset == "paper":
-        return evaluation_goals(families) | _PAPERS | _paper(traits)
+        return evaluation_goals(traits) | _PAPERS | _paper(traits)
     sizes: Preset = {
         "steps": 1_200_000 if families <= 10 else 8_000_000,
         "trials": whole_rounds(10, families),
         "tasks": max(100, 10 * families),
     }
-    sizes |= evaluation_goals(families)
+    sizes |= evaluation_goals(traits)
     if traits.short_episodes and traits.held_out:
         return sizes | _MANIPULATION | _short_episodes(traits)
     if traits.manipulation:

@@ -47,7 +47,7 @@ def _by_episode(traits: Traits, preset: str) -> Preset:
     if preset == "smoke":
         return _TINY | by_episode | {"trials": 4, "steps": 16 * horizon, "evaluation_goals": 1}
     if preset == "paper":
-        return evaluation_goals(families) | {
+        return evaluation_goals(traits) | {
             "trials": 10 if families <= 10 else 25,
             "episodes_per_trial": 10,
             "steps": 300_000_000,
@@ -64,9 +64,9 @@ def _by_episode(traits: Traits, preset: str) -> Preset:
             "max_kl": 0.01,
         }
     if traits.manipulation:
-        return evaluation_goals(families) | by_episode | _manipulation(traits)
+        return evaluation_goals(traits) | by_episode | _manipulation(traits)
     sizes = {"trials": whole_rounds(40, families), "steps": 5_000_000}
-    return evaluation_goals(families) | by_episode | exploration | sizes
+    return evaluation_goals(traits) | by_episode | exploration | sizes
 
 
 def _manipulation(traits: Traits) -> Preset:

@@ -114,6 +114,7 @@ def from_format_1(config: dict[str, Any], run: Path) -> dict[str, Any]:
         "algorithm": settings,
         "aids": aids,
         "benchmark": benchmark,
+        "train": config["train"] | _logged_split(config, run),
         "protocol": LATER_PROTOCOL | config.get("protocol", {}),
         "sampler": {"learners": 1, **config["sampler"]},
         **({"migrated": notes} if notes else {}),
@@ -126,6 +127,28 @@ def notes_of(run: Path) -> dict[str, Any]:
     if config["format_version"] == 1:
         config = from_format_1(config, run)
     return config.get("migrated", {})
+
+
+def _logged_split(config: dict[str, Any], run: Path) -> dict[str, str]:
+    """The split that a run logged unasked, which was not the validation one, as it is now.
+
+    Its columns tell, without building the benchmark.
+    """
+    if config["train"].get("split") or not (log := run / "progress.csv").is_file():
+        return {}
+    with log.open("rb") as file:
+        columns = file.readline()
+    if b"MetaTest/" in columns:
+        return {"split": "test"}
+    # Only a user's benchmark can have validation tasks and no test tasks.
+    alone = b"Evaluation/Average" in columns and b"MetaValidation/" not in columns
+    return {"split": "train"} if alone and _is_users(config) else {}
+
+
+def _is_users(config: dict[str, Any]) -> bool:
+    benchmark = config["benchmark"]
+    metaworld = "reward_version" in config.get("environment", {})
+    return bool(benchmark.get("user_code")) or (":" in str(benchmark["name"]) and not metaworld)
 
 
 def _update_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +172,7 @@ def _derived_aids(
     benchmark, name = config["benchmark"], str(config["benchmark"]["name"])
     metaworld = "reward_version" in config.get("environment", {})
     # Nothing is known of a user's benchmark until it is built, and then aids without effect go.
-    unknown = bool(benchmark.get("user_code")) or (":" in name and not metaworld)
+    unknown = _is_users(config)
     has_critic = "gae_lambda" in settings and "critic_sizes" in settings
     has_critic &= settings.get("critic") != "linear"
     hides_families = name in _FAMILY_SUITES or any(
