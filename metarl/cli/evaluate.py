@@ -22,11 +22,12 @@ from metarl.cli.options import (
     warn_of_unused,
 )
 from metarl.errors import InputError, notices, require_choice
-from metarl.runs.config import SeedConfig
-from metarl.runs.directory import find_run, read_config, reading_config, replacing
+from metarl.runs.config import SeedConfig, TrainConfig
+from metarl.runs.directory import evaluation_path, find_run, read_config, reading_config, replacing
 from metarl.runs.episode_rows import write_episodes
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
+from metarl.system.resources import limited_to
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 
@@ -53,6 +54,9 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.add_argument(
         "--without", metavar="|".join(_ABLATIONS), help="take this away, to see what it was worth"
     )
+    parser.add_argument(
+        "--no-controls", action="store_true", help="skip replay and new goals, for half the time"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object, not a table")
     parser.add_argument(
         "--save", action="store_true", help="keep the result in the run, for plot and report"
@@ -78,6 +82,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         only=("sampler", "workers", "timeout", "ray_address"),
         show_defaults=False,
     )
+    add_settings(parser, "limits", TrainConfig, only=("memory_gb",), show_defaults=False)
 
 
 def run(arguments: dict[str, Any]) -> None:
@@ -93,8 +98,9 @@ def run(arguments: dict[str, Any]) -> None:
     if arguments["save"]:
         _require_the_runs_own_result(arguments)
 
-    saved = open_policy({key: arguments[key] for key in arguments if key != "episodes"})
-    played, result = _evaluate(saved, arguments)
+    with limited_to(TrainConfig(**TrainConfig.among(arguments)).memory_gb):
+        saved = open_policy({key: arguments[key] for key in arguments if key != "episodes"})
+        played, result = _evaluate(saved, arguments)
     if arguments["json"]:
         print(json.dumps(result, indent=2))
     else:
@@ -102,22 +108,26 @@ def run(arguments: dict[str, Any]) -> None:
 
         print(evaluation_text(saved.label, result))
     if arguments["save"]:
-        from metarl.runs.evaluations import write_evaluation, write_planned
+        from metarl.runs.evaluations import write_evaluation
 
-        if _plans(saved.directory):
-            write_planned(saved.directory, result)
-        if _is_final(arguments):
-            write_evaluation(saved.directory, played, result)
+        for place in _places(saved.directory, arguments, result["protocol"]):
+            write_evaluation(place, played, result)
+
+
+def _places(directory: Path, arguments: dict[str, Any], protocol: dict[str, Any]) -> list[Path]:
+    """The files that --save writes: a planner's own, and the final policy's."""
+    from metarl.runs.evaluations import planned_path
+
+    places = [planned_path(directory, protocol)] if _plans(directory) else []
+    if arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments):
+        places.append(evaluation_path(directory, protocol["split"]))
+    return places
 
 
 def _plans(directory: Path) -> bool:
     config = read_config(directory)
     with reading_config(directory):
         return set(PlannerSettings.names()) <= set(config["algorithm"])
-
-
-def _is_final(arguments: dict[str, Any]) -> bool:
-    return arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments)
 
 
 def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
@@ -139,44 +149,52 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
 
     from metarl.evaluation.ablations import Ablated, MisledEvaluator
     from metarl.evaluation.episode_file import EpisodeRecorder
-    from metarl.evaluation.evaluator import Listener, MetaEvaluator
-    from metarl.runs.evaluations import evaluation_record
+    from metarl.evaluation.evaluator import MetaEvaluator, chosen_split
+    from metarl.evaluation.wave import Listener
+    from metarl.runs.evaluations import evaluation_record, require_no_loss
 
     benchmark = saved.benchmark
     without = arguments["without"]
     misled = without == "own-experience"
     agent = Ablated(saved.agent, without) if without and not misled else saved.agent
     seed = saved.algorithm.seed if arguments["seed"] is None else arguments["seed"]
-    usual = benchmark.protocol_for(by_gradient=agent.adapts_by_gradient)
+    split = chosen_split(benchmark, arguments["split"])
+    usual = benchmark.protocol_for(by_gradient=agent.adapts_by_gradient, split=split)
+    protocol = dataclasses.replace(usual, **EvaluationProtocol.among(arguments))
     evaluator = (MisledEvaluator if misled else MetaEvaluator)(
         benchmark,
-        split=arguments["split"],
-        protocol=dataclasses.replace(usual, **EvaluationProtocol.among(arguments)),
+        split=split,
+        protocol=protocol,
         seed=seed,
         families=arguments["families"],
-        before_adaptation=True,
+        controls=not arguments["no_controls"],
     )
-    agent.initial_state(evaluator.families)  # refuses a family that a multi-task policy lacks
+    episodes = evaluator.n_episodes(agent)
     facts = {"without": without} if without else {}
     if isinstance(config := saved.algorithm.config, PlannerSettings):
         facts["planner"] = config.planner_name
     facts |= _transfer_facts(saved, evaluator.split, evaluator.families)
 
-    episodes = evaluator.n_episodes(agent)
+    if arguments["save"]:
+        asked = dataclasses.asdict(protocol) | facts | {"split": split, "epoch": saved.epoch}
+        for place in _places(saved.directory, arguments, asked):
+            require_no_loss(place, asked, usual, controls=not arguments["no_controls"])
+
     listeners: list[Listener] = []
     path = arguments["save_episodes"]
     saves_steps = path and path.suffix.lower() == ".npz"
     with contextlib.ExitStack() as stack:
         if saves_steps:
-            listeners.append(recorder := EpisodeRecorder(benchmark.spec, episodes))
+            each = protocol.adapts_before_scoring + protocol.unscored_episodes + protocol.episodes
+            count = len(evaluator.families) * protocol.goals * each
+            listeners.append(recorder := EpisodeRecorder(benchmark.spec, count))
             file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         # The run's shard count, so that its logged evaluations come out the same on any machine.
         sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
         warn_of_unused(unused_settings(arguments, sampling))
         sampler = stack.enter_context(make_sampler(sampling))
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
-        listeners.append(lambda batch, phase, trials: bar.update(len(trials)))
-        result = evaluator.evaluate(agent, sampler, listeners=listeners)
+        result = evaluator.evaluate(agent, sampler, listeners=listeners, progress=bar.update)
         if saves_steps:
             recorder.write(file)
         elif path:

@@ -1,13 +1,13 @@
 """Part of the means of adapting taken away, to show what that part was worth."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
 from metarl.aids.base import aided_like
 from metarl.envs.task import Task
 from metarl.errors import InputError
+from metarl.evaluation.blinding import AgentWrapper
 from metarl.evaluation.evaluator import MetaEvaluator
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
@@ -18,7 +18,7 @@ class MisledEvaluator(MetaEvaluator):
     """Each task is scored after adapting to another: of the next family, if there are several."""
 
     def _explored(self, tasks: list[Task], protocol: EvaluationProtocol) -> list[Task]:
-        if protocol.whole_trial or not protocol.unscored_episodes or len(tasks) < 2:
+        if not protocol.adapts_before_scoring or len(tasks) < 2:
             raise InputError(
                 "another task's experience takes two tasks or more, and adaptation episodes "
                 "before the scored ones"
@@ -28,27 +28,18 @@ class MisledEvaluator(MetaEvaluator):
         return [tasks[other] for other in others[order.argsort()]]
 
 
-class Ablated(Agent):
+class Ablated(AgentWrapper):
     """An agent without its "rewards", which it is told are 0, or without its "memory"."""
 
     def __init__(self, agent: Agent, without: str) -> None:
         # What features make of past rewards is both a reward and a memory.
-        super().__init__(aided_like(agent.spec, agent.spec.environment, told_rewards=False))
-        self._agent, self._without = agent, without
-        self.adapts_by_gradient, self.action_repeat = agent.adapts_by_gradient, agent.action_repeat
-
-    def initial_state(self, families: Sequence[str]) -> Memory:
-        return self._agent.initial_state(families)
-
-    def begin_episode(
-        self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
-    ) -> Memory:
-        return self._agent.begin_episode(memory, starting, rng)
+        super().__init__(agent, aided_like(agent.spec, agent.spec.environment, told_rewards=False))
+        self._without = without
 
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
-        actions, extras, updated = self._agent.act(memory, observations, rng)
+        actions, extras, updated = self.agent.act(memory, observations, rng)
         return actions, extras, memory if self._without == "memory" else updated
 
     def observe(
@@ -59,13 +50,13 @@ class Ablated(Agent):
         rewards: np.ndarray,
         done: np.ndarray,
     ) -> Memory:
-        return self._agent.observe(memory, observations, actions, self._shown(rewards), done)
+        return self.agent.observe(memory, observations, actions, self._shown(rewards), done)
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
         if self._without == "memory":
             return memory
         rewards = self._shown(batch.rewards)
-        return self._agent.adapt(
+        return self.agent.adapt(
             memory, dataclasses.replace(batch, rewards=rewards, raw_rewards=rewards)
         )
 

@@ -3,39 +3,33 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
-from metarl.evaluation.episode_file import EpisodeRecorder
-from metarl.evaluation.result import Circumstances, Evaluation, weights_checksum
+from metarl.evaluation.blinding import Blinded
+from metarl.evaluation.controls import new_goals
+from metarl.evaluation.result import Circumstances, Evaluation, NewGoals, weights_checksum
 from metarl.evaluation.trained_agent import TrainedAgent
+from metarl.evaluation.wave import Listener, Trials, Wave
 from metarl.sampling.agent import Agent
-from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
 from metarl.seeding import generator
-from metarl.system import distributed
+from metarl.system.resources import require_room
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
 
-# Trials run in waves, so that memory doesn't grow with the number of goals.
+# Trials run in waves, so that memory doesn't grow with the number of goals. A wave's size decides
+# which random numbers a trial gets, so it must not depend on the machine.
 _STEPS_A_SHARD = 12_500
+_BYTES_A_SHARD = 1_000_000_000
 _MOST_EPISODES_AT_ONCE = 1000
-
-# Told of each batch of whole episodes, one a slot, with its phase and each slot's trial.
-Listener = Callable[[EpisodeBatch, str, np.ndarray], object]
-
-
-class _Round(NamedTuple):
-    phase: str
-    width: int  # episodes that a trial plays at once
-    adapting: bool
-    sampled: bool
+# An empty memory and an adapted one, a worker's own copy, and the one that a step makes.
+_COPIES_OF_A_MEMORY = 5
+_COPIES_OF_AN_EPISODE = 3
 
 
 class MetaEvaluator:
@@ -44,7 +38,8 @@ class MetaEvaluator:
     It changes no weights, statistics or generators, so the same agent always gets the same score.
     `split` defaults to "test", or to "train" on a benchmark with no held-out tasks. `protocol`
     defaults to the benchmark's for the kind of agent. `families` keeps only those, with the goals
-    that they have in the whole evaluation. `before_adaptation` adds an episode on each task.
+    that they have in the whole evaluation. `controls` adds replay and new goals. Without
+    `before_adaptation`, only the protocol's own episodes are played.
     """
 
     def __init__(
@@ -55,30 +50,31 @@ class MetaEvaluator:
         protocol: EvaluationProtocol | None = None,
         seed: int = 0,
         families: Sequence[str] | None = None,
-        before_adaptation: bool = False,
+        before_adaptation: bool = True,
+        controls: bool = True,
     ) -> None:
-        default_split = "train" if benchmark.test is None else "test"
-        self.split = require_choice("split", split or default_split, SPLITS)
+        self.split = chosen_split(benchmark, split)
         self._benchmark = benchmark.plain
-        source = getattr(benchmark, self.split)
-        if source is None:
-            raise missing_split(benchmark, self.split)
+        self._source: TaskSampler = benchmark.splits[self.split]
         self.families = _chosen(benchmark, self.split, families)
         self._seed, self._horizon = seed, benchmark.spec.max_episode_length
-        self._before_adaptation = before_adaptation
+        self._before_adaptation, self._controls = before_adaptation, controls
         self._protocols = {
-            by_gradient: protocol or benchmark.protocol_for(by_gradient=by_gradient)
+            by_gradient: protocol
+            or benchmark.protocol_for(by_gradient=by_gradient, split=self.split)
             for by_gradient in (False, True)
         }
         self._tasks = {
-            goals: [t for t in _even_tasks(source, goals, seed) if t.family in self.families]
+            goals: [t for t in _even_tasks(self._source, goals, seed) if t.family in self.families]
             for goals in {protocol.goals for protocol in self._protocols.values()}
         }
 
     def n_episodes(self, agent: Agent | TrainedAgent) -> int:
-        protocol = self._protocols[_bare(agent).adapts_by_gradient]
-        each = protocol.unscored_episodes + protocol.episodes + self._plays_before(protocol)
-        return len(self._tasks[protocol.goals]) * each
+        """How many episodes `evaluate` reports as progress. An agent it can't score is refused."""
+        blinded = self._blinded(agent)
+        trials, unadapted, _ = self._plan(blinded)
+        self._trials_a_shard(blinded, trials, shards=1)
+        return len(trials.tasks) * trials.episodes_each + len(unadapted)
 
     def evaluate(
         self,
@@ -86,41 +82,121 @@ class MetaEvaluator:
         sampler: Sampler,
         *,
         listeners: Sequence[Listener] = (),
+        progress: Callable[[int], object] = lambda episodes: None,
     ) -> Evaluation:
         """Score the agent on the benchmark as it is, with no training aid but its features."""
-        agent, sampler = _bare(agent), sampler.plain
+        blinded, sampler = self._blinded(agent), sampler.plain
+        trials, unadapted, places = self._plan(blinded)
+        protocol, count = trials.protocol, len(trials.tasks)
+
+        def play(
+            trials: Trials, purpose: str, phase: str, listeners: Sequence[Listener]
+        ) -> tuple[dict[str, Outcomes], int]:
+            rngs = [generator(self._seed, each, self.split) for each in (purpose, "controls")]
+            size = sampler.shards * self._trials_a_shard(blinded, trials, sampler.shards)
+            every = range(len(trials.tasks))
+            waves = [
+                Wave(blinded, sampler, trials, every[at : at + size], listeners, progress).play(
+                    phase, *rngs
+                )
+                for at in every[::size]
+            ]
+            joined = {n: Outcomes.side_by_side([each[n] for each, _ in waves]) for n in waves[0][0]}
+            return joined, sum(cut for _, cut in waves)
+
+        def play_unadapted(tasks: list[Task], purpose: str, *listeners: Listener) -> Outcomes:
+            once = dataclasses.replace(protocol, adaptation_episodes=0, episodes=1)
+            return play(Trials(once, 1, tasks, tasks), purpose, "before", listeners)[0]["protocol"]
+
+        before = new_goal = None
+        if unadapted:  # on a stream of its own, so that it changes no score
+            before = play_unadapted(unadapted[:count], "before adaptation", *listeners)
+        played, cut_short = play(trials, "evaluation actions", "scored", listeners)
+        if before and places is not None:
+            others = [play_unadapted(unadapted[count:], "new goals")] if unadapted[count:] else []
+            new_goal = NewGoals(
+                Outcomes.side_by_side([before, *others]), played["new goal"]
+            ).paired(places)
+        weights = weights_checksum(blinded.agent.state_dict())
+        return Evaluation(
+            protocol,
+            played["protocol"],
+            before,
+            Circumstances(self._benchmark, self.split, self._seed, weights),
+            replay=played.get("replay"),
+            new_goal=new_goal,
+            by_gradient=blinded.adapts_by_gradient,
+            after_step=played.get("after step"),
+            cut_by_guessed_horizon=cut_short if self._benchmark.spec.has_default_horizon else 0,
+        )
+
+    def _blinded(self, agent: Agent | TrainedAgent) -> Blinded:
+        blinded = Blinded(
+            agent._agent if isinstance(agent, TrainedAgent) else agent, self._benchmark
+        )
+        blinded.initial_state(self.families)  # refuses a family that a multi-task policy lacks
+        return blinded
+
+    def _plan(self, agent: Agent) -> tuple[Trials, list[Task], np.ndarray | None]:
+        """The trials, the tasks for the unadapted agent, and each new goal's place among those."""
         protocol = self._protocols[agent.adapts_by_gradient]
         tasks = self._tasks[protocol.goals]
-        explored = self._explored(tasks, protocol)
-
-        def play(rounds: list[_Round], purpose: str) -> Outcomes:
-            rng = generator(self._seed, purpose, self.split)
-            widest = max(each.width for each in rounds)
-            size = sampler.shards * max(_STEPS_A_SHARD // (widest * self._horizon), 1)
-            waves = (range(len(tasks))[at : at + size] for at in range(0, len(tasks), size))
-            return Outcomes.side_by_side(
-                [
-                    _play_wave(agent, sampler, tasks, explored, wave, rounds, rng, listeners)
-                    for wave in waves
-                ]
-            )
-
-        rounds, before = _rounds(protocol, agent), None
-        if self._plays_before(protocol):  # on a stream of its own, so that it changes no score
-            unadapted = rounds[-1]._replace(phase="before")
-            before = play([unadapted], "before adaptation")
-        circumstances = Circumstances(
-            self._benchmark, self.split, self._seed, weights_checksum(agent.state_dict())
+        trials = Trials(protocol, _width(protocol, agent), tasks, self._explored(tasks, protocol))
+        if not (self._before_adaptation and protocol.adapts_before_scoring):
+            return trials, [], None
+        trials = dataclasses.replace(
+            trials, replay=self._controls, after_step=agent.adapts_by_gradient
         )
-        return Evaluation(protocol, play(rounds, "evaluation actions"), before, circumstances)
+        # With one family, the goal is the task itself, and another would be another task.
+        families = {
+            family for split in self._benchmark.splits.values() for family in split.families
+        }
+        if not self._controls or len(families) == 1:
+            return trials, tasks, None
+        pool = tasks + self._second_goals(tasks) if protocol.goals == 1 else tasks
+        places = np.array(new_goals(tasks, trials.explored, pool))
+        if (places < 0).all():
+            return trials, tasks, None
+        goals = [pool[at] if at >= 0 else task for at, task in zip(places, tasks, strict=True)]
+        return dataclasses.replace(trials, new_goals=goals), pool, places
+
+    def _second_goals(self, tasks: list[Task]) -> list[Task]:
+        """Another goal of each family, for an evaluation that has only one."""
+        try:
+            drawn = self._source.evaluation_tasks(2, self._seed)
+        except InputError:  # a family has no second task
+            return []
+        first = {task.family: task.id for task in tasks}
+        return list({t.family: t for t in drawn if first.get(t.family, t.id) != t.id}.values())
 
     def _explored(self, tasks: list[Task], protocol: EvaluationProtocol) -> list[Task]:
         """Where each task's adaptation episodes are played."""
         return tasks
 
-    def _plays_before(self, protocol: EvaluationProtocol) -> bool:
-        adapts = protocol.unscored_episodes > 0 and not protocol.whole_trial
-        return self._before_adaptation and adapts
+    def _trials_a_shard(self, agent: Agent, trials: Trials, shards: int) -> int:
+        """How many trials a shard plays at once. If even that doesn't fit, it is refused."""
+        spec, memory = agent.spec, agent.initial_state(self.families[:1])
+        step = spec.observation_size * np.dtype(spec.observation_dtype).itemsize
+        actions = trials.width * -(-self._horizon // agent.action_repeat)
+        held = {
+            "memories": _COPIES_OF_A_MEMORY * sum(rows.nbytes for rows in memory.values()),
+            "planning": trials.width * agent.planning_bytes,
+        }
+        by_steps = _STEPS_A_SHARD // (trials.width * self._horizon)
+        count = max(min(by_steps, _BYTES_A_SHARD // max(sum(held.values()), 1)), 1)
+        held["episodes"] = _COPIES_OF_AN_EPISODE * actions * (step + 4 * spec.action_size)
+        at_once = min(count * shards, len(trials.tasks))
+        require_room({name: at_once * size for name, size in held.items()})
+        return count
+
+
+def chosen_split(benchmark: Benchmark, split: str | None) -> str:
+    """The split to score: "test" by default, or "train" if there are no held-out tasks."""
+    default = "train" if benchmark.test is None else "test"
+    split = require_choice("split", split or default, SPLITS)
+    if split not in benchmark.splits:
+        raise missing_split(benchmark, split)
+    return split
 
 
 def missing_split(benchmark: Benchmark, split: str) -> InputError:
@@ -131,63 +207,14 @@ def missing_split(benchmark: Benchmark, split: str) -> InputError:
     return InputError(f"{benchmark.name} has no validation tasks{hint}")
 
 
-def _bare(agent: Agent | TrainedAgent) -> Agent:
-    return agent._agent if isinstance(agent, TrainedAgent) else agent
-
-
-def _play_wave(
-    agent: Agent,
-    sampler: Sampler,
-    tasks: list[Task],
-    explored: list[Task],
-    trials: Sequence[int],
-    rounds: list[_Round],
-    rng: np.random.Generator,
-    listeners: Sequence[Listener],
-) -> Outcomes:
-    own, episodes = [tasks[trial] for trial in trials], []
-    shards, same_again = sampler.start(agent, own, rng), False
-    repeatable = all(simulator_of(task).repeats_itself for task in own)
-    trials = [trials[at] for share in distributed.own(sampler._shares(len(own))) for at in share]
-    if not trials:  # the wave has fewer than there are ranks
-        return Outcomes.of_all_ranks(None)
-    for phase, width, adapting, sampled in rounds:
-        played = iter([(explored if phase == "adaptation" else tasks)[trial] for trial in trials])
-        shards = [dataclasses.replace(s, tasks=[next(played) for _ in s.tasks]) for s in shards]
-        if not same_again:
-            batch, after = sampler.collect(
-                agent,
-                shards,
-                width=width,
-                deterministic=not sampled,
-                adapt=adapting,
-                agent_infos=False,
-                every_step=any(isinstance(each, EpisodeRecorder) for each in listeners),
-            )
-        # The remaining rounds are scored like this one, from the same memory.
-        same_again = repeatable and not (adapting or sampled)
-        # Each scored episode starts from the adapted memory, with fresh randomness.
-        shards = [
-            new if adapting else dataclasses.replace(old, rng=new.rng)
-            for old, new in zip(shards, after, strict=True)
-        ]
-        episodes.append(Outcomes.of(batch, width))
-        for listener in listeners:
-            listener(batch, phase, np.repeat(trials, width))
-    return Outcomes.of_all_ranks(Outcomes.in_sequence(episodes))
-
-
-def _rounds(protocol: EvaluationProtocol, agent: Agent) -> list[_Round]:
+def _width(protocol: EvaluationProtocol, agent: Agent) -> int:
     width = max(protocol.adaptation_episodes, 1) if agent.adapts_by_gradient else 1
     if width > _MOST_EPISODES_AT_ONCE:
         raise InputError(
             f"a gradient step's episodes are played side by side, so adaptation_episodes must be "
             f"at most {_MOST_EPISODES_AT_ONCE}; got {width}"
         )
-    unscored = _Round("adaptation", width, adapting=True, sampled=True)
-    sampled = protocol.whole_trial or protocol.sampled_actions
-    scored = _Round("scored", 1, adapting=protocol.whole_trial, sampled=sampled)
-    return [unscored] * (protocol.unscored_episodes // width) + [scored] * protocol.episodes
+    return width if protocol.unscored_episodes else 1
 
 
 def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tuple[str, ...]:

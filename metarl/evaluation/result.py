@@ -29,6 +29,18 @@ def weights_checksum(state: Mapping[str, Any]) -> int:
     return zlib.crc32(b"".join(x.cpu().double().numpy().tobytes() for x in tensors))
 
 
+class NewGoals(NamedTuple):
+    """First episodes on goals that the agent didn't adapt on, unadapted and adapted."""
+
+    before: Outcomes
+    after: Outcomes
+
+    def paired(self, places: np.ndarray) -> "NewGoals":
+        """Match each trial in `after` with its place in `before`. One with -1 is dropped."""
+        kept = (places >= 0).nonzero()[0]
+        return NewGoals(_trials(self.before, places[kept]), _trials(self.after, kept))
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """The outcome of every episode of an evaluation."""
@@ -37,6 +49,11 @@ class Evaluation:
     outcomes: Outcomes  # each trial's adaptation episodes, then its scored ones
     before: Outcomes | None  # played like a scored episode, but with nothing in memory
     circumstances: Circumstances
+    replay: Outcomes | None = None  # of the unadapted agent's best episode
+    new_goal: NewGoals | None = None
+    by_gradient: bool = False
+    after_step: Outcomes | None = None  # a sampled episode after the last gradient step
+    cut_by_guessed_horizon: int = 0  # scored episodes
 
     @property
     def scored(self) -> Outcomes:
@@ -44,18 +61,49 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `metarl evaluate --json` prints it."""
-        protocol = self.protocol
-        adapting = protocol.unscored_episodes + (protocol.episodes if protocol.whole_trial else 0)
         return {
-            **_summary(self.scored, protocol.whole_trial),
-            "before_adaptation": self.before and _summary(self.before, whole_trial=False),
+            **_summary(self.scored, self.protocol.whole_trial),
+            "before_adaptation": self.before and _summary(self.before),
             "gain": self.before and _gain(self.before, self.scored),
-            "adaptation_curve": [
-                _figures(self.outcomes.episodes(index, index + 1).average(whole_trial=False))
-                for index in range(adapting)
-            ],
-            "protocol": dataclasses.asdict(protocol),
+            "replay_control": self._replay_control(),
+            "new_goal": self._new_goal(),
+            "adaptation_curve": self._curve(),
+            "cut_by_guessed_horizon": self.cut_by_guessed_horizon,
+            "protocol": dataclasses.asdict(self.protocol),
         }
+
+    def _replay_control(self) -> dict[str, Any] | None:
+        if not (self.before and self.replay):
+            return None
+        return _summary(self.replay) | {
+            "gain": _gain(self.before, self.replay),
+            "agent_lead": _gain(self.replay, self.scored),
+        }
+
+    def _new_goal(self) -> dict[str, Any] | None:
+        if self.new_goal is None:
+            return None
+        before, after = self.new_goal
+        return _summary(after) | {
+            "before_adaptation": _summary(before),
+            "gain": _gain(before, after),
+        }
+
+    def _curve(self) -> list[dict[str, Any]]:
+        """The figures of each episode with sampled actions, in the order played."""
+        protocol = self.protocol
+        count = protocol.unscored_episodes + (protocol.episodes if protocol.whole_trial else 0)
+        episodes = [self.outcomes.episodes(index, index + 1) for index in range(count)]
+        episodes += [self.after_step] if self.after_step else []
+        curve = [_figures(each.average(whole_trial=False)) for each in episodes]
+        if self.by_gradient and protocol.adapts_before_scoring:
+            for index, figures in enumerate(curve):
+                figures["gradient_steps"] = index // protocol.adaptation_episodes
+        return curve
+
+
+def _trials(outcomes: Outcomes, places: np.ndarray) -> Outcomes:
+    return Outcomes(*(each[places] for each in vars(outcomes).values()))
 
 
 def _figures(score: Score) -> dict[str, Any]:
@@ -63,7 +111,7 @@ def _figures(score: Score) -> dict[str, Any]:
 
 
 def _gain(before: Outcomes, after: Outcomes) -> dict[str, Any]:
-    """The gain from adapting, paired by goal so that the goals' difficulty cancels out."""
+    """A difference of scores, paired by goal so that the goals' difficulty cancels out."""
     scores = after.by_family(whole_trial=False)
     rates = (after.successes > 0).mean(axis=1) - (before.successes > 0).mean(axis=1)
     returns = after.returns.mean(axis=1) - before.returns.mean(axis=1)
@@ -77,7 +125,7 @@ def _gain(before: Outcomes, after: Outcomes) -> dict[str, Any]:
     }
 
 
-def _summary(outcomes: Outcomes, whole_trial: bool) -> dict[str, Any]:
+def _summary(outcomes: Outcomes, whole_trial: bool = False) -> dict[str, Any]:
     scores = outcomes.by_family(whole_trial)
     rates = (outcomes.successes > 0).mean(axis=1)
     returns = (np.sum if whole_trial else np.mean)(outcomes.returns, axis=1)

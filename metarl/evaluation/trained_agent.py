@@ -14,6 +14,7 @@ from metarl.envs.features import History
 from metarl.envs.gym_slots import GymSlots, simulator_of
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
+from metarl.evaluation.blinding import hides_tasks
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.rollout import Tape
@@ -129,7 +130,8 @@ class TrainedAgent:
         """Forget the task. Only a multi-task policy needs to be told the next one's family."""
         if family is None and self._agent.told_family:
             raise InputError("this policy is told its family: call reset(family) first")
-        self._adapted, self._family = self._agent.initial_state([family or ""]), family
+        told = "" if hides_tasks(self.benchmark, self._agent) else family or ""
+        self._adapted, self._family = self._agent.initial_state([told]), family
         self._episode, self._unlearned = None, []
 
     def begin_episode(self, *, explore: bool = False) -> None:

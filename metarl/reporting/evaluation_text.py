@@ -15,12 +15,11 @@ def evaluation_text(algorithm: str, result: Figures) -> str:
     """Lay out what `evaluate --json` prints as a heading and tables."""
     parts = [_heading(algorithm, result), _families(result)]
     if gain := result["gain"]:
-        parts.append(_gain(gain))
+        parts.append(f"Gain from adapting, task by task: {_difference(gain)}")
+    if result["replay_control"]:
+        parts.append(_controls(result))
     if curve := result["adaptation_curve"]:
-        # A long trial shows ten of its episodes, the first and the last among them.
-        shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
-        rows = [[index + 1, _success(curve[index]), _return(curve[index])] for index in shown]
-        parts.append(_table(rows, ["Adaptation episode", "Success", "Return"]))
+        parts.append(_curve(curve))
     return "\n\n".join(parts)
 
 
@@ -47,6 +46,11 @@ def _heading(algorithm: str, result: Figures) -> str:
     lines += textwrap.wrap(aids, 100, subsequent_indent="  ", break_on_hyphens=False)
     if "planner" in protocol:
         lines.append(f"planner: {protocol['planner']}")
+    if cut := result["cut_by_guessed_horizon"]:
+        lines.append(
+            f"cut short: {cut:,} scored episodes, by a guessed time limit of "
+            f"{protocol['horizon']:,} steps; --horizon sets it"
+        )
     if protocol["goals"] > 1:
         lines.append("[low, high] is a 95% confidence interval over tasks")
     return "\n".join(lines)
@@ -89,18 +93,59 @@ def _worst_rows(result: Figures) -> list[list[str]]:
     return [[f"Worst {worst_count(families)}", *cells, ""]]
 
 
-def _gain(gain: Figures) -> str:
-    def signed(value: float, interval: list[float] | None, scale: int, digits: int) -> str:
-        figure, *limits = (f"{scale * each:+.{digits}f}" for each in (value, *(interval or ())))
-        return f"{figure} [{', '.join(limits)}]" if limits else figure
-
-    value = gain["average_return"]
-    parts = [
-        f"{signed(value, gain['return_interval'], 1, 0 if abs(value) >= 100 else 2)} in return"
+def _controls(result: Figures) -> str:
+    replay, new_goal = result["replay_control"], result["new_goal"]
+    protocol = result["protocol"]
+    tries = protocol["adaptation_steps"] * protocol["adaptation_episodes"]
+    controls = {f"Replaying the best of {tries}": replay, "Adapted, on a new goal": new_goal}
+    rows = [
+        [
+            name,
+            _success(each),
+            _success_gain(each["gain"]),
+            _return(each),
+            _return_gain(each["gain"]),
+        ]
+        for name, each in controls.items()
+        if each
     ]
-    if (rate := gain["success_rate"]) is not None:
-        parts.insert(0, f"{signed(rate, gain['success_interval'], 100, 1)} points of success")
-    return f"Gain from adapting, task by task: {', '.join(parts)}"
+    table = _table(rows, ["Control", "Success", "Gain", "Return", "Gain"])
+    return f"{table}\n\nThe agent's lead over replay: {_difference(replay['agent_lead'])}"
+
+
+def _curve(curve: list[Figures]) -> str:
+    # A long trial shows ten of its episodes, the first and the last among them.
+    shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
+    rows = [[index + 1, _success(curve[index]), _return(curve[index])] for index in shown]
+    headers = ["Adaptation episode", "Success", "Return"]
+    if "gradient_steps" in curve[0]:
+        headers.append("Gradient steps before it")
+        rows = [
+            [*row, curve[index]["gradient_steps"]] for row, index in zip(rows, shown, strict=True)
+        ]
+    return _table(rows, headers)
+
+
+def _difference(gain: Figures) -> str:
+    in_return = f"{_return_gain(gain)} in return"
+    if gain["success_rate"] is None:
+        return in_return
+    return f"{_success_gain(gain)} points of success, {in_return}"
+
+
+def _success_gain(gain: Figures) -> str:
+    rate = gain["success_rate"]
+    return "-" if rate is None else _signed(rate, gain["success_interval"], 100, 1)
+
+
+def _return_gain(gain: Figures) -> str:
+    value = gain["average_return"]
+    return _signed(value, gain["return_interval"], 1, 0 if abs(value) >= 100 else 2)
+
+
+def _signed(value: float, interval: list[float] | None, scale: int, digits: int) -> str:
+    figure, *limits = (f"{scale * each:+.{digits}f}" for each in (value, *(interval or ())))
+    return f"{figure} [{', '.join(limits)}]" if limits else figure
 
 
 def _success(figures: Figures) -> str:

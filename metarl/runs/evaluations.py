@@ -1,5 +1,6 @@
 """An evaluation as `evaluate --json` prints it, and as a run keeps it for `plot` and `report`."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -18,6 +19,7 @@ from metarl.runs.directory import (
 from metarl.runs.episode_rows import episodes_path, write_episodes
 from metarl.runs.log_files import read_rows
 from metarl.runs.snapshots import Snapshots
+from metarl.tasks.protocol import EvaluationProtocol
 
 
 def evaluation_record(
@@ -30,27 +32,51 @@ def evaluation_record(
         "seed": seed,
         "epoch": epoch,
         "steps": steps,
+        "horizon": int(benchmark.spec.max_episode_length),
     }
     scores = result.to_dict()
     protocol = scores["protocol"] | facts | benchmark.describe() | more
     return scores | {"protocol": protocol, "aids": aids, "versions": package_versions()}
 
 
-def write_evaluation(directory: Path, result: Evaluation, record: dict[str, Any]) -> Path:
-    path = evaluation_path(directory, result.circumstances.split)
-    write_episodes(episodes_path(directory, result.circumstances.split), result)
-    return _write(path, record)
+def planned_path(directory: Path, protocol: dict[str, Any]) -> Path:
+    name = "{split} {planner} epoch {epoch}".format(**protocol)
+    return directory / f"{PLANNED}{re.sub('[ ,]+', '-', name)}.json"
 
 
-def write_planned(directory: Path, record: dict[str, Any]) -> Path:
-    name = "{split} {planner} epoch {epoch}".format(**record["protocol"])
-    return _write(directory / f"{PLANNED}{re.sub('[ ,]+', '-', name)}.json", record)
-
-
-def _write(path: Path, record: dict[str, Any]) -> Path:
+def write_evaluation(path: Path, result: Evaluation, record: dict[str, Any]) -> Path:
+    """Write the record, and beside the final policy's a row for each episode."""
+    split = result.circumstances.split
+    if path == evaluation_path(path.parent, split):
+        write_episodes(episodes_path(path.parent, split), result)
     with replacing(path) as partial:
         partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return path
+
+
+def require_no_loss(
+    path: Path, protocol: dict[str, Any], official: EvaluationProtocol, *, controls: bool
+) -> None:
+    """Refuse to replace a saved evaluation of the same epoch by one that says less."""
+    try:
+        saved = json.loads(path.read_bytes())
+        then = dataclasses.asdict(official) | saved["protocol"]
+        same_epoch = then["epoch"] == protocol["epoch"]
+        more = [name for name in ("goals", "episodes") if then[name] > protocol[name]]
+    except (FileNotFoundError, LookupError, TypeError, ValueError):  # there is nothing to lose
+        return
+    losses = [f"{then[name]} {name}" for name in more] + [
+        f"the benchmark's own {name}"
+        for name, usual in dataclasses.asdict(official).items()
+        if name not in ("goals", "episodes") and then[name] == usual != protocol[name]
+    ]
+    if saved.get("replay_control") and not controls:
+        losses.append("the controls")
+    if same_epoch and losses:
+        raise InputError(
+            f"{path} holds a fuller evaluation, with {losses[0]}; delete it to save this one, or "
+            "redirect --json to a file"
+        )
 
 
 def save_evaluation(result: Evaluation, run: str | Path) -> Path:
@@ -73,10 +99,15 @@ def save_evaluation(result: Evaluation, run: str | Path) -> Path:
             f"this result leaves out some of the {split} families, so it isn't the run's score"
         )
     if keeps_none and (rows := read_rows(directory)[1]):
-        record = evaluation_record(result, config["aids"], *map(int, rows[-1][:2]))
-        return write_evaluation(directory, result, record)
-    last = snapshots.load_policy("last")
-    if weights_checksum(last["agent"]) != weights:
-        raise InputError(f"this result isn't of the final policy of {directory}")
-    record = evaluation_record(result, config["aids"], last["epoch"], last["steps"])
-    return write_evaluation(directory, result, record)
+        epoch, steps = map(int, rows[-1][:2])
+    else:
+        last = snapshots.load_policy("last")
+        if weights_checksum(last["agent"]) != weights:
+            raise InputError(f"this result isn't of the final policy of {directory}")
+        epoch, steps = last["epoch"], last["steps"]
+    path = evaluation_path(directory, split)
+    record = evaluation_record(result, config["aids"], epoch, steps)
+    official = benchmark.protocol_for(by_gradient=result.by_gradient, split=split)
+    controls = result.replay is not None or not result.protocol.adapts_before_scoring
+    require_no_loss(path, record["protocol"], official, controls=controls)
+    return write_evaluation(path, result, record)

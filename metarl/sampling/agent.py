@@ -25,6 +25,7 @@ class Agent(nn.Module, ABC):
     acts_on_rewards: bool = False  # within an episode
     action_repeat: int = 1  # simulated steps for which each action is held
     told_family: bool = False  # which an ML benchmark doesn't allow
+    planning_bytes: int = 0  # that `act` needs for each slot, beyond its memory
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
@@ -36,7 +37,7 @@ class Agent(nn.Module, ABC):
     def initial_state(self, families: Sequence[str]) -> Memory:
         """Return the memory of one new trial for each name.
 
-        Only a multi-task agent may read the names.
+        When it is scored on a benchmark with held-out tasks, the names are empty.
         """
 
     def begin_episode(
@@ -66,5 +67,8 @@ class Agent(nn.Module, ABC):
         return memory
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
-        """Take in whole episodes of exploration, for agents that don't learn step by step."""
+        """Take in whole episodes of exploration, for agents that don't learn step by step.
+
+        When it is scored on held-out tasks, the batch has no goal, success flag, name or id.
+        """
         return memory

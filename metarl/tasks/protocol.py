@@ -33,6 +33,11 @@ class EvaluationProtocol(Settings):
     def unscored_episodes(self) -> int:
         return self.adaptation_steps * self.adaptation_episodes
 
+    @property
+    def adapts_before_scoring(self) -> bool:
+        """Whether a score has an unadapted one to be compared with."""
+        return self.unscored_episodes > 0 and not self.whole_trial
+
 
 # The protocols of navigation, locomotion and users' environments with tasks.
 FEW_EPISODES = EvaluationProtocol(goals=40, adaptation_episodes=2, episodes=3)

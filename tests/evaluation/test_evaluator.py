@@ -53,7 +53,7 @@ def test_episodes_that_must_come_out_the_same_are_simulated_once(sampled, collec
     benchmark = make_benchmark("ml1:push-v3")
     protocol = EvaluationProtocol(goals=2, adaptation_episodes=1, sampled_actions=sampled)
     agent, sampler = RL2(benchmark, tiny_config()).agent, LocalSampler(shards=1)
-    evaluator = MetaEvaluator(benchmark, protocol=protocol)
+    evaluator = MetaEvaluator(benchmark, protocol=protocol, before_adaptation=False)
     with mock.patch.object(sampler, "collect", wraps=sampler.collect) as collect:
         spared = evaluator.evaluate(agent, sampler).to_dict()
     assert collect.call_count == collections

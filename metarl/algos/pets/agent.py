@@ -36,6 +36,10 @@ class PETSAgent(Agent):
         )
         self.observed = RunningNormaliser(size)
         self.outcomes = RunningNormaliser(size + 1)
+        # Every member's predictions along every plan, and a layer's units for each candidate.
+        step = config.members * (2 * size + 8) + 3 * spec.action_size
+        layers = 2 * config.members * max(config.model_sizes, default=0)
+        self.planning_bytes = 4 * config.candidates * (config.plan_horizon * step + layers)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
         config = self._config
