@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from metarl.aids.config import aids_among
 from metarl.cli.options import ALIASES, SWITCHES, number, number_or_text
@@ -34,7 +34,7 @@ _MAX_BYTES = 1_000_000
 # As config.json groups its settings. A section's "name" is the value of the section's own key.
 _SECTIONS = ("algorithm", "aids", "benchmark", "train", "sampler", "snapshots")
 _MAPPINGS = ("grid", "task_weights")  # the settings whose value is one
-_MERGE = "<<"
+_MERGE = "tag:yaml.org,2002:merge"
 NOTHING = (None, "", "~", "null", "none")
 # These say where to write, and whose workers to believe.
 _NOT_FROM_A_RUN = ("log_dir", "ray_address", "sampler")
@@ -263,17 +263,31 @@ def items_of(value: Any) -> list[Any]:
 def _parsed(path: Path) -> dict[str, Any]:
     import yaml
 
-    merged: list[dict[str, Any]] = []
+    merged: list[yaml.Node] = []
 
-    class Loader(yaml.BaseLoader):
-        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-            pairs = self.construct_pairs(node, deep)
-            mapping = _unique(pair for pair in pairs if pair[0] != _MERGE)
-            for sources in (value for key, value in pairs if key == _MERGE):
-                for source in sources if isinstance(sources, list) else [sources]:
-                    mapping = _merged(mapping, source)
-                    merged.append(source)
-            return mapping
+    class Loader(yaml.SafeLoader):
+        """Reads every value as text, and resolves only `<<`."""
+
+        yaml_constructors: ClassVar[dict[Any, Any]] = {}
+        yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {"<": [(_MERGE, re.compile("<<$"))]}
+
+        def flatten_mapping(self, node: yaml.MappingNode) -> None:
+            _unique((key.value, None) for key, _ in node.value)
+            if not (sources := [value for key, value in node.value if key.tag == _MERGE]):
+                return
+            merged.extend(sources[0].value if sources[0].id == "sequence" else sources)
+            # What is set here overrides what is merged in, in any of its spellings.
+            _unique((_usual_name(key.value), None) for key, _ in node.value)
+            super().flatten_mapping(node)
+            node.value = [*{_usual_name(pair[0].value): pair for pair in node.value}.values()]
+
+        def construct_document(self, node: yaml.Node) -> Any:
+            document = super().construct_document(node)
+            # A mapping that is merged elsewhere may stand under any name, to hold its anchor.
+            for key, value in node.value if isinstance(document, dict) else ():
+                if value in merged and spelling(key.value) not in (*_SECTIONS, *_MAPPINGS):
+                    del document[key.value]
+            return document
 
     if not path.is_file():
         hint = f"; did you mean {path / 'config.json'}?" if path.is_dir() else ""
@@ -290,25 +304,11 @@ def _parsed(path: Path) -> dict[str, Any]:
         raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold settings, written as in `steps: 2e7`")
-    # A mapping that is merged elsewhere may stand under any name, which only holds its anchor.
-    anchored = set(map(id, merged))
-    return {
-        key: value
-        for key, value in document.items()
-        if id(value) not in anchored or spelling(key) in (*_SECTIONS, *_MAPPINGS)
-    }
+    return document
 
 
-def _merged(mapping: dict[str, Any], source: Any) -> dict[str, Any]:
-    """Merge as YAML does: a key that is there already wins, in any of its spellings."""
-    if not isinstance(source, dict):
-        raise InputError(f"{_MERGE} takes a mapping or a list of them, as in `{_MERGE}: *defaults`")
-
-    def name(key: str) -> str:
-        return ALIASES.get(spelling(key), spelling(key))
-
-    taken = set(map(name, mapping))
-    return {key: value for key, value in source.items() if name(key) not in taken} | mapping
+def _usual_name(key: str) -> str:
+    return ALIASES.get(spelling(key), spelling(key))
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:

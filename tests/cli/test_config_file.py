@@ -80,7 +80,10 @@ def test_a_negative_number_is_no_flag(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("<<: usual", "<< takes a mapping"),
+        ("<<: usual", "expected a mapping or list of mappings for merging"),
+        ("<<: {lr: 1}\n<<: {steps: 1}", "<< is set twice"),
+        ("<<: {steps: 1, steps: 2}", "steps is set twice"),
+        ("<<: {steps: 1}\nlr: 1\nlearning-rate: 2", "learning_rate is set twice"),
         ("<<: *usual", "can't read .* undefined alias"),
         ("<<: {stpes: 1}", "did you mean 'steps'"),
         ("trian: &unused {steps: 1}", "did you mean 'train'"),
