@@ -47,6 +47,7 @@ class Run:
     rollout_protocol: str = "the last epoch's own rollouts"
     benchmark_details: str = ""  # what the benchmark's short name leaves out
     label: str | None = None  # the user's name for its method
+    home: tuple[str, ...] = ()  # of another tool's run: the folders above the one that names it
     seed: int | None = None
     reward_version: str | None = None
     total_steps: int | None = None

@@ -11,6 +11,7 @@ from metarl.evaluation.intervals import worst_count
 from metarl.reporting.comparison import Column, Comparison
 from metarl.reporting.run import JSON_KEYS, LIGHT, Run, protocol_text
 from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
+from metarl.runs.csv_files import read_sheet
 from metarl.runs.directory import replacing
 from metarl.runs.episode_rows import COLUMNS, episodes_path
 from metarl.runs.log_files import as_text
@@ -302,10 +303,8 @@ def _episodes(path: Path) -> Rows:
     """The rows of an evaluation's file of episodes. The shipped runs keep no such file."""
     if not path.is_file():
         return
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            for row in csv.DictReader(file, restval=""):
-                *cells, reward, success = (row[name] for name in COLUMNS)
-                yield *cells, float(reward), success
-    except (KeyError, ValueError, csv.Error):
-        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None
+    sheet = read_sheet(path, lambda names: set(COLUMNS) <= set(names))
+    if sheet is None or not set(COLUMNS) <= sheet.cells.keys():
+        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save")
+    cells = sheet.cells | {"return": sheet.numbers(["return"])["return"]}
+    yield from zip(*(cells[name] for name in COLUMNS), strict=True)

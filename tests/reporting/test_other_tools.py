@@ -78,6 +78,9 @@ def test_scores_under_unknown_names_are_not_averaged(tmp_path):
         ({"misc/total_timesteps": 9, "eprewmean": 7}, "episodes, by baselines"),
         ({"TimestepsSoFar": 9, "EpRewMean": 1, "EpTrueRewMean": 7}, "episodes, by baselines"),
         ({"total/steps": 9, "rollout/return": 1, "rollout/return_history": 7}, "by baselines"),
+        ({"TotalEnvSteps": 9, "rollout/ep_rew_mean": 7}, "episodes, by Stable-Baselines3"),
+        ({"time/total_timesteps": 9, "AverageReturn": 7}, "episodes, by Stable-Baselines3"),
+        ({"Time/Total Timesteps": 9, "Rollout / Ep Rew Mean": 7}, "by Stable-Baselines3"),
         ({"steps": 9, "mean 100 episode reward": 7}, "episodes, by baselines"),
     ],
 )
@@ -85,6 +88,14 @@ def test_baselines_and_stable_baselines3_are_read(tmp_path, columns, protocol):
     (tmp_path / "config.json").write_text('{"of": "the user"}')
     result = result_of(tmp_path, columns)
     assert result.average == 7 and result.protocol.endswith(protocol)
+
+
+@pytest.mark.parametrize(
+    "name", ["rollout/success_rate", "Eval/Success Rate", "test/success_rate", "success rate"]
+)
+@pytest.mark.parametrize("steps", ["total_timesteps", "TotalEnvSteps"])
+def test_success_is_read_beside_the_returns(tmp_path, steps, name):
+    assert result_of(tmp_path, {steps: 9, "eprewmean": 7, name: 0.25}).average == 0.25
 
 
 def test_an_evaluation_with_no_time_lies_between_the_rows_around_it(tmp_path):
@@ -135,11 +146,14 @@ def pooled(folder, steps_by_name, label=""):
     [
         ({"ppo": 100, "ppo_1": 99, "ppo_2": 100}, {"ppo": 3}, "on a guess"),
         ({"PPO_1": 100, "PPO_2": 100}, {"PPO": 2}, "on a guess"),
-        ({"a/ppo": 100, "b/ppo": 100}, {"ppo": 2}, "on a guess"),
-        ({"a/ppo_seed=1": 100, "b/ppo_seed=2": 100}, {"ppo": 2}, "on a guess"),
+        ({"run1/ppo": 100, "run2/ppo": 100}, {"ppo": 2}, "on a guess"),
+        ({"2021-03-01/ppo": 100, "2021-03-02/ppo": 100}, {"ppo": 2}, "on a guess"),
+        ({"sac/toy_1": 100, "td3/toy_1": 100}, {"toy_1 (sac)": 1, "toy_1 (td3)": 1}, ""),
+        ({"sac/toy_seed=1": 100, "td3/toy_seed=2": 100}, {"toy (sac)": 1, "toy (td3)": 1}, ""),
+        ({"a/x_1": 9, "a/x_2": 9, "b/x_1": 9, "b/x_2": 9}, {"x (a)": 2, "x (b)": 2}, "on a guess"),
         ({"ppo/0": 100, "ppo/1": 100}, {"ppo": 2}, "on a guess"),
         ({"ppo": 100, "ppo_1": 600}, {"ppo": 1, "ppo_1": 1}, "differ in their steps"),
-        ({"a/ppo": 100, "b/ppo": 600}, {"ppo (a/ppo)": 1, "ppo (b/ppo)": 1}, "2 methods"),
+        ({"1/ppo": 100, "2/ppo": 600}, {"ppo (1/ppo)": 1, "ppo (2/ppo)": 1}, "2 methods"),
         ({"ppo_hidden_64": 9, "ppo_hidden_256": 9}, {"ppo_hidden_64": 1, "ppo_hidden_256": 1}, ""),
         ({"ppo_seed=1": 100, "ppo_seed=22": 100}, {"ppo": 2}, ""),
         ({"ppo/seed1": 100, "ppo/seed2": 100, "td3/seed1": 100}, {"ppo": 2, "td3": 1}, ""),

@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 from metarl import InputError
-from metarl.reporting.readers.logs import read_log
+from metarl.reporting.readers.logs import log_of, read_file
 
 
-def read(folder, contents):
-    (folder / "a.csv").write_bytes(contents.encode())
+def read_log(path):
+    return log_of(read_file(path))
+
+
+def read(folder, contents, encoding="utf-8"):
+    (folder / "a.csv").write_bytes(contents.encode(encoding))
     return {name: list(values) for name, values in read_log(folder / "a.csv").curves.items()}
 
 
@@ -23,6 +27,7 @@ def read(folder, contents):
         "TotalEnvSteps,AverageReturn\n1000,2.5\nTotalEnvSteps,AverageReturn\n2000,3",
         "sep=;\nTotalEnvSteps;AverageReturn\n1.000;2,5\n2.000;3\n",
         "My run\n\nTOTALENVSTEPS\taveragereturn\n1\u00a0000\t2,50\n2\u00a0000\t3,00\n",
+        "Total Env Steps|average_return\r1'000|2.5\r2'000|3\r",
         'TotalEnvSteps,AverageReturn\n1000,"2,5"\n2000,3\n',
         'TotalEnvSteps,AverageReturn\n"1,000",2.5\n"2,000",3\n',
     ],
@@ -39,7 +44,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, contents):
         ('TotalEnvSteps,AverageReturn\n5,"1,350"', "may mean 1.35 or 1350"),
         ("TotalEnvSteps;AverageReturn\n20.000;2.5", "may mean 20 or 20000"),
         ("TotalEnvSteps;AverageReturn\n1;2,5\n2;2.5", "line 3: .* mixes decimal points and commas"),
-        ("TotalEnvSteps;AverageReturn;KL\n1;11.053.588;0.25", "points between thousands"),
+        ("TotalEnvSteps;AverageReturn;KL\n1;11.053.588;0.25", "KL and an earlier column disagree"),
         ("TotalEnvSteps,AverageReturn\n1,2. Mai", "must hold plain numbers, and has '2. Mai'"),
         ("TotalEnvSteps,SuccessRate\n1,76", "is 76, but a rate runs from 0 to 1"),
         ("TotalEnvSteps,AverageReturn\n1,2,5", "a row of 3 values under 2 columns"),
@@ -78,3 +83,12 @@ def test_in_any_language_numbers_are_read_rightly_or_refused(tmp_path):
         else:
             np.testing.assert_allclose([*curves.values()], [steps, returns])
     assert 0 < refused < 100
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_names_and_numbers_survive_every_encoding(tmp_path, encoding):
+    contents = "TotalEnvSteps\ttür€/AverageReturn\r\n1\u00a0000\t2,5\r\n"
+    assert read(tmp_path, contents, encoding) == {
+        "TotalEnvSteps": [1000],
+        "tür€/AverageReturn": [2.5],
+    }

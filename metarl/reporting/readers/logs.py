@@ -1,52 +1,46 @@
-"""The progress.csv and monitor.csv files of every supported tool, under metarl's column names."""
+"""The progress.csv of every supported tool, under metarl's column names."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from metarl.errors import InputError
-from metarl.reporting.readers.sheets import Sheet, read_sheet
 from metarl.reporting.run import STEPS, TIME
+from metarl.runs.csv_files import Sheet, read_sheet
 
 BASELINES = "baselines"
 SB3 = "sb3"
 
-_FIGURES = (STEPS, TIME, "SuccessRate", "AverageReturn", "NumEpisodes", "NumTrajs")
+_SCORES = ("SuccessRate", "AverageReturn")
+_FIGURES = (STEPS, TIME, *_SCORES, "NumEpisodes", "NumTrajs")
 _PREFIXES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
-# The other tools' names for each column of ours, in lower case and in order of preference.
+# The other tools' names for each column of ours, in order of preference.
 _OTHER_TOOLS_NAMES = {
     STEPS: (
-        "time/total_timesteps, time/total timesteps, misc/total_timesteps, total_timesteps, "
-        "total timesteps, timestepssofar, total/steps, steps"
+        "time/total_timesteps, misc/total_timesteps, total_timesteps, timestepssofar, total/steps, "
+        "steps"
     ),
-    TIME: (
-        "time/time_elapsed, misc/time_elapsed, time_elapsed, timeelapsed, total/duration, "
-        "total_time"
-    ),
+    TIME: ("time/time_elapsed, misc/time_elapsed, time_elapsed, total/duration, total_time"),
     # DDPG's rollout/return is the mean since the start of training, and GAIL's EpRewMean is of the
     # learned reward.
     "Average/AverageReturn": (
-        "rollout/ep_rew_mean, ep_rew_mean, ep_reward_mean, eptruerewmean, eprewmean, "
+        "rollout/ep_rew_mean, eptruerewmean, ep_rew_mean, ep_reward_mean, "
         "rollout/return_history, mean 100 episode reward, mean_episode_reward"
     ),
-    "Average/SuccessRate": "rollout/success_rate, rollout/success rate, success rate",
+    "Average/SuccessRate": "rollout/success_rate, train/success_rate",
     "Evaluation/Average/AverageReturn": (
         "eval/mean_reward, eval_eprewmean, eval/return_history, eval/return"
     ),
-    "Evaluation/Average/SuccessRate": "eval/success_rate",
+    "Evaluation/Average/SuccessRate": "eval/success_rate, test/success_rate",
 }
-_STEP_NAMES = {STEPS.lower(), *_OTHER_TOOLS_NAMES[STEPS].split(", ")}
-
-MONITOR = "monitor.csv"
-WINDOW = 100  # episodes, as in those tools' own logs
-
-# Environments that are stepped side by side number their files.
-_NUMBERED = re.compile(rf"(\d+\.)*{re.escape(MONITOR)}")
-_MONITOR_COLUMNS = ("r", "l", "t")
+MONITOR_COLUMNS = {
+    "r": "r, return, reward, episode_return, episode_reward",
+    "l": "l, length, episode_length",
+    "t": "t, time",
+}
 
 
 class Log(NamedTuple):
@@ -56,19 +50,38 @@ class Log(NamedTuple):
     tool: str | None = None  # None for garage and metarl, which share their names
 
 
-def read_log(path: Path) -> Log:
-    """Read a progress.csv. Columns of text are left out, unless they should hold scores."""
-    sheet = read_sheet(path, lambda names: any(name.lower() in _STEP_NAMES for name in names))
-    if sheet is None:
-        return Log({})
-    names = {_recased(name): name for name in sheet.cells}
-    if repeated := [_recased(name) for name in sheet.cells if names[_recased(name)] != name]:
-        raise InputError(f"{path} has two columns called {repeated[0]}, in any letter case")
-    tool = None
-    if STEPS not in names:
-        tool, names = _translated(sheet)
-    scores = {theirs for ours, theirs in names.items() if ours.endswith(_FIGURES[:4])}
-    columns = sheet.numbers(scores.__contains__, names[STEPS])
+def read_file(path: Path) -> Sheet | None:
+    """The cells of a progress.csv or a monitor file, or None if it is empty."""
+    steps = f"{STEPS}, {_OTHER_TOOLS_NAMES[STEPS]}"
+    return read_sheet(path, lambda names: bool(find_column(steps, names)) or is_monitor(names))
+
+
+def is_monitor(names: Iterable[str]) -> bool:
+    """Whether these are the columns of a file with a row an episode."""
+    counted = find_column(f"{STEPS}, {_OTHER_TOOLS_NAMES[STEPS]}", names := list(names))
+    found = [find_column(spellings, names) for spellings in MONITOR_COLUMNS.values()]
+    return all(found) and (not counted or found == list(MONITOR_COLUMNS))
+
+
+def find_column(spellings: str, names: Iterable[str]) -> str | None:
+    """The name that matches the earliest of the spellings, however it was retyped."""
+    typed = {_letters(name): name for name in names}
+    return next((typed[key] for key in map(_letters, spellings.split(", ")) if key in typed), None)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def log_of(sheet: Sheet) -> Log:
+    """A progress.csv's curves. Columns of text are left out, unless they should hold scores."""
+    path = sheet.path
+    names = {_respelled(name): name for name in sheet.cells}
+    if repeated := [_respelled(name) for name in sheet.cells if names[_respelled(name)] != name]:
+        raise InputError(f"{path} has two columns called {repeated[0]}, however they are typed")
+    tool, names = _translated(sheet, names)
+    scores = [theirs for ours, theirs in names.items() if ours.endswith(_FIGURES[:4])]
+    columns = {name: np.array(own) for name, own in sheet.numbers(scores, names[STEPS]).items()}
     steps = columns[names[STEPS]]
     counted = np.isfinite(steps)
     if (falls := np.diff(steps[counted]) < 0).any():
@@ -78,37 +91,48 @@ def read_log(path: Path) -> Log:
             "two runs; sort them, or keep one run's"
         )
     for ours, name in names.items():
-        if ours.split("/")[-1] == "SuccessRate" and (columns[name] > 1).any():
-            row = (columns[name] > 1).argmax()
-            raise InputError(
-                f"{path}, line {sheet.lines[row]}: {name} is {sheet.cells[name][row]}, but a rate "
-                "runs from 0 to 1; if it is a percentage, write it with %"
-            )
+        if ours.split("/")[-1] == "SuccessRate":
+            require_rates(sheet, name, columns[name])
     curves = {ours: columns[name][counted] for ours, name in names.items() if name in columns}
     return Log(curves, tool)
 
 
-def _recased(name: str) -> str:
+def require_rates(sheet: Sheet, name: str, values: np.ndarray) -> None:
+    if (values > 1).any():
+        row = (values > 1).argmax()
+        raise InputError(
+            f"{sheet.path}, line {sheet.lines[row]}: {name} is {sheet.cells[name][row]}, but a "
+            "rate runs from 0 to 1; if it is a percentage, write it with %"
+        )
+
+
+def _respelled(name: str) -> str:
     """A figure's name as garage and metarl spell it."""
-    for figure in _FIGURES:
-        if name.lower() == figure.lower():
-            return figure
-        if name.lower().endswith(f"/{figure.lower()}") and not name.endswith(figure):
-            known = {word.lower(): word for word in (*_PREFIXES, figure)}
-            return "/".join(known.get(part, part) for part in name.lower().split("/"))
-    return name
+    *parts, last = (part.strip() for part in name.split("/"))
+    if figure := find_column(_letters(name), _FIGURES):
+        return figure
+    figure = find_column(_letters(last), _FIGURES)
+    if (
+        not figure
+        or last == figure
+        or any(find_column(own, [name]) for own in _OTHER_TOOLS_NAMES.values())
+    ):
+        return name
+    return "/".join([*(find_column(_letters(p), _PREFIXES) or p.lower() for p in parts), figure])
 
 
-def _translated(sheet: Sheet) -> tuple[str, dict[str, str]]:
-    """Recognise another tool's log, and map metarl's column names to the log's own."""
-    spelled = {name.lower(): name for name in sheet.cells}
-    names = {
-        ours: spelled[found[0]]
-        for ours, theirs in _OTHER_TOOLS_NAMES.items()
-        if (found := [name for name in theirs.split(", ") if name in spelled])
+def _translated(sheet: Sheet, names: dict[str, str]) -> tuple[str | None, dict[str, str]]:
+    """Recognise another tool's log, and map metarl's column names to the log's own.
+
+    A user may have renamed any of its columns to metarl's names, and left the others.
+    """
+    theirs = {
+        ours: found
+        for ours, spellings in _OTHER_TOOLS_NAMES.items()
+        if ours not in names and (found := find_column(spellings, sheet.cells))
     }
-    if STEPS not in names:
-        counters = [own for name, own in spelled.items() if name.endswith(("iteration", "epoch"))]
+    if STEPS not in names | theirs:
+        counters = [name for name in sheet.cells if name.lower().endswith(("iteration", "epoch"))]
         raise InputError(
             f"{sheet.path} counts {counters[0]} but not environment steps; add a column called "
             f"{STEPS}, with the steps taken by each row"
@@ -116,68 +140,17 @@ def _translated(sheet: Sheet) -> tuple[str, dict[str, str]]:
             else f"{sheet.path} is not a log: it has no column called {STEPS}, nor one in which "
             "baselines or Stable-Baselines3 counts steps"
         )
-    if not names.keys() - {STEPS, TIME}:
+    has_ours = any(name.endswith(_SCORES) for name in names)
+    has_theirs = bool(theirs.keys() - {STEPS, TIME})
+    is_ours = TIME in names and "Epoch" in names  # whose users may log a column of any name
+    if STEPS in names and (is_ours or not has_theirs):
+        return None, names
+    if not has_ours and not has_theirs:
         raise InputError(
             f"{sheet.path} has no column of returns that metarl knows. Stable-Baselines3 logs them "
             "only if its environments are in a Monitor; in another log, call the column "
-            f"AverageReturn and {names[STEPS]} {STEPS}"
+            "AverageReturn"
         )
-    of_sb3 = names[STEPS].lower().startswith("time/") or "ep_rew_mean" in spelled
-    return SB3 if of_sb3 else BASELINES, {name: name for name in sheet.cells} | names
-
-
-def is_numbered(path: Path) -> bool:
-    """Whether a monitor file may be one of several, as 0.monitor.csv and 1.monitor.csv are."""
-    return bool(_NUMBERED.fullmatch(path.name))
-
-
-def files_of_run(path: Path) -> list[Path]:
-    """All the logs of the run that wrote this one."""
-    return sorted(filter(is_numbered, path.parent.iterdir())) if is_numbered(path) else [path]
-
-
-def read_monitors(paths: Sequence[Path]) -> tuple[dict[str, np.ndarray], str | None]:
-    """Join a run's monitor files in order of time. Returns its curves and its environment's id."""
-    found = [each for path in paths if (each := _episodes(path))]
-    if not found:
-        return {}, None
-    parts, starts, environments = zip(*found, strict=True)
-    if len(set(environments)) > 1:
-        raise InputError(
-            f"the monitor files in {paths[0].parent} are of different environments; give each run "
-            "a folder of its own"
-        )
-    episodes = np.hstack(parts)
-    returns, lengths, ends = episodes[:, episodes[2].argsort(kind="stable")]
-    sums = np.convolve(returns, np.ones(WINDOW))[: len(returns)]
-    curves = {
-        STEPS: lengths.cumsum(),
-        TIME: ends - min(starts),
-        "Average/AverageReturn": sums / np.arange(1, len(returns) + 1).clip(max=WINDOW),
-    }
-    return curves, environments[0]
-
-
-def _episodes(path: Path) -> tuple[np.ndarray, float, str | None] | None:
-    """A monitor file's [return/length/end time, episode] array, start time and environment."""
-    sheet = read_sheet(
-        path, lambda names: set(_MONITOR_COLUMNS) <= {name.lower() for name in names}
-    )
-    if sheet is None or not sheet.lines:
-        return None
-    try:
-        names = [{name.lower(): name for name in sheet.cells}[name] for name in _MONITOR_COLUMNS]
-        header = json.loads(sheet.above[-1].removeprefix("#"))
-        start = float(header["t_start"])
-        environment = str(header.get("env_id"))
-    except (LookupError, ValueError, TypeError):
-        raise InputError(
-            f'{path} is not a monitor file: it must start with a line like #{{"t_start": 0}}, and '
-            "then the columns r, l and t"
-        ) from None
-    columns = sheet.numbers(names.__contains__, names[1])
-    episodes = np.array([columns[name] for name in names]) + np.array([[0], [0], [start]])
-    if not (finite := np.isfinite(episodes).all(axis=0)).all():
-        line = sheet.lines[finite.argmin()]
-        raise InputError(f"{path}, line {line}: r, l and t must all be finite numbers")
-    return episodes, start, None if environment == "None" else environment
+    bare = {f"Average/{figure}": names[figure] for figure in _SCORES if figure in names}
+    of_sb3 = any(name.lower().startswith(("time/", "rollout/ep", "ep_rew_mean")) for name in names)
+    return SB3 if of_sb3 else BASELINES, bare | names | theirs

@@ -1,26 +1,19 @@
 """Runs of other tools: what their logs and paths say, and which of them are seeds of one method."""
 
 import dataclasses
+import itertools
 import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from metarl.errors import InputError
 from metarl.reporting.readers import garage
-from metarl.reporting.readers.logs import (
-    BASELINES,
-    MONITOR,
-    SB3,
-    WINDOW,
-    Log,
-    files_of_run,
-    is_numbered,
-    read_monitors,
-)
+from metarl.reporting.readers.logs import BASELINES, SB3, Log
+from metarl.reporting.readers.monitors import WINDOW, files_of_run, is_numbered, read_monitors
 from metarl.reporting.run import METRICS, TIME, UNKNOWN, Run, differ_in_length
 from metarl.runs.directory import PROGRESS
 
@@ -29,16 +22,29 @@ _SEED = re.compile(r"(?:^|[_\s,./-])seed[=_ -]?(\d+)(?![^\W_]|\.\d)", re.IGNOREC
 # What a tool calls the folder of any run, so that its parent's name says more.
 _NAMELESS = re.compile(r"((run|logs?)[_-]?)?\d*", re.IGNORECASE)
 _NUMBERED = re.compile(r"(?P<stem>.+?)[_-](?P<number>\d+)(?P<version>[_-]v\d)?")
+# A folder that is named after a Gymnasium id. RL Zoo adds a number to it, and perhaps a UUID.
+_ENVIRONMENT = re.compile(r"(?P<id>(?P<stem>[\w-]+)-v\d+)(_\d+(_[0-9a-f-]{36})?)?")
+_PLAIN_ID = re.compile(r"[A-Z][a-z][A-Za-z0-9]*|ALE-[A-Za-z0-9]+")
+_DATE = re.compile(r"[\d_:T-]*")
+
+
+class _Place(NamedTuple):
+    """What a log's path says of its run."""
+
+    name: str
+    seed: int | None
+    environment: str | None
+    home: tuple[str, ...]  # the telling folders above the one that names it
 
 
 def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
     """The run behind a progress.csv that has no config.json of metarl's."""
-    name, seed = _name_and_seed(path, path.stem if path.name != PROGRESS else None)
-    common: dict[str, Any] = {"path": path, "seed": seed}
+    name, seed, environment, home = _place(path, path.stem if path.name != PROGRESS else None)
+    common: dict[str, Any] = {"path": path, "seed": seed, "home": home}
     if log.tool:
         return Run(
             algorithm=f"{log.tool} {name}",
-            benchmark=benchmark or UNKNOWN,
+            benchmark=benchmark or environment or UNKNOWN,
             curves=log.curves,
             log_protocol=f"an evaluation by {_TOOLS[log.tool]}",
             rollout_protocol=f"the mean of the last training episodes, by {_TOOLS[log.tool]}",
@@ -47,7 +53,7 @@ def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
     if TIME in log.curves:  # garage logs no times
         return Run(
             algorithm=f"metarl {name}",
-            benchmark=benchmark or UNKNOWN,
+            benchmark=benchmark or environment or UNKNOWN,
             curves=log.curves,
             log_protocol="the evaluation during training",
             **common,
@@ -57,13 +63,14 @@ def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
     run = Run(
         path=path,
         algorithm=f"garage {name}",
-        benchmark=benchmark or garage.benchmark_of(log.curves, name) or UNKNOWN,
+        benchmark=benchmark or garage.benchmark_of(log.curves, name) or environment or UNKNOWN,
         curves=garage.our_columns(log.curves, name),
         log_protocol="garage's own evaluation",
         rollout_protocol="garage's last training rollouts",
         seed=recorded_seed if isinstance(recorded_seed, int) else seed,
         reward_version=garage.reward_version_of(log.curves, name),
         settings=settings,
+        home=home,
     )
     others = [c for c in log.curves if re.search("return|reward|success", c, re.IGNORECASE)]
     if any(map(run.has_score, METRICS)) or not others:
@@ -78,30 +85,45 @@ def logged_run(path: Path, log: Log, benchmark: str | None) -> Run:
 def monitored_run(path: Path, benchmark: str | None) -> Run:
     """The run behind a monitor.csv, and any others that are numbered with it."""
     curves, environment = read_monitors(files_of_run(path))
-    own_name = None if is_numbered(path) else path.name[: -len(MONITOR) - 1]
-    name, seed = _name_and_seed(path, own_name)
+    own_name = (
+        None if is_numbered(path) else re.sub(r"(.?monitor)?\.csv$", "", path.name, flags=re.I)
+    )
+    name, seed, named, home = _place(path, own_name, environment)
     protocol = f"the mean of the last {WINDOW} episodes in its monitor files"
     return Run(
         path=path,
         algorithm=f"monitor {name}",
-        benchmark=benchmark or environment or UNKNOWN,
+        benchmark=benchmark or environment or named or UNKNOWN,
         curves=curves,
         log_protocol=protocol,
         rollout_protocol=protocol,
         seed=seed,
+        home=home,
     )
 
 
-def _name_and_seed(path: Path, own_name: str | None) -> tuple[str, int | None]:
-    """A run's name and seed, from its file's name or the nearest folder with a telling one."""
-    seed = None
-    for name in (*filter(None, [own_name]), *reversed(path.absolute().parent.parts[1:])):
-        if seed is None and (match := _SEED.search(name)):
-            seed = int(match[1])
+def _place(path: Path, own_name: str | None, recorded: str | None = None) -> _Place:
+    """Name a run after its file or the nearest folder that says more than a seed or an environment.
+
+    `recorded` is the environment's id, if the log has it.
+    """
+    seed, environment, telling = None, None, []
+    stem = recorded and recorded.replace("/", "-").rpartition("-v")[0]
+    for name in (
+        *filter(None, [own_name]),
+        *reversed(path.absolute().parent.parts[1:]),
+    ):
+        if match := _SEED.search(name):
+            seed = int(match[1]) if seed is None and not telling else seed
             name = name[: match.start()] + name[match.end() :]
-        if not _NAMELESS.fullmatch(name := name.strip("_-,. ")):
-            return name, seed
-    return path.stem, seed
+        match = _ENVIRONMENT.fullmatch(name := name.strip("_-,. "))
+        if match and (match["stem"] == stem or _PLAIN_ID.fullmatch(match["stem"])):
+            environment = environment or match["id"]
+        elif not _NAMELESS.fullmatch(name):
+            telling.append(name)
+    name, *above = telling or [path.stem]
+    home = tuple(folder for folder in reversed(above) if not _DATE.fullmatch(folder))
+    return _Place(name, seed, environment, home)
 
 
 def _variant(path: Path) -> dict[str, Any]:
@@ -116,21 +138,37 @@ def _variant(path: Path) -> dict[str, Any]:
 
 
 def with_methods(runs: Sequence[Run]) -> list[Run]:
-    """Give unlabelled runs that look like seeds of one method one name, and note any guess."""
-    alike = defaultdict(list)
+    """Give unlabelled runs that look like seeds of one method one name, and note any guess.
+
+    Namesakes in different folders, as in sac/run_a and td3/run_a, are different methods.
+    """
+    alike: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in (run for run in runs if not run.label):
         match = _NUMBERED.fullmatch(run.algorithm)
         stem = match["stem"] + (match["version"] or "") if match else run.algorithm
         alike[run.benchmark, stem].append(run)
     named: list[Run] = []
     for (_, stem), own in alike.items():
-        if _are_numbered_repeats(stem, own):
-            named += _pooled(stem, own)
-            continue
-        for name in dict.fromkeys(run.algorithm for run in own):
-            named += _pooled(name, [run for run in own if run.algorithm == name])
+        # Recorded settings tell methods apart wherever they lie.
+        homes = [() if all(run.settings for run in own) else run.home for run in own]
+        shared = len(
+            [*itertools.takewhile(lambda at: len(set(at)) == 1, zip(*homes, strict=False))]
+        )
+        for home in dict.fromkeys(homes):
+            found = _named(stem, [run for run, its in zip(own, homes, strict=True) if its == home])
+            where = f" ({'/'.join(home[shared:])})" if home[shared:] else ""
+            named += [dataclasses.replace(run, algorithm=run.algorithm + where) for run in found]
     by_path = {run.path: run for run in named}
     return [by_path.get(run.path, run) for run in runs]
+
+
+def _named(stem: str, runs: Sequence[Run]) -> list[Run]:
+    if _are_numbered_repeats(stem, runs):
+        return _pooled(stem, runs)
+    names = dict.fromkeys(run.algorithm for run in runs)
+    return [
+        run for name in names for run in _pooled(name, [r for r in runs if r.algorithm == name])
+    ]
 
 
 def _are_numbered_repeats(stem: str, runs: Sequence[Run]) -> bool:

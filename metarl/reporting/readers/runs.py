@@ -12,7 +12,8 @@ import numpy as np
 from metarl.config import flat_keys
 from metarl.errors import InputError, notices
 from metarl.reporting.aids import active_aids
-from metarl.reporting.readers.logs import MONITOR, Log, files_of_run, read_log
+from metarl.reporting.readers.logs import Log, is_monitor, log_of, read_file
+from metarl.reporting.readers.monitors import MONITOR, files_of_run
 from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
 from metarl.reporting.run import (
     JSON_KEYS,
@@ -71,9 +72,10 @@ def read_runs(arguments: Sequence[str], garage_benchmark: str | None = None) -> 
 
 
 def _run(path: Path, benchmark: str | None) -> Run | None:
-    if path.name.endswith(MONITOR):
+    sheet = read_file(path) if path.exists() else None
+    if path.name.endswith(MONITOR) or (sheet and is_monitor(sheet.cells)):
         return monitored_run(path, benchmark)
-    log = read_log(path) if path.exists() else Log({})
+    log = log_of(sheet) if sheet else Log({})
     if not len(log.curves.get(STEPS, ())):
         return None
     if path.name == PROGRESS and (config := _metarl_config(path.parent, log)):
