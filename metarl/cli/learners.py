@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -30,76 +29,77 @@ def follows(count: int) -> bool:
 
 
 @contextlib.contextmanager
-def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterator[None]:
-    """Join the run's ranks, and start them if nothing has. Each runs the command `words`."""
+def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterator[str]:
+    """Join the run's ranks, and start them if nothing has. Each runs the command `words`.
+
+    Yields the device for this rank to learn on.
+    """
     if config.learners == 1:
-        yield
+        yield require_learners_startable(config, device)
     elif _launched():
-        require_learners_startable(config, device)
-        place = int(os.environ["LOCAL_RANK"])
-        where = {"backend": _backend(device, place)}
-        if folder := os.environ.get(_MEETING):
-            Path(folder, f"{place}.ready").touch()
-            where["init_method"] = Path(folder, "store").as_uri()
-        seconds = config.timeout + _SECONDS_OF_GRACE
-        with distributed.joined(int(os.environ["RANK"]), config.learners, seconds, **where):
-            yield
+        device = require_learners_startable(config, device)
+        rank, place = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
+        folder = Path(os.environ[_MEETING]) if _MEETING in os.environ else None
+        if folder:
+            (folder / f"{place}.ready").touch()
+        with _joined(config, device, rank, place, folder):
+            yield device
     else:
-        with tempfile.TemporaryDirectory() as name, _leading(Path(name), config, device, words):
-            yield
+        with (
+            tempfile.TemporaryDirectory() as name,
+            _leading(Path(name), config, device, words) as chosen,
+        ):
+            yield chosen
 
 
 def _launched() -> bool:
     return os.environ.keys() >= {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
 
 
-def require_learners_startable(config: SamplerConfig, device: str) -> None:
-    """Refuse a count of learners that torchrun didn't start, or that has too few GPUs."""
-    if config.learners == 1:
-        return
+def require_learners_startable(config: SamplerConfig, device: str) -> str:
+    """The device that all ranks take: for "auto", GPUs only if there is one for each.
+
+    Refuses a count of learners that torchrun didn't start, or that has too few GPUs for "cuda".
+    """
     if _launched() and (size := int(os.environ["WORLD_SIZE"])) != config.learners:
         raise InputError(f"torchrun started {size} ranks, so give --learners {size}")
+    if config.learners == 1:
+        return device
     with loading():
-        import torch
-
         from metarl.learners.device import choose_device
 
     here = int(os.environ["LOCAL_WORLD_SIZE"]) if _launched() else config.learners
-    if choose_device(device).type != "cpu" and here > (gpus := torch.cuda.device_count()):
-        raise InputError(
-            f"{here} learners on this machine need a GPU each, and it has {gpus}; pass --device cpu"
-        )
+    return choose_device(device, learners=here).type
 
 
-def _backend(device: str, place: int) -> str:
-    """PyTorch's backend for the rank at `place` on this machine, which also takes its GPU."""
+def _joined(
+    config: SamplerConfig, device: str, rank: int, place: int, folder: Path | None
+) -> contextlib.AbstractContextManager[None]:
+    """Join the group as the rank at `place` on this machine, which also takes its GPU."""
     import torch
 
-    from metarl.learners.device import choose_device
-
-    if choose_device(device).type == "cpu":
-        return "gloo"
-    torch.cuda.set_device(place)
-    return "cpu:gloo,cuda:nccl"
+    backend = "gloo"
+    if device == "cuda":
+        torch.cuda.set_device(place)
+        backend = "cpu:gloo,cuda:nccl"
+    seconds = config.timeout + _SECONDS_OF_GRACE
+    return distributed.joined(rank, config.learners, seconds, backend=backend, folder=folder)
 
 
 @contextlib.contextmanager
 def _leading(
     folder: Path, config: SamplerConfig, device: str, words: Sequence[str]
-) -> Iterator[None]:
+) -> Iterator[str]:
     size = config.learners
     others: dict[int, subprocess.Popen[bytes]] = {}
-    # Ranks that share a machine listen only on its loopback.
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     try:
         for rank in range(1, size):
             others[rank] = _start(folder, rank, size, words)
-        require_learners_startable(config, device)
-        where = {"backend": _backend(device, 0), "init_method": (folder / "store").as_uri()}
+        device = require_learners_startable(config, device)
         _wait_until_ready(folder, others)
-        with distributed.joined(0, size, config.timeout + _SECONDS_OF_GRACE, **where):
+        with _joined(config, device, 0, 0, folder):
             try:
-                yield
+                yield device
             except distributed.LostLearner as error:
                 raise distributed.LostLearner(_cause(folder, others) or str(error)) from None
             except BaseException:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -15,15 +16,35 @@ Module = TypeVar("Module", bound=nn.Module)
 CPU = torch.device("cpu")
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str, *, learners: int = 1) -> torch.device:
+    """The device of each of this machine's `learners`, who can't share a GPU.
+
+    Choosing a GPU makes PyTorch's kernels deterministic, for the rest of the process.
+    """
     name = require_choice("device", name, DEVICES)
     if name == "cpu":
-        return torch.device("cpu")
-    if torch.cuda.is_available():
+        return CPU
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if gpus >= learners:
+        _use_deterministic_kernels()
         return torch.device("cuda")
-    if name == "cuda":
+    if name == "auto":
+        return CPU
+    if not gpus:
         raise InputError(f"the device is cuda, but PyTorch {torch.__version__} finds no GPU")
-    return torch.device("cpu")
+    raise InputError(
+        f"{learners} learners on this machine need a GPU each, and it has {gpus}; pass --device cpu"
+    )
+
+
+def _use_deterministic_kernels() -> None:
+    """Without these, sums on a GPU depend on timing, and neither a seed nor a resume repeats."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuDNN's LSTM needs it
+    torch.backends.cudnn.benchmark = False  # it picks a convolution by timing several
+    # Not `warn_only`, under which attention keeps its nondeterministic backward pass. A user whose
+    # layer has no deterministic kernel can ask for that beforehand.
+    if not torch.are_deterministic_algorithms_enabled():
+        torch.use_deterministic_algorithms(True)
 
 
 def device_of(module: nn.Module) -> torch.device:

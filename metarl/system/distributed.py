@@ -7,7 +7,8 @@ must make each of these calls, in the same order. With one rank, none of them do
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from metarl.errors import WorkerError
@@ -19,6 +20,16 @@ Value = TypeVar("Value")
 
 LOST = "a learner is gone, cut off, or stuck past the timeout"
 
+# Ranks unpickle what their ports receive, so those that share a machine listen only on loopback,
+# whatever has been exported for a cluster. None unsets a variable.
+_ON_LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "=lo",  # without the "=", it is a prefix
+    "NCCL_NET": "Socket",  # a plugin chooses its own interfaces
+    "NCCL_COMM_ID": None,  # an address for rank 0 to listen on
+    "NCCL_RAS_ENABLE": "0",  # a service for diagnosis, with an address of its own
+}
+
 count, index = 1, 0
 
 
@@ -27,25 +38,62 @@ class LostLearner(WorkerError):
 
 
 @contextlib.contextmanager
-def joined(rank: int, size: int, seconds: float, **where: Any) -> Iterator[None]:
-    """Join the ranks' process group. `where` has the backend, and how they find each other."""
+def joined(
+    rank: int, size: int, seconds: float, *, backend: str, folder: Path | None
+) -> Iterator[None]:
+    """Join the ranks' process group.
+
+    Ranks of one machine meet in a `folder`. Without one, they meet where torchrun says.
+    """
     import datetime
 
     global count, index
+    _schedule_as_batch()
+    timeout = datetime.timedelta(seconds=seconds)
+    # For the whole run, since NCCL opens its ports at its first exchange.
+    with _variables(_ON_LOOPBACK if folder else {}):
+        with _talking() as distributed:
+            store = None
+            if folder:  # not as a file URI, which PyTorch doesn't decode
+                store = distributed.FileStore(os.fsencode(folder / "store"), size)
+                store.set_timeout(timeout)
+            distributed.init_process_group(
+                backend, store=store, rank=rank, world_size=size, timeout=timeout
+            )
+        count, index = size, rank
+        try:
+            yield
+            meet()  # or one that left early could cut off what another is still reading
+        finally:
+            count, index = 1, 0
+            distributed.destroy_process_group()
+
+
+def _schedule_as_batch() -> None:
     # Gloo's threads spin on a lock whose holder they have just pushed off its core. With a rank on
     # every core, that makes an exchange five times as slow. Batch threads push nobody off.
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    with _talking() as distributed:
-        timeout = datetime.timedelta(seconds=seconds)
-        distributed.init_process_group(rank=rank, world_size=size, timeout=timeout, **where)
-    count, index = size, rank
+    with contextlib.suppress(OSError):  # some sandboxes refuse, which costs only speed
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+@contextlib.contextmanager
+def _variables(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+
+    def assign(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    assign(values)
     try:
         yield
-        meet()  # or one that left early could cut off what another is still reading
     finally:
-        count, index = 1, 0
-        distributed.destroy_process_group()
+        assign(before)
 
 
 def writes() -> bool:

@@ -70,9 +70,14 @@ def _variable(name: str) -> float:
 
 
 def available_cores() -> int:
-    # Affinity is what taskset and cpusets grant; macOS and Windows don't have the call.
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(min(usable or 1, granted_cores()))
+    try:
+        usable = len(os.sched_getaffinity(0))  # what taskset and cpusets grant
+    except (
+        AttributeError,
+        OSError,
+    ):  # macOS and Windows lack the call, and a sandbox may refuse it
+        usable = os.cpu_count() or 1
+    return int(min(usable, granted_cores()))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+from unittest import mock
 
 import pytest
 import torch
@@ -24,6 +26,22 @@ def gpu(request, monkeypatch):
     devices = {"cuda": DEVICE, "cpu": torch.device("cpu"), "auto": torch.device("cpu")}
     monkeypatch.setattr(algorithm_module, "choose_device", devices.get)
     return PretendGPU
+
+
+@pytest.fixture
+def with_gpus(monkeypatch):
+    """Has PyTorch report so many GPUs, and undoes what choosing one sets."""
+
+    def report(count):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    torch.use_deterministic_algorithms(False)
+    with mock.patch.dict(os.environ):
+        os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
+        yield report
+    torch.use_deterministic_algorithms(False)
 
 
 def twins_of(algorithm):
@@ -111,10 +129,44 @@ def test_learners_on_cuda_log_what_those_on_the_cpu_do(name, tmp_path, read_prog
     assert ours == pytest.approx(theirs, rel=0.05, abs=0.01)
 
 
-def test_auto_takes_a_gpu_if_there_is_one_and_cuda_insists(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert [choose_device(name).type for name in ("auto", "cpu", "CUDA")] == ["cuda", "cpu", "cuda"]
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert choose_device("auto").type == "cpu"
-    with pytest.raises(InputError, match="finds no GPU"):
-        choose_device("cuda")
+@pytest.mark.parametrize(
+    ("gpus", "learners", "device"),
+    [(0, 1, "cpu"), (1, 1, "cuda"), (1, 16, "cpu"), (2, 2, "cuda"), (2, 3, "cpu"), (4, 2, "cuda")],
+)
+def test_auto_takes_gpus_if_each_learner_has_one_and_cuda_insists(
+    gpus, learners, device, with_gpus
+):
+    with_gpus(gpus)
+    assert choose_device("auto", learners=learners).type == device
+    assert choose_device("cpu", learners=learners).type == "cpu"
+    if device == "cuda":
+        assert choose_device("CUDA", learners=learners).type == "cuda"
+    else:
+        with pytest.raises(InputError, match="need a GPU each" if gpus else "finds no GPU"):
+            choose_device("cuda", learners=learners)
+
+
+def test_a_gpu_is_asked_for_deterministic_kernels(with_gpus):
+    with_gpus(1)
+    choose_device("cpu")
+    assert not torch.are_deterministic_algorithms_enabled()
+    choose_device("auto")
+    assert torch.get_deterministic_debug_mode() == 2  # errors, and not warnings
+    assert os.environ["CUBLAS_WORKSPACE_CONFIG"] == ":4096:8" and not torch.backends.cudnn.benchmark
+
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    choose_device("cuda")
+    assert torch.is_deterministic_algorithms_warn_only_enabled()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in ALGORITHMS]
+    + [("rl2", {"core": core}) for core in ("lstm", "transformer")],
+)
+def test_a_seed_repeats_exactly_on_cuda(name, settings):
+    first, second = (smoke(name, toy_for(name), device="cuda", **settings) for _ in range(2))
+    train(first, 3), train(second, 3)
+    torch.testing.assert_close(first.agent.state_dict(), second.agent.state_dict(), rtol=0, atol=0)

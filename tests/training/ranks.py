@@ -1,7 +1,6 @@
 """Running one function as several ranks, on processes that stay up from test to test."""
 
 import multiprocessing
-import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,7 +18,7 @@ class Ranks:
     def run(self, count, function):
         """Each rank's result."""
         with tempfile.TemporaryDirectory() as folder:
-            work = count, Path(folder, "store").as_uri(), cloudpickle.dumps(function)
+            work = count, Path(folder), cloudpickle.dumps(function)
             results = [self._pool.submit(_as_rank, rank, *work) for rank in range(count)]
             return [cloudpickle.loads(result.result()) for result in results]
 
@@ -27,8 +26,7 @@ class Ranks:
         self._pool.shutdown()
 
 
-def _as_rank(rank, count, store, function):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+def _as_rank(rank, count, folder, function):
     torch.set_num_threads(1)
-    with distributed.joined(rank, count, 120, backend="gloo", init_method=store):
+    with distributed.joined(rank, count, 120, backend="gloo", folder=folder):
         return cloudpickle.dumps(cloudpickle.loads(function)())
