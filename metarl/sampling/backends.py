@@ -45,6 +45,10 @@ def make_sampler(config: SamplerConfig, *, may_fork: bool = False) -> "Sampler":
         return LocalSampler(shards=config.shards, timeout=config.timeout)
     from metarl.sampling.processes import ForkingSampler, MultiprocessingSampler
 
+    # The sampler doesn't know that its learner plays only some of the shards.
+    config.warn_of_spare(config.workers)
     return (ForkingSampler if may_fork else MultiprocessingSampler)(
-        workers=config.workers, shards=config.shards, timeout=config.timeout
+        workers=config.workers and config.local_workers(),
+        shards=config.shards,
+        timeout=config.timeout,
     )

@@ -1,10 +1,11 @@
 """Where rollouts run."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from metarl.config.settings import Settings, setting
-from metarl.errors import InputError
+from metarl.errors import InputError, notices
 from metarl.system.resources import available_cores
 
 
@@ -15,8 +16,8 @@ class SamplerConfig(Settings):
     )
     workers: int | None = setting(
         None,
-        "worker processes of each learner (default: one a core, for a lone one); they never "
-        "change results",
+        "worker processes of each learner, up to one a shard (default: one a core, for a lone "
+        "learner); they never change results",
         low=1,
         high=4096,
         no_effect_with=[{"sampler": "local"}],
@@ -24,7 +25,7 @@ class SamplerConfig(Settings):
     shards: int | None = setting(
         None,
         "groups that trials are split into, each with its own random stream "
-        "(default: one a core, or one a worker if that is more)",
+        "(default: one a core, or one a learner if there are several)",
         low=1,
         high=4096,
     )
@@ -44,7 +45,7 @@ class SamplerConfig(Settings):
 
     @classmethod
     def for_shards(cls, shards: int | None, **given: Any) -> Self:
-        """A config for so many shards.
+        """A config for so many shards, or for the default count, which never follows `workers`.
 
         One shard needs no worker, nor do several learners, unless `given` asks for some.
         """
@@ -52,7 +53,7 @@ class SamplerConfig(Settings):
         learners = cls(**given).learners
         usual: dict[str, Any] = {"sampler": "local"} if alone and shards == 1 else {}
         if learners == 1:
-            return cls(**usual | given, shards=shards)
+            return cls(**usual | given, shards=available_cores() if shards is None else shards)
         # Not by this machine's cores, since all ranks must agree.
         usual = {"sampler": "local", "workers": 1} if alone else {}
         config = cls(**usual | given)
@@ -60,11 +61,25 @@ class SamplerConfig(Settings):
             raise InputError("each of several learners samples on its own machine, and not on Ray")
         if shards and shards < learners:
             raise InputError(f"{learners} learners need at least as many shards, got {shards}")
-        return replace(config, shards=shards or learners * (config.workers or 1))
+        return replace(config, shards=shards or learners)
 
     def local_workers(self) -> int | None:
         """The worker processes on this machine, or None if the sampler simulates elsewhere."""
         if self.sampler != "multiprocessing":
             return None if self.sampler == "ray" else 0
-        workers = self.workers or available_cores()
-        return min(workers, self.shards or workers)
+        return self.workers_of(self.workers or available_cores())
+
+    def workers_of(self, offered: int) -> int:
+        """How many of the `offered` workers a learner has shards for."""
+        return min(offered, math.ceil((self.shards or available_cores()) / self.learners))
+
+    def warn_of_spare(self, offered: int | None) -> None:
+        """Say so if some of the `offered` workers would have no shard."""
+        if offered and (used := self.workers_of(offered)) < offered:
+            notices.warning(
+                "warning: there are shards for only %d of the %d workers; a new run can use them "
+                "all with --shards %d",
+                used,
+                offered,
+                offered * self.learners,
+            )

@@ -34,14 +34,15 @@ class MultiprocessingSampler(PoolSampler):
         shards: int | None = None,
         timeout: float = SamplerConfig.timeout,
     ) -> None:
-        self.workers = SamplerConfig(workers=workers).workers or available_cores()
+        config = SamplerConfig(workers=workers, shards=shards)
+        self.workers = config.workers or available_cores()
         if workers and self.workers > _MAX_WORKERS:
             raise InputError(
                 f"workers must be at most {_MAX_WORKERS} on one machine, got {workers}"
             )
-        shards = max(self.workers, available_cores()) if shards is None else shards
         super().__init__(shards=shards, timeout=timeout)
-        self.local_workers = min(self.workers, self.shards)
+        config.warn_of_spare(config.workers)
+        self.local_workers = config.workers_of(self.workers)
         self._open_pool(self.local_workers)
 
     def _new_worker(self) -> Worker:

@@ -16,13 +16,12 @@ from metarl.errors import InputError
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.pool import PoolSampler, Worker
 from metarl.sampling.worker import Service
-from metarl.system.resources import available_cores
 
 _SECONDS_TO_CONNECT = 5
 
 
 class RaySampler(PoolSampler):
-    """Samples on Ray actors, by default one for each of the cluster's CPUs.
+    """Samples on Ray actors, by default one for each of the cluster's CPUs, up to one a shard.
 
     `address` is the head's HOST:PORT or "auto", and defaults to $RAY_ADDRESS. A program that has
     called `ray.init` itself keeps that connection.
@@ -43,11 +42,11 @@ class RaySampler(PoolSampler):
         import ray
 
         self.workers = config.workers or max(int(ray.cluster_resources().get("CPU", 0)), 1)
-        shards = config.shards or max(self.workers, available_cores())
+        config.warn_of_spare(self.workers)
         super().__init__(shards=shards, timeout=timeout)
         self.flags = ["--sampler", "ray", *(["--ray-address", address] if address else [])]
         self._actor_class = ray.remote(num_cpus=1)(Service)
-        self._open_pool(min(self.workers, self.shards))
+        self._open_pool(config.workers_of(self.workers))
 
     def _new_worker(self) -> Worker:
         return _Actor(self._actor_class.remote())

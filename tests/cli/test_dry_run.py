@@ -70,7 +70,7 @@ def test_a_dry_run_starts_no_process_and_opens_no_output(dry_run, monkeypatch, t
     for name in ("make_sampler", "learners", "logging_to"):
         monkeypatch.delattr(f"metarl.cli.train.{name}")
     config = dry_run(f"{SMALL} --learners 2 --workers 2 --dowel-output dowel:StdOutput")
-    assert config["sampler"] == {"shards": 4, "learners": 2} and not list(tmp_path.iterdir())
+    assert config["sampler"] == {"shards": 2, "learners": 2} and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_dry_run_starts_no_process_and_opens_no_output(dry_run, monkeypatch, t
     [
         "sac CartPole-v1",
         "rl2 bandit --log-dir taken",
-        "rl2 bandit --workers 100 --memory-gb 8",
+        "rl2 bandit --workers 100 --shards 100 --memory-gb 8",
         "rl2 bandit --sampler local --dowel-output dowel:Nothing",
         "ppo CartPole-v1 --split validation",
         "gail Pendulum-v1 --demonstrations none.npz",

@@ -58,7 +58,7 @@ def test_a_users_layers_count_and_passing_tensors_do_not():
 
 def test_too_many_workers_are_refused_unstarted(monkeypatch, capsys):
     monkeypatch.delattr(train, "make_sampler")
-    assert main(["train", "rl2", "bandit", "--workers", "100", "--memory-gb", "8"]) == 2
+    assert main(["train", "rl2", "bandit", "--workers=100", "--shards=100", "--memory-gb=8"]) == 2
     assert "(processes 30.3)" in capsys.readouterr().err
 
 
