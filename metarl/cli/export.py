@@ -1,5 +1,6 @@
 """Write a run's acting agent as a program that needs only PyTorch."""
 
+import io
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -37,6 +38,8 @@ def run(arguments: dict[str, Any]) -> None:
         "families": told_families(saved.agent, saved.benchmark),
         "aids": saved.algorithm.aids.record(),
     }
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.export.save(program, file, extra_files={"metarl.json": json.dumps(facts)})
+    archive = io.BytesIO()  # PyTorch's writer aborts the process if a write fails
+    torch.export.save(program, archive, extra_files={"metarl.json": json.dumps(facts)})
+    with replacing(path) as partial:
+        partial.write_bytes(archive.getbuffer())
     print(f"Wrote {path}")

@@ -196,10 +196,7 @@ def _under(prefix: str, state: State) -> State:
 
 
 class _Playable:
-    """A layout's `decode` for one action, as a tensor or as dicts and tuples of them.
-
-    A space may have types that PyTorch can't compute in, so integers are all int64.
-    """
+    """A layout's `decode` for one action, as a tensor or as dicts and tuples of them."""
 
     def __init__(self, layout: ActionLayout) -> None:
         self._discrete = layout.discrete
@@ -209,14 +206,18 @@ class _Playable:
 
     def __call__(self, action: Tensor) -> Any:
         if self._discrete:
-            return action.long() + self._entries[0].first[0]
+            [entry] = self._entries
+            return (action.long() + entry.first[0]).to(entry.dtype)
         values = [entry(action.flatten()) for entry in self._entries]
         return pytree.tree_map(lambda place: values[place], self._places)
 
 
 class _PlayableEntry:
+    """A leaf of the action, computed in 64 bits and converted to its space's type at the end."""
+
     def __init__(self, layout: ActionLayout, entry: Entry) -> None:
         self._columns, self._shape = layout.columns[entry], tuple(map(int, entry.space.shape))
+        self.dtype = torch.from_numpy(np.empty(0, entry.space.dtype)).dtype
         self._options: list[int] = []
         if isinstance(entry, Choices):
             self._options, self.first = entry.options.tolist(), torch.tensor(entry.first)
@@ -224,16 +225,22 @@ class _PlayableEntry:
         origin = layout.origin[self._columns]
         self._origin, self._low, self._high = map(torch.tensor, (origin, *layout.limits[entry]))
         self._rounds = entry.whole and layout.rounds
-        floats = torch.float64 if origin.any() else torch.float32
-        self._dtype = torch.int64 if entry.whole else floats
+        self._whole_bounds = [
+            torch.tensor([min(int(x), np.iinfo(np.int64).max) for x in bound.flat])
+            for bound in ((entry.space.low, entry.space.high) if entry.whole else ())
+        ]
 
     def __call__(self, action: Tensor) -> Tensor:
         values = action[self._columns]
         if self._options:
             picks = torch.stack([each.argmax() for each in values.split(self._options)])
-            return (picks + self.first).view(self._shape)
-        values = (values + self._origin).clamp(self._low, self._high).view(self._shape)
-        return (values.round() if self._rounds else values).to(self._dtype)
+            values = picks + self.first
+        else:
+            values = (values + self._origin).clamp(self._low, self._high)
+            if self._whole_bounds:  # again, as a float may have rounded a large bound outwards
+                values = values.round() if self._rounds else values
+                values = values.long().clamp(*self._whole_bounds)
+        return values.view(self._shape).to(self.dtype)
 
 
 class _Reference(TrainedAgent):
