@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,20 +12,23 @@ from metarl.aids.config import offered_aids
 from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys, unused
 from metarl.config.settings import REQUIRED, Setting, settings_of
-from metarl.errors import InputError, nearest, notices
+from metarl.errors import InputError, notices
 from metarl.runs.config import parse_epoch
 from metarl.runs.directory import find_run, read_config
+from metarl.runs.kept_options import settled
 from metarl.runs.trust import require_trust
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
 from metarl.system.watchdog import setting_up
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
+from metarl.tasks.options import MetaWorldOptions
 
 if TYPE_CHECKING:
     from metarl.algos.base import Algorithm
     from metarl.runs.loading import SavedRun
 
 _WANDB_OUTPUT = "metarl:WandbOutput"
+_LEAST_LIKENESS = 0.7  # of a flag to the one that was typed, for a suggestion
 ALIASES = {"lr": "learning_rate"}
 SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)
 SWITCHES |= dict.fromkeys(("false", "no", "off", "0"), False)
@@ -38,6 +42,8 @@ class Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf(inity)?$)", re.IGNORECASE)
         # Raises a better error, if there is one, for the setting of a flag that the parser lacks.
         self.explain: Callable[[str], None] = lambda name: None
+        # The other commands that have a flag.
+        self.commands_with: Callable[[str], list[str]] = lambda name: []
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
@@ -47,9 +53,24 @@ class Parser(argparse.ArgumentParser):
             name = word.partition("=")[0]
             if name.startswith("--") and name != "--" and name not in self._option_string_actions:
                 self.explain(name.removeprefix("--").removeprefix("no-").replace("-", "_"))
-                suggestion = nearest(name, self._option_string_actions)
-                self.error(f"unknown flag {name}; did you mean {suggestion}?")
+                self.error(self._unknown(name))
         return vars(self.parse_intermixed_args(words))
+
+    def has(self, name: str) -> bool:
+        return name in self._option_string_actions
+
+    def _unknown(self, name: str) -> str:
+        typed = name.removeprefix("--").lower().replace("_", "-")
+        own = [each[2:] for each in self._option_string_actions if each.startswith("--")]
+        close = difflib.get_close_matches(typed, own, n=1, cutoff=_LEAST_LIKENESS)
+        message = f"unknown flag {name}"
+        if others := self.commands_with(name):
+            message += f": it belongs to {' and '.join(others)}"
+            close = [each for each in close if each.rstrip("s") == typed.rstrip("s")]
+        elif not close:  # it may be abbreviated
+            close = sorted((each for each in own if f"-{typed}" in f"-{each}"), key=len)
+        hint = f"did you mean --{close[0]}?" if close else f"see {self.prog} --help"
+        return f"{message}; {hint}"
 
 
 def flag(name: str) -> str:
@@ -179,7 +200,9 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     directory = find_run(arguments["run"])
     options: dict[str, Any] = {}
     for settings in BENCHMARK_OPTIONS:
-        options |= settings.checked_among(arguments)
+        settings.checked_among(settled(arguments))
+        options |= settings.among(arguments)
+    options |= MetaWorldOptions.checked_among(arguments)
     planning = PlannerSettings.checked_among(arguments)
     parse_epoch(arguments["from_epoch"], "best")
     require_trust(directory, read_config(directory), arguments["trust_code"])

@@ -11,7 +11,7 @@ from typing import Any
 
 from metarl.aids.config import AID_SETS, AidSettings, aids_among, offered_aids
 from metarl.algos.presets import PRESETS
-from metarl.cli.config_file import NOTHING, ConfigFile, spelling, without_aids
+from metarl.cli.config_file import NOTHING, ConfigFile, items_of, spelling, without_aids
 from metarl.cli.options import (
     Parser,
     add_flags,
@@ -26,6 +26,7 @@ from metarl.errors import InputError, MetaRLError
 from metarl.registry import ALGORITHMS, algorithm_name, config_class
 from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig
 from metarl.runs.directory import read_config_file
+from metarl.runs.kept_options import added_to, standing_alone
 from metarl.runs.trust import references_in
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
@@ -120,7 +121,11 @@ class FlagReader:
         for each in (kind, TaskSamplerOptions):
             values = flat_keys.without_replaced_parts(each, values, typed)
         values = flat_keys.without_replaced_parts(AidSettings, values, aids_among(kind, typed))
-        flags = values | typed | self._file.kept_preset(typed)
+        if "task_weights" in typed and not typed.keys() & {"task_sampler", "aids"}:
+            values["task_weights"] = items_of(self._file.raw.get("task_weights"))
+        flags = added_to(values, typed) | self._file.kept_preset(typed)
+        if self._file.is_a_runs and flags.get("init_from"):
+            flags = standing_alone(flags)
         if self._file.is_a_runs and not typed.keys() & {"init_from", "from_epoch"}:
             flags["recorded_parent"] = read_config_file(self._file.path).get("parent") or {}
         if "aids" in typed and self._file.is_a_runs:
@@ -214,7 +219,7 @@ def _typed_names(words: Sequence[str]) -> dict[str, Any]:
     parser = Parser(add_help=False)
     add_main_flags(parser, "")
     add_flags(parser, flat_keys.own_settings(*RUN_SETTINGS).values())
-    for name in ("aux_loss", "aid", "grid"):
+    for name in ("aux_loss", "aid", "grid", "wrappers"):
         parser.add_argument(flag(name), nargs="*", action="extend")
     for name in {*SEAM_FLAGS, "dowel_output"} - {"aux_loss", "aid", "task_sampler"}:
         parser.add_argument(flag(name), nargs="?")

@@ -1,12 +1,31 @@
 """Taking an agent to a benchmark that it wasn't trained on."""
 
 import copy
+from dataclasses import replace
 
 from metarl.aids.base import aided_like
 from metarl.envs.boundary.record import difference
 from metarl.errors import InputError, notices
 from metarl.sampling.agent import Agent
 from metarl.tasks.benchmark import Benchmark
+from metarl.tasks.catalog import make_benchmark
+
+
+def as_policy_reads(trained_on: Benchmark, target: Benchmark) -> Benchmark:
+    """`target` with a policy's image layouts and action ranges, and any horizon that its run keeps.
+
+    A run keeps its horizon when its environment comes to declare another, unless an option sets it.
+    """
+    target = target.read_like(trained_on.spec)
+    then, now = trained_on._recipe, target._recipe
+    kept, declared = (each.spec.environment.max_episode_length for each in (trained_on, target))
+    if kept == declared or not (then and now):
+        return target
+    if any(then.get(key) != now.get(key) for key in ("name", "horizon")):
+        return target
+    if make_benchmark(**then).spec.max_episode_length != declared:  # another option changed it
+        return target
+    return target.same_tasks(spec=replace(target.spec.environment, max_episode_length=kept))
 
 
 def require_same_spaces(trained_on: Benchmark, target: Benchmark) -> None:

@@ -72,7 +72,8 @@ def lineage_entries(benchmark: Benchmark, seed: int, earlier: Trained | None) ->
     for name, split in benchmark.splits.items():
         if name == "train" or trained.keys().isdisjoint(split.families):
             continue
-        tasks = _listed(split) or split.evaluation_tasks(benchmark.protocol.goals, seed)
+        goals = benchmark.protocol_for(by_gradient=False, split=name).goals
+        tasks = _listed(split) or split.evaluation_tasks(goals, seed)
         families, ids = [task.family for task in tasks], [task.id for task in tasks]
         if found := _overlap(trained, benchmark, name, families, ids):
             marks[name] = found

@@ -12,7 +12,7 @@ from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys
 from metarl.errors import InputError
 from metarl.evaluation.trained_agent import TrainedAgent
-from metarl.evaluation.transfer import transferred
+from metarl.evaluation.transfer import as_policy_reads, transferred
 from metarl.registry import algorithm_class, config_class
 from metarl.runs.config import parse_epoch
 from metarl.runs.description import label_of, load_code, recorded_algorithm, require_buildable
@@ -23,6 +23,7 @@ from metarl.runs.directory import (
     read_config,
     reading_config,
 )
+from metarl.runs.kept_options import added_to, kept_on, settled
 from metarl.runs.recorded_spaces import as_trained_on
 from metarl.runs.snapshots import Snapshots
 from metarl.runs.trust import require_trust
@@ -30,7 +31,6 @@ from metarl.sampling.agent import Agent
 from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import find_benchmark, make_benchmark
-from metarl.tasks.options import MetaWorldOptions, ValidationOptions
 
 
 def build_algorithm(
@@ -165,12 +165,14 @@ def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> 
     name, entry = find_benchmark(name or recipe["name"])
     _require_options(name, options, entry.options.names())
     same = name == recipe.get("name")
-    if same and all(recipe[option] == value for option, value in options.items()):
+    kept = kept_on(name, recipe)
+    if not same:  # it is scored at its own horizon
+        kept.pop("horizon", None)
+    options = settled(added_to(kept, options))
+    if same and entry.options.checked_among(options) == entry.options.checked_among(kept):
         return None
-    kept = {key: recipe[key] for key in recipe if same or key in MetaWorldOptions.names()}
     seed = recipe["seed"] if recipe else algorithm.seed
-    kept = entry.options.among(kept) | ValidationOptions.among(kept)
-    return make_benchmark(name, seed=seed, **kept | options).read_like(own.spec)
+    return as_policy_reads(own, make_benchmark(name, seed=seed, **options))
 
 
 def _require_options(benchmark: str, options: dict[str, Any], known: list[str]) -> None:

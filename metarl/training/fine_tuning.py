@@ -9,13 +9,16 @@ from torch import Tensor
 
 from metarl.aids.config import PRIVILEGED, AidSettings, aids_among
 from metarl.algos.base import Algorithm, ModularAlgorithm
+from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys
+from metarl.config.parts import CORES
 from metarl.config.settings import settings_of
 from metarl.errors import InputError
 from metarl.evaluation.result import weights_checksum
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import require_same_spaces
 from metarl.learners.off_policy import OffPolicyLearner
+from metarl.nets.transformer import Transformer
 from metarl.runs.directory import find_run, shipped_runs
 from metarl.runs.lineage import lineage_entries, trained_on
 from metarl.runs.loading import LoadedAgent, SavedRun, open_run
@@ -23,6 +26,19 @@ from metarl.runs.snapshots import Snapshots
 from metarl.tasks.benchmark import Benchmark
 
 Parent = str | Path | TrainedAgent
+
+# No weight's shape depends on these, but they say what a policy is after, how it plans, searches or
+# adapts, and in what units its critics count.
+_BEHAVIOUR = (
+    "discount",
+    "inner_steps",
+    "search_episodes",
+    "normalise_rewards",
+    "reward_scale",
+    "clip_rewards",
+    *PlannerSettings.names(),
+)
+_INNER_STEP = ("gae_lambda", "vime_eta", "vime_eta_rate")
 
 
 def open_parent(parent: Parent) -> SavedRun:
@@ -39,6 +55,7 @@ def inherited_settings(kind: type, parent: SavedRun, benchmark: Benchmark) -> di
     theirs = parent.algorithm
     settings = _architecture(kind, flat_keys.among(kind, flat_keys.to_flat(theirs.config)))
     settings |= _architecture(AidSettings, aids_among(kind, theirs.aids.carried))
+    settings |= _memory_span(kind, theirs)
     known, families = _families_told(parent.algorithm), benchmark.train.families
     if known and "told_families" in settings:
         # New families go last, so that the parent's keep their places among the weights.
@@ -48,6 +65,27 @@ def inherited_settings(kind: type, parent: SavedRun, benchmark: Benchmark) -> di
     elif len(benchmark.splits) > 1:  # it was told nothing, and nor may this one be
         settings.pop("task_input", None)
     return settings
+
+
+def inherited_behaviour(kind: type, parent: SavedRun) -> dict[str, Any]:
+    """The settings of `kind` that make the parent's weights mean what they meant."""
+    theirs = parent.algorithm
+    values = flat_keys.among(kind, flat_keys.to_flat(theirs.config))
+    names = _BEHAVIOUR + (_INNER_STEP if theirs.agent.adapts_by_gradient else ())
+    return {name: values[name] for name in names if name in values}
+
+
+def _memory_span(kind: type, theirs: Algorithm) -> dict[str, Any]:
+    """The settings that keep what a core derived from the length of the parent's trials."""
+    values = flat_keys.to_flat(theirs.config)
+    core = values.get("core")
+    if core is None or "core" not in settings_of(kind):
+        return {}
+    if core not in CORES.built_in:  # a user's has no setting for its span
+        names = values.keys() & settings_of(kind).keys() & {"episodes_per_trial", "episode_length"}
+        return {name: values[name] for name in names}
+    contexts = [each.context for each in theirs.agent.modules() if isinstance(each, Transformer)]
+    return {"core_context": contexts[0]} if core == "transformer" and contexts else {}
 
 
 def _architecture(kind: type, values: dict[str, Any]) -> dict[str, Any]:

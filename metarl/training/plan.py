@@ -18,6 +18,7 @@ from metarl.registry import algorithm_class, algorithm_name, config_class, is_bu
 from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig, TrainConfig, parse_epoch
 from metarl.runs.description import describe, recorded_algorithm, require_buildable
 from metarl.runs.directory import find_run, read_config, read_config_file, reading_config, stamped
+from metarl.runs.kept_options import added_to, kept_on, settled
 from metarl.runs.launch_history import LaunchHistory
 from metarl.runs.trust import require_trust
 from metarl.sampling.config import SamplerConfig
@@ -193,20 +194,21 @@ def _checked_settings(flags: Flags, algorithm: Any, benchmark: str) -> Flags:
         if seam.name in flags:  # or else the preset may yet choose the part that has it
             raise flat_keys.stray_setting(name, parts)
     values = {name: known[name].checked(flags[name]) for name in flags if name in known}
-    flat_keys.from_flat(TaskSamplerOptions, flat_keys.among(TaskSamplerOptions, values))
+    flat_keys.from_flat(TaskSamplerOptions, flat_keys.among(TaskSamplerOptions, settled(values)))
     return values
 
 
 def _with_parent(flags: Flags, trusted: bool) -> Flags:
-    """On its parent's benchmark a run keeps that one's tasks, so held-out ones stay held out."""
+    """A run has its parent's seed for its tasks, so that held-out ones stay held out."""
     if not flags.get("init_from"):
         return flags
     parent = parent_flags(flags["init_from"], trusted)
-    if "benchmark" in flags and find_benchmark(flags["benchmark"])[0] != parent.get("benchmark"):
-        return {
-            name: parent[name] for name in ("algorithm", "benchmark_seed") if name in parent
-        } | flags
-    return parent | flags
+    name = find_benchmark(flags["benchmark"])[0] if "benchmark" in flags else None
+    if name and "benchmark" in parent and name != parent["benchmark"]:
+        seed = parent["benchmark_seed"]
+        kept = kept_on(name, parent | {"name": parent["benchmark"], "seed": seed})
+        parent = {"algorithm": parent["algorithm"], "benchmark_seed": seed, **kept}
+    return added_to(parent, flags)
 
 
 def parent_flags(run: str, trusted: bool) -> Flags:
@@ -247,7 +249,7 @@ def preset_of(flags: Flags, benchmark: "Benchmark", parent: "Parent | None") -> 
 
     settings: dict[str, Any] = {}
     for kind in (config_class(flags["algorithm"]), AidSettings, TrainConfig, TaskSamplerOptions):
-        settings |= flat_keys.among(kind, flags)
+        settings |= flat_keys.among(kind, settled(flags))
     name = flags["preset"] or "default"
     aids = flags.get("aids")
     return preset(flags["algorithm"], benchmark, name, aids=aids, init_from=parent, **settings)
@@ -266,7 +268,7 @@ def adjusted_to_aids(flags: Flags, before: AidSettings, *, trusted: bool) -> Fla
 def benchmark_arguments(flags: Flags) -> dict[str, Any]:
     """The arguments of `make_benchmark` among the flags."""
     name, entry = find_benchmark(flags["benchmark"])
-    options = entry.options.among(flags) | ValidationOptions.among(flags)
+    options = entry.options.among(settled(flags)) | ValidationOptions.among(flags)
     return {"name": name, "seed": flags.get("benchmark_seed", _seed(flags)), **options}
 
 

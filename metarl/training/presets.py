@@ -10,12 +10,13 @@ from metarl.algos.presets import PRESETS, AlgorithmSettings
 from metarl.config import flat_keys
 from metarl.config.settings import settings_of
 from metarl.errors import InputError, nearest, require_choice
+from metarl.evaluation.transfer import as_policy_reads
 from metarl.registry import algorithm_class, config_class
 from metarl.runs.config import TrainConfig
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import with_task_sampler
 from metarl.tasks.options import TaskSamplerOptions
-from metarl.training.fine_tuning import Parent, inherited_settings, open_parent
+from metarl.training.fine_tuning import Parent, inherited_behaviour, inherited_settings, open_parent
 
 _SMOKE_EPISODES = 16
 
@@ -50,7 +51,7 @@ def preset(
     kind, benchmark = config_class(algorithm), benchmark.plain
     parent = None if init_from is None else open_parent(init_from)
     if parent:
-        benchmark = benchmark.read_like(parent.algorithm.benchmark.spec)
+        benchmark = as_policy_reads(parent.algorithm.benchmark, benchmark)
     tuned = _preset_of(kind, benchmark, name)
     _require_known(tuned | settings, kind)
 
@@ -69,6 +70,10 @@ def preset(
     if issubclass(kind, AlgorithmSettings):
         before, after = _pace(kind, tuned), _pace(kind, values | settings)
         values |= kind.adjusted(values, before, after, benchmark)
+        if parent:  # what it hands down suits its own action repeat, and not the preset's
+            handed = inherited_behaviour(kind, parent)
+            paced = kind.adjusted(handed, parent.algorithm.aids.settings, after, benchmark)
+            values |= {key: paced.get(key, value) for key, value in handed.items()}
 
     curriculum = flat_keys.among(TaskSamplerOptions, settings)
     has_own = "task_sampler" in (benchmark._recipe or {}) or benchmark.train.takes_feedback
