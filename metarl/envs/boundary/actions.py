@@ -76,7 +76,9 @@ class ActionLayout:
 
         # For each entry, a row each of lows, highs, centres and scales.
         self.ranges = {
-            entry: ranges[entry.name] if ranges and entry in boxes else _range(entry)
+            entry: ranges[entry.name]
+            if ranges and entry in boxes
+            else range_of(entry, *entry.meant_bounds())
             for entry in self.entries
         }
         low, high, centre, scale = np.concatenate(list(self.ranges.values()), axis=1)
@@ -169,12 +171,11 @@ def _limits(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     return low.clip(-most, most), high.clip(-most, most)
 
 
-def _range(entry: Entry) -> np.ndarray:
-    """An entry's [4, column] range: rows of lows, highs, centres and scales."""
+def range_of(entry: Entry, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """An entry's [4, column] range within these bounds: rows of lows, highs, centres and scales."""
     zeros, ones = np.zeros(entry.size), np.ones(entry.size)
     if isinstance(entry, Choices):
         return np.stack([zeros, ones, zeros, ones])
-    low, high = entry.bounds()
     if entry.whole:  # each integer gets an equal share, the two at the ends too
         low, high = low - 0.5, high + 0.5
     bounded = np.isfinite(high - low)

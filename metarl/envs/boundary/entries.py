@@ -22,6 +22,8 @@ KINDS = "Gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dicts and
 _INTEGERS = (int, np.integer)
 _MOST_CHOICES = 1_000_000
 _AS_GOOD_AS_INFINITE = 1e30  # many environments write float32's largest number for "no bound"
+# Others write a smaller one, as MuJoCo does 1e10. A range such as 1e9 to 2e9 is meant as it is.
+_NO_LIMIT, _NO_LIMIT_RATIO = 1e8, 1e5
 
 
 def leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -74,6 +76,14 @@ class Entry:
         low[~np.ravel(space.bounded_below) | (low <= -limit)] = -np.inf
         high[~np.ravel(space.bounded_above) | (high >= limit)] = np.inf
         return low, high
+
+    def meant_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `bounds`, infinite too where one is so far from the other as to mean "no limit"."""
+        low, high = self.bounds()
+        return (
+            np.where(-low >= np.maximum(_NO_LIMIT, -high * _NO_LIMIT_RATIO), -np.inf, low),
+            np.where(high >= np.maximum(_NO_LIMIT, low * _NO_LIMIT_RATIO), np.inf, high),
+        )
 
     def pick(self, value: Any) -> Any:
         """This entry's part of a whole observation or action."""

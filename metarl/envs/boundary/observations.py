@@ -110,13 +110,19 @@ class ObservationLayout:
     def farthest_bound(self) -> float:
         """The largest absolute value of a finite bound, leaving out pixels and choices."""
         numbers = (e for e in self.entries if e not in self.pictures and type(e) is Entry)
-        sizes = np.abs(np.concatenate([[0], *(b for entry in numbers for b in entry.bounds())]))
+        sizes = np.abs(
+            np.concatenate([[0], *(b for entry in numbers for b in entry.meant_bounds())])
+        )
         return float(sizes[np.isfinite(sizes)].max())
 
     def columns(self, key: Any) -> slice | None:
         """The columns of a Dict's entry, with everything nested in it."""
         own = [columns for entry, columns in self._columns.items() if entry.path[:1] == (key,)]
         return slice(own[0].start, own[-1].stop) if own else None
+
+    def first_column(self, path: tuple[Any, ...]) -> int | None:
+        """Where the entry at a path begins, if there is one."""
+        return next((own.start for entry, own in self._columns.items() if entry.path == path), None)
 
     def flatten(self, observation: Any) -> np.ndarray:
         space = self._space

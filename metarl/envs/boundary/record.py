@@ -77,6 +77,17 @@ def recorded_actions(reading: Record, space: Any) -> ActionLayout:
     return ActionLayout(space, ranges=ranges, rounds=bool(reading["round_integers"]))
 
 
+def members_record(team: Record, member: Record) -> Record:
+    """A shared team's record of one `member`, with the actions' reading of the `team`'s record."""
+    reading = team["reading"]
+    ranges = {
+        name: reading["action_ranges"][f"0.{name}" if name else "0"]
+        for name in member["reading"]["action_ranges"]
+    }
+    own = {"action_ranges": ranges, "round_integers": reading["round_integers"]}
+    return {**member, "reading": {**member["reading"], **own}}
+
+
 def difference(then: Record, now: Record) -> str | None:
     """The first change of spaces that a trained policy can't work with, in words."""
     for side in ("observations", "actions"):

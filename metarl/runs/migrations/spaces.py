@@ -4,7 +4,8 @@ The reading follows from the spaces themselves, and only the built benchmark has
 waits for the benchmark, and a config keeps its old "spaces" even when it is written again.
 
 - No "spaces", or `"version": 1`: the rules of `_first_reading` and `_first_horizon`.
-- `"version": 2`: the reading that `EnvSpec` works out today. Freeze it here before changing it.
+- `"version": 2`: the reading that `EnvSpec` works out today, but for `_second_reading`. Freeze it
+  here before changing it.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.adapters import make_registered, minigrid_horizon, minigrid_in_use
-from metarl.envs.boundary.actions import ActionLayout
+from metarl.envs.boundary.actions import ActionLayout, range_of
 from metarl.envs.boundary.observations import ObservationLayout, picture_of
 from metarl.envs.boundary.record import Record, reading_record
 from metarl.envs.spec import EnvSpec
@@ -38,11 +39,12 @@ def migrate_spaces(config: Mapping[str, Any], benchmark: Benchmark) -> tuple[Rec
     record = spec.record()
     declared = {side: then.get(side, record[side]) for side in ("observations", "actions")}
     if then["version"] == 2:
-        return record | declared, benchmark
+        reading = record["reading"] | _second_reading(spec)
+        return declared | {"reading": reading}, benchmark
     if then["version"] != 1:
         raise ValueError(f"there is no version {then['version']!r} of spaces")
 
-    reading: dict[str, Any] = _first_reading(spec) | {"horizon": _first_horizon(config, benchmark)}
+    reading = _first_reading(spec) | {"horizon": _first_horizon(config, benchmark)}
     # Version 1 recorded an entry's kind as it read it. Today that is what the space declares.
     observations = dict(declared["observations"])
     for name, now in record["observations"].items():
@@ -61,6 +63,12 @@ def _rebuilt(pickled: EnvSpec) -> EnvSpec:
     if guessed and spec.max_episode_length == _FIRST_DEFAULT_HORIZON:
         spec = spec.with_default_horizon()
     return spec.with_member(_rebuilt(old["_member"])) if old.get("_member") else spec
+
+
+def _second_reading(spec: EnvSpec) -> dict[str, Any]:
+    """Actions' bounds such as 1e10 were taken literally."""
+    ranges = {entry.name: range_of(entry, *entry.bounds()) for entry in spec.action_layout.entries}
+    return reading_record(spec.observation_layout, ActionLayout(spec.action_space, ranges=ranges))
 
 
 def _first_reading(spec: EnvSpec) -> dict[str, Any]:
