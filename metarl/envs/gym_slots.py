@@ -13,6 +13,8 @@ from gymnasium.spaces import Box
 from metarl.envs.adapters import as_gymnasium
 from metarl.envs.boundary.record import difference
 from metarl.envs.env_checks import EnvChecks, info_number, one_number
+from metarl.envs.masks import forbidden
+from metarl.envs.members import members_of, outcome
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
 from metarl.errors import InputError, SimulationError
@@ -35,6 +37,7 @@ class GymSlots(Slots):
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
         self._checks = EnvChecks(spec)
+        self._members = members_of(spec.action_space)
         self._envs: list[tuple[Any, Any]] = []  # what each was built from, and the environment
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
@@ -104,15 +107,22 @@ class GymSlots(Slots):
         self._require_finite("a reward", step.rewards)
         return step._replace(observations=self._observations.copy())
 
+    def allows(self, actions: np.ndarray) -> np.ndarray:
+        if not self._spec.action_mask:
+            return super().allows(actions)
+        return ~forbidden(self._spec, self._observations, actions)
+
+    def steps_under(self, actions: np.ndarray, repeat: int) -> np.ndarray:
+        return np.minimum(actions * repeat, self._steps)  # a mask may have cut some repeats short
+
     def _step(self, slot: int, action: Any, into: Step) -> None:
         spec = self._spec
         family = self._tasks[slot].family
         observation, reward, terminated, truncated, info = self._envs[slot][1].step(action)
         self._observations[slot] = spec.flatten(observation)
         self._steps[slot] += 1
-        into.rewards[slot] = one_number("step's reward", reward)
-        terminated = terminated is not None and one_number("step's terminated", terminated)
-        truncated = truncated is not None and one_number("step's truncated", truncated)
+        reward, terminated, truncated = outcome(self._members, reward, terminated, truncated)
+        into.rewards[slot] = reward
         at_horizon = self._steps[slot] >= spec.max_episode_length
         if at_horizon and not (terminated or truncated):
             self._checks.note_cut(family)
@@ -150,10 +160,10 @@ class GymSlots(Slots):
             with _blamed_on(self._tasks[slot]):
                 for time in range(steps):
                     action = spec.action_layout.one_of(legal, time)
-                    observation, _, terminated, truncated, _ = self._envs[slot][1].step(action)
+                    observation, *result, _ = self._envs[slot][1].step(action)
                     self._observations[slot] = spec.flatten(observation)
                     self._steps[slot] += 1
-                    if terminated or truncated:
+                    if any(outcome(self._members, *result)[1:]):
                         break
         same = (self._observations == saved["observations"]).all(axis=1)
         return same & (self._steps == saved["steps"])

@@ -79,7 +79,8 @@ class Slots(ABC):
     ) -> tuple[Step, np.ndarray]:
         """Repeat each slot's action `counts` times, or until its episode ends.
 
-        Returns the steps joined into one, and how many each slot took.
+        An action mask that comes to forbid the action ends the repeat too, so that the agent
+        chooses again. Returns the steps joined into one, and how many each slot took.
         """
         return joined_steps(self.repeat(actions, counts, rng))
 
@@ -94,6 +95,16 @@ class Slots(ABC):
             taken = taken + 1
             yield step, active
             active = active & (counts > taken) & ~(step.terminated | step.truncated)
+            if active.any():
+                active = active & self.allows(actions)
+
+    def allows(self, actions: np.ndarray) -> np.ndarray:
+        """Whether each slot's action mask, as it is now, allows its action."""
+        return np.ones(len(actions), bool)
+
+    def steps_under(self, actions: np.ndarray, repeat: int) -> np.ndarray:
+        """The most steps that each slot can have simulated for its episode's count of `actions`."""
+        return actions * repeat
 
     @abstractmethod
     def save(self) -> Any:
@@ -138,6 +149,11 @@ class Simulator(ABC):
     @property
     def repeats_itself(self) -> bool:
         """Whether a task and the actions taken fix an episode, bit for bit."""
+        return False
+
+    @property
+    def experts_overshoot(self) -> bool:
+        """Whether its usual experts give actions far outside the bounds, for it to clip."""
         return False
 
     def describe(self) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A PettingZoo parallel environment as one Gymnasium environment, and the spec of its team."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,14 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.boundary.actions import ActionLayout
-from metarl.envs.boundary.entries import READABLE, leaves, nested
+from metarl.envs.boundary.entries import READABLE, Path, leaves, nested
 from metarl.envs.env_checks import one_number
+from metarl.envs.members import for_each, members_of, outcome, require_cooperative
 from metarl.envs.spec import ACTION_MASK, EnvSpec
 from metarl.errors import InputError
 
 MEMBERS = "members"  # the entry of an observation that holds what each sees
 _TRIAL_STEPS = 300
-_OPPOSED = -0.5  # the cosine between two members' rewards, each less its median
 
 
 def is_pettingzoo(env: Any) -> bool:
@@ -50,7 +49,23 @@ class TeamEnv(gymnasium.Env):
         self.observation_space = spaces.Dict(mask | seen if self._masks else seen)
         self._blanks = [_blank(space) for space in self.sights]
         self._base = getattr(game, "unwrapped", game)
-        self.max_episode_length = getattr(self._base, "max_cycles", None)
+        self._own_limit: int | None = None
+
+    @property
+    def max_episode_length(self) -> int | None:
+        """The game's time limit, which can be set."""
+        return min((each.max_cycles for each in self._limit_keepers()), default=None)
+
+    @max_episode_length.setter
+    def max_episode_length(self, steps: int) -> None:
+        self._own_limit = steps
+        for each in self._limit_keepers():
+            each.max_cycles = steps
+
+    def _limit_keepers(self) -> list[Any]:
+        """The objects with a `max_cycles`. Pursuit, Multiwalker and Pong keep it in an `env`."""
+        layers = self._base, getattr(self._base, "env", None)
+        return [each for each in layers if getattr(each, "max_cycles", None)]
 
     @property
     def render_mode(self) -> str | None:
@@ -64,15 +79,18 @@ class TeamEnv(gymnasium.Env):
         super().reset(seed=seed)
         self._succeeded: dict[Any, bool] = {}
         observations, infos = self._game.reset(seed=seed, options=options)
+        if self._own_limit:  # a reset may build the game anew, as Pong's does
+            self.max_episode_length = self._own_limit
         return self._joint(observations, infos, self._game.agents), {}
 
     def step(self, action: Sequence[Any]) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         playing = self._game.agents
         actions = {name: a for name, a in zip(self.members, action, strict=True) if name in playing}
-        observations, rewards, _, truncations, infos = self._game.step(actions)
+        observations, rewards, terminations, truncations, infos = self._game.step(actions)
         self._rewards = [one_number(f"{m}'s reward", rewards.get(m, 0)) for m in self.members]
         over = not self._game.agents
-        cut = [name for name in self.members if over and truncations.get(name)]
+        # Nothing follows a termination, even one on the time limit's step.
+        cut = [m for m in self.members if over and truncations.get(m) and not terminations.get(m)]
         # A critic estimates what would have followed a time limit, so it must see who was there.
         joint = self._joint(observations, infos, cut if over else self._game.agents)
         reward = sum(self._rewards) / len(self.members)
@@ -95,16 +113,7 @@ class TeamEnv(gymnasium.Env):
             pairs = zip(self._layouts, self._allowed, strict=True)
             over = any(self.step([_random_action(*pair, rng) for pair in pairs])[2:4])
             rows.append(self._rewards)
-        changes = (rows - np.median(rows, axis=0)).T
-        for (one, a), (other, b) in itertools.combinations(
-            zip(self.members, changes, strict=True), 2
-        ):
-            foes = ("adversary" in str(one)) != ("adversary" in str(other)) and (a != b).any()
-            if foes or a @ b < _OPPOSED * np.linalg.norm(a) * np.linalg.norm(b):
-                raise InputError(
-                    f"{self._name} is competitive: {one} and {other} play against each other, and "
-                    "metarl trains one team for the mean of its members' rewards"
-                )
+        require_cooperative(self._name, self.members, rows)
 
     def _turn_based(self, hint: str = "") -> InputError:
         return InputError(
@@ -159,6 +168,11 @@ def view_of(sight: spaces.Space) -> dict[str, spaces.Space]:
     return {"observation": sight, "present": spaces.MultiBinary(1)}
 
 
+def presence(spec: EnvSpec, action: Path) -> int | None:
+    """The column that says if the member with this entry of a team's actions is in play."""
+    return spec.observation_layout.first_column((MEMBERS, *action[:1], "present"))
+
+
 def _without_mask(space: spaces.Space) -> spaces.Space:
     if not isinstance(space, spaces.Dict):
         return space
@@ -190,9 +204,11 @@ def as_team(name: str, env: gymnasium.Env, team: str | None) -> TeamEnv | None:
     found = env.unwrapped
     if not isinstance(found, TeamEnv):
         if team:
+            hint = "; without it, one policy plays all" if members_of(env.action_space) else ""
             raise InputError(
-                f"--team needs a PettingZoo parallel environment, and {name} isn't one"
+                f"--team needs a PettingZoo parallel environment, and {name} isn't one{hint}"
             )
+        _require_no_rivals(name, env)
         return None
     found.require_cooperative()
     if not team:
@@ -201,6 +217,27 @@ def as_team(name: str, env: gymnasium.Env, team: str | None) -> TeamEnv | None:
             "each plays on its own observation, or --team central, for one that plays them all"
         )
     return found
+
+
+def _require_no_rivals(name: str, env: gymnasium.Env) -> None:
+    """Refuse a competitive Gymnasium game, which sees, acts and pays for each member."""
+    members = members_of(env.action_space)
+    if len(members) < 2 or members != members_of(env.observation_space):
+        return
+    layout = ActionLayout(env.action_space)
+    rng = np.random.default_rng(0)
+    rows = []
+    over = True
+    for seed in range(_TRIAL_STEPS):
+        if over:
+            _, info = env.reset(seed=seed)
+        allowed = np.hstack(info.get(ACTION_MASK, np.ones(layout.size)))
+        _, reward, terminated, truncated, info = env.step(_random_action(layout, allowed, rng))
+        if (own := for_each(members, "reward", reward)) is None:
+            return
+        rows.append(own)
+        over = any(outcome(members, reward, terminated, truncated)[1:])
+    require_cooperative(name, [f"member {member}" for member in members], rows)
 
 
 def left_out_entries(env: TeamEnv, names: Sequence[str]) -> list[str]:

@@ -174,6 +174,25 @@ def test_a_time_limit_leaves_the_members_in_view_for_the_critic():
     assert all(view["present"] == [True] and view["observation"].any() for view in seen["members"])
 
 
+@pytest.mark.parametrize(
+    ("fallen", "ends", "present"),
+    [("ab", (True, False), [False, False]), ("a", (False, True), [False, True])],
+)
+def test_a_member_that_terminates_at_the_time_limit_has_no_future(fallen, ends, present):
+    class Falls(Game):
+        length = 1
+
+        def step(self, actions):
+            seen, rewards, _, _, infos = super().step(actions)
+            return seen, rewards, {n: n in fallen for n in "ab"}, dict.fromkeys("ab", True), infos
+
+    env = as_gymnasium(Falls())
+    env.reset(seed=0)
+    seen, _, *found, _ = env.step([0, 0])
+    assert tuple(found) == ends
+    assert [view["present"] == [True] for view in seen["members"]] == present
+
+
 @pytest.mark.slow
 def test_a_shared_members_action_depends_on_its_own_observation_alone():
     agent = smoke("ppo", make_benchmark(SPREAD, team="shared")).agent

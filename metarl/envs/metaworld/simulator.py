@@ -56,6 +56,10 @@ class MetaWorldSimulator(Simulator):
         """Whether the path is the fast one. The reference path, a check, plays every episode."""
         return choose_path(self.engine, self.reward_version)[0] == "fast"
 
+    @property
+    def experts_overshoot(self) -> bool:
+        return True
+
     def describe(self) -> dict[str, str]:
         path, reason = choose_path(self.engine, self.reward_version)
         return {"engine": path, "engine_reason": reason, "reward_version": self.reward_version}
