@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError, notices
+from metarl.evaluation.demonstration_gaps import (
+    experts_overshoot,
+    is_time_limit,
+    with_readable_missions,
+)
 from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
 from metarl.tasks.benchmark import Benchmark
@@ -25,6 +31,7 @@ _METARL_ARRAYS = ("observations", "actions", "terminated", "lengths", "final_obs
 _IMITATION_ARRAYS = ("obs", "acts", "indices", "terminal")
 _PHASES = ("before", "adaptation", "scored")
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError)
+_MISFITS = (AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 _METADATA = "metadata.json"
 _HDF5 = "main_data.hdf5"
@@ -46,6 +53,7 @@ class RawEpisodes(NamedTuple):
     final_observations: np.ndarray
     scored: np.ndarray  # by episode; the others are no demonstrations
     ours: bool = False  # metarl saved them, so the actions are an agent's, before clipping
+    limits_terminate: bool = False  # a time limit is marked as a termination too
 
     @classmethod
     def with_ends(
@@ -75,9 +83,12 @@ def read_demonstrations(path: Path, benchmark: Benchmark) -> Trajectories:
     _require_room(path, 4 * len(raw.actions) * spec.observation_size)
     kept = raw.scored.repeat(raw.lengths)
     try:
-        observations, finals = (_flat(spec, o) for o in (raw.observations, raw.final_observations))
+        observations, finals = (
+            _flat(spec, with_readable_missions(benchmark, seen))
+            for seen in (raw.observations, raw.final_observations)
+        )
         actions = _agents_actions(spec, raw)
-    except (AssertionError, LookupError, TypeError, ValueError) as error:
+    except _MISFITS as error:
         raise InputError(f"{path} doesn't fit {benchmark.name}'s spaces: {error}") from None
     for name, array in (
         ("observations", observations),
@@ -91,8 +102,19 @@ def read_demonstrations(path: Path, benchmark: Benchmark) -> Trajectories:
         actions = actions if raw.ours else spec.action_layout.as_played(actions)
     following = np.roll(observations, -1, axis=0)
     following[raw.lengths.cumsum() - 1] = finals
-    steps = Transitions(observations, actions, np.zeros(len(actions)), following, raw.terminated)
+    terminated = _true_terminations(benchmark, raw, actions)
+    steps = Transitions(observations, actions, np.zeros(len(actions)), following, terminated)
     return Trajectories(steps.at(kept), raw.lengths[raw.scored])
+
+
+def _true_terminations(benchmark: Benchmark, raw: RawEpisodes, actions: np.ndarray) -> np.ndarray:
+    """The terminations, less those that are time limits. Only the longest episodes can have one."""
+    longest = raw.lengths.max()
+    ends = (raw.lengths.cumsum() - 1)[raw.lengths == longest]
+    terminated = raw.terminated.copy()
+    if raw.limits_terminate and terminated[ends].any():
+        terminated[ends] &= not is_time_limit(benchmark, actions[: ends[0] + 1][-longest:])
+    return terminated
 
 
 def _read(path: Path, spec: EnvSpec) -> RawEpisodes:
@@ -172,7 +194,7 @@ def _require_bounds(path: Path, benchmark: Benchmark, actions: np.ndarray, ours:
     past = (np.maximum(low - actions, actions - high) / widths).max(axis=1)
     # metarl saves what a policy asked for, and one that keeps to a bound asks for much more.
     odd, wrong = (_FAR, _FAR_UNCLIPPED) if ours else (_ROUNDING, _ROUNDING)
-    if past.max() <= odd:
+    if past.max() <= odd or experts_overshoot(benchmark):
         return
     example = np.array2string(actions[past.argmax()] + layout.origin, precision=3, threshold=8)
     problem = (
@@ -223,7 +245,8 @@ def _from_imitation_library(
     lengths = _lengths(path, np.diff(edges), len(actions))
     if len(seen) != len(actions) + len(lengths):
         raise _disagreement(path)
-    return RawEpisodes.with_ends(seen, actions, _terminated(path, terminal, lengths), lengths)
+    raw = RawEpisodes.with_ends(seen, actions, _terminated(path, terminal, lengths), lengths)
+    return raw._replace(limits_terminate=True)
 
 
 def _member(path: Path, file: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
@@ -336,8 +359,8 @@ def _minari(path: Path) -> Any:
 
 def _require_same_actions(folder: Path, theirs: spaces.Space, ours: spaces.Space) -> None:
     """Refuse a data set with other action bounds: rescaled actions pass every other check."""
-    flat: list[Any] = [spaces.flatten_space(space) for space in (theirs, ours)]
-    then, now = (np.array([space.low, space.high], float) for space in flat)
+    flat = [ActionLayout(spaces.flatten_space(space)).entries[0] for space in (theirs, ours)]
+    then, now = (np.array(entry.meant_bounds()) for entry in flat)
     if then.shape != now.shape or not np.allclose(then, now):
         raise InputError(f"{folder} has actions in {theirs}, but the environment's are in {ours}")
 

@@ -4,13 +4,13 @@ import json
 import pickle
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from metarl import EnvSpec, InputError
+from metarl import InputError, gymnasium_benchmark, make_benchmark
 from metarl.evaluation.demonstrations import read_demonstrations
 
 SEEN = np.arange(14, dtype=np.float32).reshape(7, 2)  # of three steps, and then of two
@@ -30,8 +30,25 @@ class Trap:
         return pytest.fail, ("something was unpickled",)
 
 
-def read(path, observation_space=OBSERVATION_SPACE, action_space=ACTION_SPACE):
-    benchmark = SimpleNamespace(name="toy", spec=EnvSpec(observation_space, action_space, 3))
+class Toy(gymnasium.Env):
+    """Terminates at the step `last`."""
+
+    def __init__(self, observation_space, action_space, last):
+        self.observation_space, self.action_space, self.last = observation_space, action_space, last
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.observation_space.sample(), 0.0, self.time == self.last, False, {}
+
+
+def read(path, observation_space=OBSERVATION_SPACE, action_space=ACTION_SPACE, last=3, horizon=3):
+    benchmark = gymnasium_benchmark(
+        lambda: Toy(observation_space, action_space, last), name="toy", horizon=horizon
+    )
     return read_demonstrations(Path(path), benchmark)
 
 
@@ -146,6 +163,89 @@ def test_the_imitation_librarys_files_are_read_or_refused_with_no_unpickling(tmp
     ]:
         with pytest.raises(InputError, match=message):
             read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("last", "horizon", "ends"),
+    [
+        (None, 3, [4]),  # the longer episode met the time limit
+        (1, 3, [4]),  # and so it did where a worse player would have fallen at once
+        (None, 2, [4]),
+        (3, 3, [2, 4]),  # the environment terminates on that very step
+        (None, 10, [2, 4]),
+    ],
+)
+def test_the_imitation_librarys_time_limits_are_no_terminations(tmp_path, last, horizon, ends):
+    np.savez(tmp_path / "a.npz", obs=SEEN, acts=ACTIONS, indices=[3], terminal=[True, True])
+    steps = read(tmp_path / "a.npz", last=last, horizon=horizon).steps
+    assert steps.terminated.nonzero()[0].tolist() == ends
+
+
+@pytest.mark.parametrize("horizon", [None, 50, 400])
+def test_an_ids_own_time_limit_is_no_termination_under_any_horizon(tmp_path, horizon):
+    arrays = {"obs": np.zeros((402, 3)), "acts": np.zeros((400, 1)), "indices": [200]}
+    np.savez(tmp_path / "a.npz", **arrays, terminal=[True, True])
+    benchmark = make_benchmark("Pendulum-v1", horizon=horizon)
+    assert not read_demonstrations(tmp_path / "a.npz", benchmark).steps.terminated.any()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("built_in", [True, False])
+def test_a_meta_world_experts_actions_count_as_they_were_played(tmp_path, caplog, built_in):
+    from metaworld import ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE
+    from metaworld.policies import ENV_POLICY_MAP
+
+    def make():
+        return ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE["door-open-v3-goal-observable"](seed=0)
+
+    env, expert, actions = make(), ENV_POLICY_MAP["door-open-v3"](), []
+    seen = [env.reset()[0]]
+    for _ in range(10):
+        actions.append(expert.get_action(seen[-1].copy()))
+        seen.append(env.step(actions[-1])[0])
+    assert np.abs(actions).max() > 3
+    np.savez(tmp_path / "a.npz", obs=seen, acts=actions, indices=[], terminal=[False])
+    benchmark = make_benchmark("mt1:door-open-v3") if built_in else gymnasium_benchmark(make)
+    steps = read_demonstrations(tmp_path / "a.npz", benchmark).steps
+    np.testing.assert_array_equal(steps.actions, np.clip(actions, -1, 1))
+    assert "clipped" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "leave_out"),
+    [
+        ("MiniGrid-FourRooms-v0", []),
+        ("MiniGrid-Fetch-5x5-N2-v0", []),
+        ("BabyAI-GoToObj-v0", []),
+        ("BabyAI-GoToObj-v0", ["mission"]),
+    ],
+)
+def test_a_data_sets_missions_are_read_as_the_agents_are(tmp_path, monkeypatch, name, leave_out):
+    import minari
+    import minigrid  # noqa: F401
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    benchmark = make_benchmark(name, leave_out=leave_out)
+    theirs, ours = gymnasium.make(name), benchmark.train.sample(1)[0].make_env()
+    seen, expected = ([env.reset(seed=0)[0], env.step(0)[0]] for env in (theirs, ours))
+    space = Dict(theirs.observation_space.spaces | {"mission": gymnasium.spaces.Text(99)})
+    episode = EpisodeBuffer(
+        observations={key: [each[key] for each in seen] for key in space},
+        actions=[0],
+        rewards=[0.0],
+        terminations=[False],
+        truncations=[True],
+    )
+    minari.create_dataset_from_buffers(
+        "rooms-v0", [episode], action_space=theirs.action_space, observation_space=space
+    )
+    steps = read_demonstrations(Path("rooms-v0"), benchmark).steps
+    found = np.concatenate([steps.observations, steps.next_observations])
+    np.testing.assert_array_equal(found, [benchmark.spec.flatten(each) for each in expected])
 
 
 @pytest.fixture
