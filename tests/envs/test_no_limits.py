@@ -59,8 +59,8 @@ def test_an_algorithm_that_needs_bounds_is_refused():
     [(box(-1e10, 1e10), False), (box(0, 1e10), False), (box([0, 0], [1e10, 500]), True)],
 )
 def test_only_real_bounds_suggest_large_observations(space, standardised):
-    config = preset("td3", benchmark_with(observation_space=space), "default").config
-    assert config.normalise_inputs == standardised
+    benchmark = benchmark_with(observation_space=space, action_space=Discrete(2))
+    assert preset("dqn", benchmark, "default").config.normalise_inputs == standardised
 
 
 def test_a_run_that_took_them_literally_still_does():
