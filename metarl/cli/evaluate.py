@@ -151,7 +151,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.episode_file import EpisodeRecorder
     from metarl.evaluation.evaluator import MetaEvaluator, chosen_split
     from metarl.evaluation.wave import Listener
-    from metarl.runs.evaluations import evaluation_record, require_no_loss
+    from metarl.reporting.evaluation_text import overlap_text
+    from metarl.runs.evaluations import evaluation_record, overlap_in, require_no_loss
 
     benchmark = saved.benchmark
     without = arguments["without"]
@@ -170,10 +171,9 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
         controls=not arguments["no_controls"],
     )
     episodes = evaluator.n_episodes(agent)
-    facts = {"without": without} if without else {}
+    facts: dict[str, Any] = {"without": without} if without else {}
     if isinstance(config := saved.algorithm.config, PlannerSettings):
         facts["planner"] = config.planner_name
-    facts |= _transfer_facts(saved, evaluator.split, evaluator.families)
 
     if arguments["save"]:
         asked = dataclasses.asdict(protocol) | facts | {"split": split, "epoch": saved.epoch}
@@ -200,14 +200,14 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
         elif path:
             write_episodes(path, result)
     aids = saved.algorithm.aids.record()
-    return result, evaluation_record(result, aids, saved.epoch, saved.steps, **facts)
-
-
-def _transfer_facts(saved: "SavedRun", split: str, families: Sequence[str]) -> dict[str, Any]:
-    own, target = saved.algorithm.benchmark, saved.benchmark
-    if not saved.transferred:
-        return {}
-    held_out = [f for f in families if split != "train" and f not in target.train.families]
-    if seen := [family for family in held_out if family in own.train.families]:
-        notices.warning("%s holds out %s, which this run trained on", target.name, ", ".join(seen))
-    return {"trained_on": own.name, "benchmark_settings": target._recipe, "seen_in_training": seen}
+    own = saved.algorithm.benchmark
+    found = overlap_in(result, saved.directory, own)
+    if found:
+        notices.warning("%s", overlap_text(found, split))
+    if saved.transferred:
+        facts |= {
+            "trained_on": own.name,
+            "benchmark_settings": benchmark._recipe,
+            "seen_in_training": found["families"] if found else [],
+        }
+    return result, evaluation_record(result, aids, saved.epoch, saved.steps, found, **facts)

@@ -46,6 +46,8 @@ def _heading(algorithm: str, result: Figures) -> str:
     lines += textwrap.wrap(aids, 100, subsequent_indent="  ", break_on_hyphens=False)
     if "planner" in protocol:
         lines.append(f"planner: {protocol['planner']}")
+    if found := result["overlap"]:
+        lines.append(f"not held out: {overlap_text(found, protocol['split'])}")
     if cut := result["cut_by_guessed_horizon"]:
         lines.append(
             f"cut short: {cut:,} scored episodes, by a guessed time limit of "
@@ -54,6 +56,13 @@ def _heading(algorithm: str, result: Figures) -> str:
     if protocol["goals"] > 1:
         lines.append("[low, high] is a 95% confidence interval over tasks")
     return "\n".join(lines)
+
+
+def overlap_text(found: Figures, split: str) -> str:
+    parts = [f"the {split} families {', '.join(found['families'])}"] if found["families"] else []
+    if found["tasks"]:
+        parts.append(f"{found['tasks']:,} of the {found['of']:,} {split} tasks")
+    return f"this run or an ancestor trained on {' and '.join(parts)}"
 
 
 def _families(result: Figures) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from metarl.errors import InputError
 from metarl.evaluation.result import Evaluation, weights_checksum
+from metarl.runs import lineage
 from metarl.runs.directory import (
     PLANNED,
     evaluation_path,
@@ -19,11 +20,17 @@ from metarl.runs.directory import (
 from metarl.runs.episode_rows import episodes_path, write_episodes
 from metarl.runs.log_files import read_rows
 from metarl.runs.snapshots import Snapshots
+from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
 
 
 def evaluation_record(
-    result: Evaluation, aids: dict[str, Any], epoch: int, steps: int, **more: Any
+    result: Evaluation,
+    aids: dict[str, Any],
+    epoch: int,
+    steps: int,
+    overlap: dict[str, Any] | None = None,
+    **more: Any,
 ) -> dict[str, Any]:
     benchmark, split, seed, _ = result.circumstances
     facts = {
@@ -36,7 +43,17 @@ def evaluation_record(
     }
     scores = result.to_dict()
     protocol = scores["protocol"] | facts | benchmark.describe() | more
-    return scores | {"protocol": protocol, "aids": aids, "versions": package_versions()}
+    about = {"protocol": protocol, "aids": aids, "overlap": overlap, "versions": package_versions()}
+    return scores | about
+
+
+def overlap_in(
+    result: Evaluation, directory: Path, own: Benchmark | None = None
+) -> dict[str, Any] | None:
+    """The held-out tasks of a result that the run, or an ancestor, trained on."""
+    benchmark, split, *_ = result.circumstances
+    scored = result.outcomes.families.tolist(), result.outcomes.task_ids.tolist()
+    return lineage.overlap(directory, benchmark, split, *scored, own=own)
 
 
 def planned_path(directory: Path, protocol: dict[str, Any]) -> Path:
@@ -106,7 +123,9 @@ def save_evaluation(result: Evaluation, run: str | Path) -> Path:
             raise InputError(f"this result isn't of the final policy of {directory}")
         epoch, steps = last["epoch"], last["steps"]
     path = evaluation_path(directory, split)
-    record = evaluation_record(result, config["aids"], epoch, steps)
+    record = evaluation_record(
+        result, config["aids"], epoch, steps, overlap_in(result, directory, benchmark)
+    )
     official = benchmark.protocol_for(by_gradient=result.by_gradient, split=split)
     controls = result.replay is not None or not result.protocol.adapts_before_scoring
     require_no_loss(path, record["protocol"], official, controls=controls)

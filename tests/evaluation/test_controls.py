@@ -257,10 +257,7 @@ def test_an_evaluation_of_one_goal_of_one_family_finds_a_second_goal(kind, succe
 
 
 def test_a_goal_that_was_drawn_twice_is_not_new():
-    tasks = [
-        Task(family=name[0], id=name[1], make_env=Counter)
-        for name in ["a0", "b0", "a0", "b0", "a1"]
-    ]
+    tasks = [Task(family=n[0], id=n[1], make_env=Counter) for n in ["a0", "b0", "a0", "b0", "a1"]]
     assert new_goals(tasks, tasks, tasks) == [4, -1, 4, -1, 0]
 
 

@@ -75,3 +75,25 @@ def test_a_plan_that_cannot_fit_is_refused_before_it_is_made(tmp_path, capsys):
     assert main(f"train pets pendulum-dynamics --horizon 5 {SMALL} --log-dir {run}".split()) == 0
     assert main(f"evaluate {run} --candidates 1e5 --plan-horizon 1000 --memory-gb 2".split()) == 2
     assert "GB of memory (planning" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_score_on_goals_that_a_parent_trained_on_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    brief = f"{SMALL} --episode-length 2"
+    parent = "metaworld --train-families reach-v3 --test-families push-v3"
+    child = "metaworld --train-families push-v3 --test-families reach-v3 --init-from a"
+    assert main(f"train rl2 {parent} {brief} --log-dir a".split()) == 0
+    assert main(f"train rl2 {child} {brief} --log-dir b".split()) == 0
+    for name, marked in (("a", None), ("b", {"families": ["reach-v3"], "tasks": 0, "of": 1})):
+        capsys.readouterr()
+        assert save(name, "--goals 1 --adaptation-episodes 0") == 0
+        assert ("not held out: " in capsys.readouterr().out) == bool(marked)
+        path = tmp_path / name / "evaluation-test.json"
+        assert json.loads(path.read_text())["overlap"] == marked
+        path.unlink()
+        agent, protocol = metarl.load(name), metarl.EvaluationProtocol(goals=1, adaptation_steps=0)
+        result = metarl.MetaEvaluator(agent.benchmark, protocol=protocol).evaluate(
+            agent, metarl.LocalSampler(shards=1)
+        )
+        assert json.loads(metarl.save_evaluation(result, name).read_text())["overlap"] == marked
