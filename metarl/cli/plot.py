@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from metarl.cli.options import Parser, add_settings, flag, output_path
-from metarl.cli.report import add_runs, compare
+from metarl.cli.report import add_runs, compared
 from metarl.errors import InputError, notices
 from metarl.reporting.config import PlotConfig
 
@@ -29,9 +29,9 @@ def run(arguments: dict[str, Any]) -> None:
     if config.kind != "learning" and (others := given.keys() - {"kind"}):
         raise InputError(f"{flag(min(others))} applies only to learning curves")
     path = output_path(arguments["output"] or f"{config.kind}.png", ".png", ".svg", ".pdf")
-    comparison = compare(arguments["runs"], arguments["metric"], arguments["garage_benchmark"])
+    comparison = compared(arguments)
 
-    from metarl.reporting import plots
+    from metarl.reporting import drawing, plots
 
     rows = {
         "learning": lambda: plots.learning(comparison, config),
@@ -41,7 +41,7 @@ def run(arguments: dict[str, Any]) -> None:
     }[config.kind]()
     if not rows:
         raise InputError(_WHY_EMPTY[config.kind])
-    path.write_bytes(plots.render(comparison.methods, [*rows.values()], path.suffix[1:].lower()))
+    path.write_bytes(drawing.render(comparison.methods, [*rows.values()], path.suffix[1:].lower()))
     drawn = {method for row in rows.values() for panel in row for method in panel.series}
     missing = [f"{m} has nothing for this plot" for m in comparison.methods if m not in drawn]
     for warning in [*comparison.warnings(), *missing]:

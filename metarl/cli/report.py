@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from metarl.cli.options import Parser
 from metarl.errors import InputError, require_choice
+from metarl.reporting.matplotlibrc import ignore_matplotlibrc_here
 from metarl.system.user_code import require_no_link_in_a_run
 
 if TYPE_CHECKING:
@@ -27,12 +28,12 @@ def run(arguments: dict[str, Any]) -> None:
     output = Path(arguments["output"]).expanduser()
     if output.suffix.lower() != ".html" and output.is_file():
         raise InputError(f"{output} is a file; --output takes a folder, or a name ending in .html")
-    write(compare(arguments["runs"], arguments["metric"], arguments["garage_benchmark"]), output)
+    write(compared(arguments), output)
 
 
 def write(comparison: "Comparison", output: Path) -> None:
     """Write the page and its tables into a folder, or under the page's own name."""
-    from metarl.reporting import markup, tables
+    from metarl.reporting import csv_rows, markup, tables
 
     named = output.suffix.lower() == ".html"
     page = output if named else output / "report.html"
@@ -41,24 +42,24 @@ def write(comparison: "Comparison", output: Path) -> None:
     texts = {page.name: markup.to_html(comparison)}
     sheets = {}
     kinds = [
-        (stem, tables.score_tables, tables.score_rows),
-        (f"{stem}-families", tables.family_tables, tables.family_rows),
-        (f"{stem}-pairs", tables.pair_tables, tables.pair_rows),
+        (stem, [tables.score_tables, tables.control_tables], csv_rows.score_rows),
+        (f"{stem}-families", [tables.family_tables], csv_rows.family_rows),
+        (f"{stem}-pairs", [tables.pair_tables], csv_rows.pair_rows),
     ]
     if any(run.planned for run in comparison.runs):
-        kinds.append((f"{stem}-planners", tables.planner_tables, tables.planner_rows))
-    for name, tables_of, rows in kinds:
-        found = [table for each in comparison.groups for table in tables_of(comparison, each)]
+        kinds.append((f"{stem}-planners", [tables.planner_tables], csv_rows.planner_rows))
+    for name, makers, rows in kinds:
+        found = [t for each in comparison.groups for make in makers for t in make(comparison, each)]
         texts[f"{name}.md"] = markup.to_markdown(found, warnings)
         texts[f"{name}.tex"] = markup.to_latex(found, warnings)
         sheets[f"{name}.csv"] = rows(comparison)
-    sheets[f"{stem}-episodes.csv"] = tables.episode_rows(comparison)
+    sheets[f"{stem}-episodes.csv"] = csv_rows.episode_rows(comparison)
     for name in (*texts, *sheets):
         require_no_link_in_a_run(page.with_name(name))
     page.parent.mkdir(parents=True, exist_ok=True)
     # Episodes first, since they are read as they are written and may turn out damaged.
     for name in reversed(sheets):
-        tables.write_csv(page.with_name(name), sheets[name])
+        csv_rows.write_csv(page.with_name(name), sheets[name])
     for name, text in texts.items():
         page.with_name(name).write_bytes(text.encode(errors="replace"))
     print(f"{texts[f'{stem}.md']}\nWrote {page}, with {stem}*.md, .csv and .tex beside it")
@@ -73,6 +74,13 @@ def add_runs(parser: Parser) -> None:
         help="a run, a folder of runs, or another tool's log; LABEL=RUN names its method",
     )
     parser.add_argument(
+        "--labels",
+        nargs="+",
+        default=(),
+        metavar="LABEL",
+        help="a name for each method, or for each RUN, in the order given",
+    )
+    parser.add_argument(
         "--metric", metavar="success|return", help="(default: success, where there is one)"
     )
     parser.add_argument(
@@ -82,11 +90,20 @@ def add_runs(parser: Parser) -> None:
     )
 
 
+def compared(arguments: dict[str, Any]) -> "Comparison":
+    """The comparison that the arguments of `add_runs` ask for."""
+    ignore_matplotlibrc_here()
+    return compare(*(arguments[name] for name in ("runs", "metric", "garage_benchmark", "labels")))
+
+
 def compare(
-    runs: Sequence[str], metric: str | None = None, garage_benchmark: str | None = None
+    runs: Sequence[str],
+    metric: str | None = None,
+    garage_benchmark: str | None = None,
+    labels: Sequence[str] = (),
 ) -> "Comparison":
     """Read the runs and group them into methods, or refuse them if they have no scores."""
-    from metarl.reporting.comparison import Comparison
+    from metarl.reporting.comparison import Comparison, labelled
     from metarl.reporting.readers.runs import read_runs
 
     metric = metric and require_choice("metric", metric, ("success", "return"))
@@ -94,4 +111,4 @@ def compare(
     if not comparison.cells:
         notes = "".join(f"; {note}" for note in comparison.runs[0].notes)
         raise InputError(f"these runs have logged no {metric or 'success or return'}{notes}")
-    return comparison
+    return Comparison(labelled(comparison, labels), metric) if labels else comparison

@@ -1,22 +1,16 @@
 """Runs grouped by benchmark and method, with warnings about what makes them hard to compare."""
 
-import re
+import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from metarl.reporting.aids import ActiveAids, aids_text, short_names
-from metarl.reporting.run import METRICS, UNKNOWN, Run, differ_in_length
+from metarl.errors import InputError
+from metarl.reporting.aids import aids_text
+from metarl.reporting.names import by_method, grouped
+from metarl.reporting.run import METRICS, UNKNOWN, Run, differ_in_length, steps_text
 from metarl.reporting.statistics import Cell
 from metarl.tasks.protocol import SPLITS
-
-_FEW_SETTINGS = 3  # a name shows all the settings that differ, if there are no more
-# Patterns for the settings that a choice of aids brings with it, and for each, those aids.
-_SET_BY_AIDS = {
-    "discount|gae_lambda|slot_steps|trials": ("action_repeat", "episode_length"),
-    "task_weights|task_sampler_.*": ("task_sampler",),
-    "aux_loss_.*": ("aux_loss",),
-}
 
 
 class Column(NamedTuple):
@@ -36,8 +30,8 @@ class Comparison:
     def __init__(self, runs: Sequence[Run], metric: str | None = None) -> None:
         self.runs = runs
         self.groups: dict[str, dict[str, list[Run]]] = {}  # by benchmark, then by method
-        for benchmark, own in _grouped(runs, lambda run: run.benchmark).items():
-            self.groups[benchmark] = _methods(own)
+        for benchmark, own in grouped(runs, lambda run: run.benchmark).items():
+            self.groups[benchmark] = by_method(own)
         self.methods = list(dict.fromkeys(m for methods in self.groups.values() for m in methods))
         self.metrics = {name: metric or self._usual_metric(name) for name in self.groups}
         self.cells: dict[Column, dict[str, Cell]] = {}  # then by method
@@ -56,18 +50,25 @@ class Comparison:
         """The aids of a method's runs, which all have the same, in words."""
         return aids_text(self.groups[benchmark][method][0].aids)
 
+    def differences(self, benchmark: str, splits: Mapping[str, Mapping[str, Cell]]) -> list[str]:
+        """Sentences on how the rows of a table differ in aids, budget or protocol."""
+        found = []
+        if any(len({self.aids(benchmark, m) for m in cells}) > 1 for cells in splits.values()):
+            found.append("these methods differ in their aids")
+        results = [[r for cell in own.values() for r in cell.results] for own in splits.values()]
+        if steps := [result.steps for own in results if differ_in_length(own) for result in own]:
+            found.append(f"these scores differ in budget, from {steps_text(*steps)} steps")
+        for split, cells in splits.items():
+            found += _mixed_protocols(f"{benchmark} {split}", cells)
+        return found + self._mixed_rewards(benchmark)
+
     def warnings(self) -> list[str]:
-        """Sentences on whatever could make the comparison unfair."""
+        """Sentences on whatever else than aids and budgets could make the comparison unfair."""
         found = []
         for (benchmark, split, _), cells in self.cells.items():
-            pairs = [(p, method) for method, cell in cells.items() for p in cell.protocols]
-            found += _mixed(f"{benchmark} {split} mixes protocols", pairs)
-            found += _mixed(f"{benchmark} {split} mixes sets of families", _own_families(cells))
+            found += _mixed_protocols(f"{benchmark} {split}", cells)
         for benchmark, methods in self.groups.items():
-            versions = [(r.reward_version, m) for m, group in methods.items() for r in group]
-            if any(version for version, _ in versions):
-                pairs = [(version or "unknown", method) for version, method in versions]
-                found += _mixed(f"{benchmark} mixes reward versions", pairs)
+            found += self._mixed_rewards(benchmark)
             for method, group in methods.items():
                 found += _group_warnings(f"{method} on {benchmark}", group, self.metrics[benchmark])
         if unknown := [run.path for run in self.runs if run.benchmark == UNKNOWN]:
@@ -78,6 +79,11 @@ class Comparison:
             )
         return found
 
+    def _mixed_rewards(self, benchmark: str) -> list[str]:
+        versions = [(r.reward_version, m) for m, own in self.groups[benchmark].items() for r in own]
+        pairs = [(version or "unknown", method) for version, method in versions]
+        return _mixed(f"{benchmark} mixes reward versions", pairs)
+
     def _usual_metric(self, benchmark: str) -> str:
         runs = [run for group in self.groups[benchmark].values() for run in group]
         scored = [run for run in runs if any(map(run.has_score, METRICS))]
@@ -86,71 +92,29 @@ class Comparison:
         return "success" if succeed and not benchmark.startswith("navigation") else "return"
 
 
-def _grouped(runs: Sequence[Run], key: Callable[..., str]) -> dict[str, list[Run]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return dict(groups)
-
-
-def _methods(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Group one benchmark's runs by method. Runs with different aids never share one."""
-    names = {}
-    for namesakes in _grouped(runs, lambda run: run.label or run.algorithm).values():
-        variants: list[ActiveAids] = []
-        for run in namesakes:
-            if run.aids not in variants:
-                variants.append(run.aids)
-        words = short_names(variants)
-        settings, unshown = _telling_settings([run for run in namesakes if not run.label])
-        for run in namesakes:
-            name = run.label or _name(run, settings, unshown)
-            if len(variants) > 1:
-                name += f" ({words[variants.index(run.aids)]})"
-            names[run.path] = name
-    return _grouped(runs, lambda run: names[run.path])
-
-
-def _name(run: Run, settings: Sequence[str], unshown: int) -> str:
-    words = [f"{name}={setting_text(run.settings.get(name))}" for name in settings]
-    if unshown:
-        words.append(f"and {unshown} more")
-    return " ".join([run.algorithm, *words])
-
-
-def _telling_settings(runs: Sequence[Run]) -> tuple[list[str], int]:
-    """The fewest settings that tell an algorithm's runs apart, and how many more differ."""
-
-    def variants(names: Sequence[str]) -> int:
-        return len({repr([run.settings.get(name) for name in names]) for run in runs})
-
-    # A part's settings are recorded only where it is chosen, so absence is a value too.
-    names = dict.fromkeys(name for run in runs for name in run.settings)
-    varied = [name for name in names if variants([name]) > 1 and not _follows_aids(name, runs)]
-    shown: list[str] = []
-    for name in varied:
-        if len(varied) <= _FEW_SETTINGS or variants([*shown, name]) > variants(shown):
-            shown.append(name)
-    return shown, len(varied) - len(shown)
-
-
-def _follows_aids(setting: str, runs: Sequence[Run]) -> bool:
-    """Whether a setting comes with some aids, and differs only between runs whose aids do."""
-    for pattern, aids in _SET_BY_AIDS.items():
-        if re.fullmatch(pattern, setting):
-            groups = _grouped(runs, lambda run, aids=aids: repr([*map((run.aids or {}).get, aids)]))
-            return all(
-                run.settings.get(setting) == group[0].settings.get(setting)
-                for group in groups.values()
-                for run in group
-            )
-    return False
-
-
-def setting_text(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    return "none" if value is None else str(value)
+def labelled(comparison: Comparison, labels: Sequence[str]) -> list[Run]:
+    """The runs under the user's labels: one for each method, or else one for each argument."""
+    methods = {
+        run.path: method
+        for own in comparison.groups.values()
+        for method, runs in own.items()
+        for run in runs
+    }
+    runs = comparison.runs
+    order = [*dict.fromkeys(methods[run.path] for run in runs)]
+    arguments = {(run.argument, methods[run.path]) for run in runs}
+    if not all(label.strip() for label in labels):
+        raise InputError("--labels has an empty label")
+    if len(labels) == len(order):
+        places = [order.index(methods[run.path]) for run in runs]
+    elif sorted(place for place, _ in arguments) == [*range(len(labels))]:
+        places = [run.argument for run in runs]
+    else:
+        raise InputError(
+            f"--labels takes one label for each method, in this order: {', '.join(order)}; got "
+            f"{len(labels)}"
+        )
+    return [dataclasses.replace(r, label=labels[at]) for r, at in zip(runs, places, strict=True)]
 
 
 def _mixed(problem: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -162,7 +126,15 @@ def _mixed(problem: str, pairs: Sequence[tuple[str, str]]) -> list[str]:
     return [f"{problem}: {listed}"] if len(users) > 1 else []
 
 
-def _own_families(cells: dict[str, Cell]) -> list[tuple[str, str]]:
+def _mixed_protocols(name: str, cells: Mapping[str, Cell]) -> list[str]:
+    pairs = [(protocol, method) for method, cell in cells.items() for protocol in cell.protocols]
+    return [
+        *_mixed(f"{name} mixes protocols", pairs),
+        *_mixed(f"{name} mixes sets of families", _own_families(cells)),
+    ]
+
+
+def _own_families(cells: Mapping[str, Cell]) -> list[tuple[str, str]]:
     """For each run that logs families, those that not all the others have, and its method."""
     sets = [(set(r.by_family), m) for m, cell in cells.items() for r in cell.results if r.by_family]
     shared = set.intersection(*(own for own, _ in sets)) if sets else set()

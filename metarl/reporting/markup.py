@@ -11,10 +11,11 @@ import jinja2
 from tabulate import tabulate
 
 import metarl
-from metarl.reporting import plots, tables
-from metarl.reporting.comparison import Comparison, setting_text
+from metarl.reporting import drawing, plots, tables
+from metarl.reporting.comparison import Comparison
 from metarl.reporting.config import PlotConfig
-from metarl.reporting.run import LIGHT
+from metarl.reporting.names import setting_text
+from metarl.reporting.run import CUT, LIGHT, MARKS, OVERLAP
 from metarl.reporting.tables import Table
 
 _LATEX = {
@@ -28,19 +29,22 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     LIGHT: r"$\dagger$",
+    OVERLAP: r"$\ddagger$",
+    CUT: r"\S{}",
 }
-_LATEX_FIGURES = {"±": _LATEX["±"], LIGHT: _LATEX[LIGHT], "-": "$-$"}
+_LATEX_FIGURES = {sign: _LATEX[sign] for sign in ("±", *MARKS)} | {"-": "$-$"}
 # The most lines that a page holds at each size, beside a caption. More are set in \scriptsize.
 _LATEX_SIZES = {r"\small": 40, r"\footnotesize": 48}
 _LINE_WIDTH = 80  # characters, roughly
 
 _BANDS = "Lines are means over seeds, and bands one standard deviation."
 _LOGGED = f"From the logs, whose evaluations use a reduced protocol. {_BANDS}"
+_ADAPTING = f"Episodes with sampled actions, and any controls. {_BANDS}"
 _PROFILE = "The share of all seeds' scores on all families above each level, with a 95% band."
 
 
 def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
-    """A section for each table. Notes are printed once, but every table lists its aids."""
+    """A section for each table. Notes are printed once, but aids and warnings every time."""
     parts: list[str] = []
     said: set[str] = set()
     for table in tables:
@@ -48,20 +52,22 @@ def to_markdown(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
         header = [*map(_markdown, table.header)]
         laid_out = tabulate(rows, header, "pipe", disable_numparse=True, colalign=_sides(table))
         parts += [f"## {_markdown(table.title)}", laid_out]
+        parts += [f"**Warning:** {_markdown(warning)}" for warning in table.warnings]
         if new := [note for note in table.notes if note not in said]:
             parts.append("\n".join(map(_markdown, new)))
         said.update(new)
         aids = (f"{', '.join(methods)}: {own}" for own, methods in table.aids.items())
         parts.append("\n".join(f"- Aids of {_markdown(line)}" for line in aids))
-    parts += [f"Warning: {_markdown(warning)}" for warning in warnings]
+    parts += [f"Warning: {_markdown(warning)}" for warning in _others(warnings, tables)]
     return "".join(f"{part}\n\n" for part in parts).removesuffix("\n")
 
 
 def to_latex(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
     """A LaTeX float for each table, which needs no package."""
-    lines = [f"% Warning: {_one_line(warning)}" for warning in warnings]
+    lines = [f"% Warning: {_one_line(warning)}" for warning in _others(warnings, tables)]
     for table in tables:
-        notes = [
+        notes = [rf"\textbf{{Warning:}} {_latex(warning)}.\par" for warning in table.warnings]
+        notes += [
             rf"Aids of \emph{{{_latex(', '.join(methods))}}}: {_latex(aids)}.\par"
             for aids, methods in table.aids.items()
         ]
@@ -77,6 +83,11 @@ def to_latex(tables: Sequence[Table], warnings: Sequence[str] = ()) -> str:
             lines += [_latex_row(row, table.names) for row in section] + [r"\hline"]
         lines += [r"\end{tabular}", r"\par\smallskip\raggedright", *notes, r"\end{table}", ""]
     return "\n".join(lines)
+
+
+def _others(warnings: Sequence[str], tables: Sequence[Table]) -> list[str]:
+    shown = {warning for table in tables for warning in table.warnings}
+    return [warning for warning in warnings if warning not in shown]
 
 
 def _sides(table: Table) -> list[str]:
@@ -108,18 +119,19 @@ def to_html(comparison: Comparison) -> str:
     figures = [
         ("Learning, by steps", _LOGGED, plots.learning(comparison, PlotConfig(x="steps"))),
         ("Learning, by time", _LOGGED, plots.learning(comparison, PlotConfig(x="time"))),
-        ("Adaptation", f"Episodes with sampled actions. {_BANDS}", plots.adaptation(comparison)),
+        ("Adaptation", _ADAPTING, plots.adaptation(comparison)),
         ("Performance profiles", _PROFILE, profiles),
         ("Families", "Bars are means, and dots are seeds.", plots.families(comparison)),
     ]
 
     def image(row: list[plots.Panel]) -> dict[str, str]:
-        svg = base64.b64encode(plots.render(comparison.methods, [row], "svg")).decode()
+        svg = base64.b64encode(drawing.render(comparison.methods, [row], "svg")).decode()
         return {"svg": svg, "description": "; ".join(panel.title for panel in row)}
 
     def section(benchmark: str) -> dict[str, Any]:
         return {
             "scores": tables.score_tables(comparison, benchmark),
+            "controls": tables.control_tables(comparison, benchmark),
             "pairs": tables.pair_tables(comparison, benchmark),
             "planners": tables.planner_tables(comparison, benchmark),
             "families": tables.family_tables(comparison, benchmark),

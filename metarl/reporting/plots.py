@@ -1,22 +1,15 @@
 """Plots of a comparison: a row of panels for each benchmark."""
 
-import io
-import math
-import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from metarl.errors import InputError, require_choice
+from metarl.errors import require_choice
 from metarl.reporting.comparison import Column, Comparison
 from metarl.reporting.config import PlotConfig
-from metarl.reporting.run import JSON_KEYS, LIGHT, METRICS, STEPS, TIME, Run
+from metarl.reporting.controls import TESTS, pooled
+from metarl.reporting.run import JSON_KEYS, MARKS, METRICS, OVERLAP, STEPS, TIME, Run
 from metarl.reporting.statistics import Cell, profile
 
 Curve = tuple[np.ndarray, np.ndarray]
@@ -27,35 +20,23 @@ _PANEL_TITLES = {
     "MetaTrain/": "training tasks",
     "Evaluation/": "evaluation",
     "MetaValidation/": "validation tasks",
-    "MetaTest/": "held-out tasks",
+    "MetaTest/": "test tasks",
 }
-_STYLE: Any = {
-    "text.parse_math": False,  # a $ in a name is a $
-    "svg.fonttype": "none",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.3,
-    "axes.titlesize": "medium",
-}
-# Okabe and Ito's, which readers with colour blindness can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_LINES = ("-", "--", ":", "-.")
-_HATCHES = ("", "///", "...", "xxx")
-_MOST_ROWS = 20
-_PANEL_WIDTH, _PANEL_HEIGHT, _TALLEST_PANEL = 4.4, 3.2, 25  # inches
+_HELD_OUT = {"MetaValidation/": "validation", "MetaTest/": "test"}
 
 
 class Panel(NamedTuple):
     """The data of one pair of axes."""
 
     title: str
-    x: str  # "steps", "time", "episode", "family" or "score"
+    x: str  # "steps", "time", "episode", "control", "family" or "score"
     measure: str
-    # By method: each seed's `Curve` or scores by family, or a profile's levels, shares and limits.
+    # By method: each seed's `Curve` or scores by family, a profile's levels, shares and limits, or
+    # one mapping from each way of scoring to the unadapted mean and the seeds' scores.
     series: dict[str, list[Any]]
-    light: Sequence[str] = ()  # the methods whose scores the full protocol didn't give
+    marked: Mapping[str, Sequence[str]] = {}  # the methods that have each of `MARKS`
+    split: str = ""
+    stepped: Mapping[str, Sequence[int]] = {}  # by method, the episodes after a gradient step
 
 
 Rows = dict[str, list[Panel]]  # by benchmark
@@ -66,30 +47,50 @@ def learning(comparison: Comparison, config: PlotConfig) -> Rows:
     known = {name for run in comparison.runs for name in run.curves}
     column = config.column and require_choice("column", config.column, known)
 
+    def panel(benchmark: str, name: str, title: str, measure: str) -> Panel:
+        series = _series(comparison, benchmark, _learning_curve, name, config)
+        split = _HELD_OUT.get(f"{name.partition('/')[0]}/", "")
+        runs = comparison.groups[benchmark]
+        seen = [m for m in series if any(run.overlaps.get(split) for run in runs[m])]
+        return Panel(
+            f"{benchmark}: {title}", config.x, measure, series, {OVERLAP: seen} if seen else {}
+        )
+
     def row(benchmark: str, metric: str) -> list[Panel]:
-        usual = {
-            f"{prefix}Average/{METRICS[metric]}": title for prefix, title in _PANEL_TITLES.items()
-        }
+        if column:
+            return [panel(benchmark, column, column, column)]
         return [
-            Panel(
-                f"{benchmark}: {title}",
-                config.x,
-                column or metric,
-                _series(comparison, benchmark, _learning_curve, name, config),
-            )
-            for name, title in ({column: column} if column else usual).items()
+            panel(benchmark, f"{prefix}Average/{METRICS[metric]}", title, metric)
+            for prefix, title in _PANEL_TITLES.items()
         ]
 
     return _rows(comparison, row)
 
 
 def adaptation(comparison: Comparison) -> Rows:
-    """Adaptation curves: the score of each adaptation episode in the saved evaluations."""
+    """The saved evaluations: the score of each adaptation episode, and then the controls."""
 
-    def series(column: Column) -> dict[str, list[Any]]:
+    def curves(column: Column) -> dict[str, list[Any]]:
         return _series(comparison, column.benchmark, _adaptation_curve, column.split, column.metric)
 
-    return _by_split(comparison, "adapting to {} tasks", "episode", series)
+    def controls(column: Column) -> dict[str, list[Any]]:
+        methods = comparison.groups[column.benchmark].items()
+        return {m: [own] for m, runs in methods if (own := _controls(runs, column))}
+
+    def with_steps(benchmark: str, panel: Panel) -> Panel:
+        runs = comparison.groups[benchmark]
+        found = {m: own for m in panel.series if (own := _after_steps(runs[m], panel.split))}
+        return panel._replace(stepped=found)
+
+    first = _by_split(comparison, "adapting to {} tasks", "episode", curves)
+    second = _by_split(comparison, "controls on {} tasks", "control", controls)
+    return _rows(
+        comparison,
+        lambda name, _: [
+            *(with_steps(name, p) for p in first.get(name, ())),
+            *second.get(name, ()),
+        ],
+    )
 
 
 def families(comparison: Comparison) -> Rows:
@@ -141,8 +142,11 @@ def _by_split(
         found = []
         for split, cells in comparison.splits(benchmark).items():
             own = series(Column(benchmark, split, metric))
-            light = [method for method in own if cells[method].light]
-            found.append(Panel(f"{benchmark}: {title.format(split)}", x, metric, own, light))
+            marked = {mark: [m for m in own if mark in cells[m].marks] for mark in MARKS}
+            marked = {mark: methods for mark, methods in marked.items() if methods}
+            found.append(
+                Panel(f"{benchmark}: {title.format(split)}", x, metric, own, marked, split)
+            )
         return found
 
     return _rows(comparison, row)
@@ -186,109 +190,19 @@ def _adaptation_curve(run: Run, split: str, metric: str) -> Curve | None:
     return (np.arange(len(values)) + 1.0, values) if np.isfinite(values).any() else None
 
 
-def render(methods: Sequence[str], rows: list[list[Panel]], file_format: str) -> bytes:
-    """Draw the panels, and return the image file's contents.
-
-    A method's place in `methods` fixes its colour, so that it has the same one in every plot.
-    """
-    if len(rows) > _MOST_ROWS:
-        raise InputError(f"a plot holds at most {_MOST_ROWS} benchmarks, and there are {len(rows)}")
-    drawn = [m for m in methods if any(m in panel.series for row in rows for panel in row)]
-    columns = max(map(len, rows))
-    heights = [max(map(_height, row)) for row in rows]
-    width = max(_PANEL_WIDTH * columns, 6)
-    labels = [textwrap.fill(method, int(11 * width)) for method in drawn]
-    across = max(min(int(width / (0.8 + 0.085 * max(map(len, labels)))), len(labels)), 1)
-    legend_height = 0.1 + 0.23 * math.ceil(sum(1 + label.count("\n") for label in labels) / across)
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure((width, sum(heights) + legend_height), dpi=120, layout="constrained")
-        grid = figure.add_gridspec(len(rows), columns, height_ratios=heights)
-        for y, row in enumerate(rows):
-            for x, panel in enumerate(row):
-                axes = figure.add_subplot(grid[y, x], title=_title(panel))
-                draw = {"family": _draw_families, "score": _draw_profiles}.get(
-                    panel.x, _draw_curves
-                )
-                draw(axes, panel, methods)
-        handles = [Line2D([], [], linewidth=3, **_line_style(methods.index(m))) for m in drawn]
-        figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False)
-        figure.savefig(file := io.BytesIO(), format=file_format)
-    return file.getvalue()
+def _after_steps(runs: Sequence[Run], split: str) -> list[int]:
+    """The episodes that every run with a curve played straight after a gradient step."""
+    curves = [
+        run.evaluations[split]["adaptation_curve"] for run in runs if split in run.evaluations
+    ]
+    steps = [[episode.get("gradient_steps", 0) for episode in curve] for curve in curves if curve]
+    return sorted(set.intersection(*({*np.diff(own).nonzero()[0] + 2} for own in steps)))
 
 
-def _title(panel: Panel) -> str:
-    title = textwrap.fill(panel.title, 45)
-    if not panel.light:
-        return title
-    whose = "all" if len(panel.light) == len(panel.series) else ", ".join(panel.light)
-    note = textwrap.shorten(f"{LIGHT} not the full protocol: {whose}", 130, placeholder=" ...")
-    return f"{title}\n{textwrap.fill(note, 45)}"
-
-
-def _family_names(panel: Panel) -> list[str]:
-    return sorted({family for seeds in panel.series.values() for seed in seeds for family in seed})
-
-
-def _height(panel: Panel) -> float:
-    if panel.x != "family":
-        return _PANEL_HEIGHT
-    return min(1.1 + len(_family_names(panel)) * 0.12 * (1 + len(panel.series)), _TALLEST_PANEL)
-
-
-def _line_style(place: int) -> dict[str, Any]:
-    turn, colour = divmod(place, len(_COLOURS))
-    return {"color": _COLOURS[colour], "linestyle": _LINES[turn % len(_LINES)]}
-
-
-def _draw_curves(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
-    for method, curves in panel.series.items():
-        xs, mean, std = band(curves)
-        line = _line_style(methods.index(method))
-        axes.plot(xs, mean, marker="o" if len(xs) <= 20 else "", markersize=3.5, **line)
-        if len(xs) == 1:
-            axes.errorbar(xs, mean, std, color=line["color"], alpha=0.4)
-        axes.fill_between(xs, mean - std, mean + std, color=line["color"], alpha=0.18, linewidth=0)
-    axes.set_xlabel({"steps": "environment steps", "time": "minutes"}.get(panel.x, panel.x))
-    if panel.x == "episode":
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    else:
-        axes.set_xlim(0, 1.03 * axes.dataLim.x1)
-    if panel.x == "steps":
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    _label_axis(axes.yaxis, axes.set_ylim, panel.measure)
-
-
-def _draw_profiles(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
-    for method, (levels, shares, low, high) in panel.series.items():
-        line = _line_style(methods.index(method))
-        axes.step(levels, shares, where="post", **line)
-        axes.fill_between(levels, low, high, step="post", color=line["color"], alpha=0.18, lw=0)
-    axes.set(ylabel="share of scores above", ylim=(-0.02, 1.02))
-    _label_axis(axes.xaxis, axes.set_xlim, panel.measure)
-
-
-def _draw_families(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
-    """Draw a bar for each method's mean on each family, and a dot for each seed."""
-    families = _family_names(panel)
-    height = 0.8 / len(panel.series)
-    for offset, (method, seeds) in enumerate(panel.series.items()):
-        place = methods.index(method)
-        colour = _line_style(place)["color"]
-        hatch = _HATCHES[place // len(_COLOURS) % len(_HATCHES)]
-        for row, family in enumerate(families):
-            if scores := [seed[family] for seed in seeds if family in seed]:
-                y = row - 0.4 + (offset + 0.5) * height
-                axes.barh(y, np.mean(scores), height, color=colour, hatch=hatch, alpha=0.75)
-                axes.plot(scores, [y] * len(scores), ".", color="0.15", markersize=4)
-    axes.set_yticks(range(len(families)), [textwrap.fill(family, 28) for family in families])
-    axes.set_ylim(len(families) - 0.5, -0.5)
-    axes.grid(visible=False, axis="y")
-    _label_axis(axes.xaxis, axes.set_xlim, panel.measure)
-
-
-def _label_axis(axis: Any, set_limits: Callable[..., object], measure: str) -> None:
-    if measure == "success" or measure.endswith(METRICS["success"]):
-        axis.set_major_formatter(PercentFormatter(1))
-        set_limits(-0.02, 1.02)
-    axis.set_label_text(measure.rpartition("/")[2])
+def _controls(runs: Sequence[Run], column: Column) -> dict[str, tuple[float, list[float]]]:
+    figures = pooled(runs, column.split, column.metric)
+    return {
+        test: (figures[before].score.mean, figures[after].seeds)
+        for test, (before, after, _) in TESTS.items()
+        if before in figures and after in figures
+    }

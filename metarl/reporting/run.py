@@ -11,7 +11,12 @@ from metarl.reporting.aids import ActiveAids
 
 STEPS = "TotalEnvSteps"
 TIME = "Time/Total"
-LIGHT = "†"  # marks a figure that the full protocol didn't give
+LIGHT, OVERLAP, CUT = "†‡§"
+MARKS = {  # of a figure that isn't what it seems
+    LIGHT: "not the full protocol",
+    OVERLAP: "not wholly held out",
+    CUT: "cut by a guessed time limit",
+}
 UNKNOWN = "unknown"  # the benchmark of a log that doesn't say
 METRICS = {"success": "SuccessRate", "return": "AverageReturn"}
 JSON_KEYS = {"success": "success_rate", "return": "average_return"}
@@ -33,6 +38,13 @@ class Result(NamedTuple):
     by_family: dict[str, float]
     protocol: str
     light: bool  # whether it is from the log or a reduced protocol
+    steps: int = 0  # of training, before it
+    overlap: str = ""  # the scored families or tasks that the run or an ancestor trained on
+    cut: int = 0  # scored episodes that a guessed time limit cut short
+
+    @property
+    def marks(self) -> str:
+        return LIGHT * self.light + OVERLAP * bool(self.overlap) + CUT * bool(self.cut)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +60,7 @@ class Run:
     benchmark_details: str = ""  # what the benchmark's short name leaves out
     label: str | None = None  # the user's name for its method
     home: tuple[str, ...] = ()  # of another tool's run: the folders above the one that names it
+    argument: int = 0  # the place of the command's argument that named it
     seed: int | None = None
     reward_version: str | None = None
     total_steps: int | None = None
@@ -56,6 +69,7 @@ class Run:
     evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
     planned: tuple[dict[str, Any], ...] = ()  # evaluations of each planner at each snapshot
     full_protocol: dict[str, Any] = field(default_factory=dict)
+    overlaps: dict[str, str] = field(default_factory=dict)  # as its config records them, by split
     notes: tuple[str, ...] = ()
 
     @property
@@ -77,10 +91,9 @@ class Run:
     def has_score(self, metric: str) -> bool:
         return any(self.result(split, metric) for split in _PREFIXES)
 
-    def light(self, split: str) -> bool:
-        """Whether the split's saved evaluation used a reduced protocol."""
-        used = self.evaluations[split]["protocol"]
-        return any(used[name] < self.full_protocol[name] for name in PROTOCOL_SIZES)
+    def is_reduced(self, protocol: dict[str, Any]) -> bool:
+        """Whether a saved evaluation's protocol is less than the full one."""
+        return any(protocol[name] < self.full_protocol[name] for name in PROTOCOL_SIZES)
 
     def prefix(self, split: str, metric: str) -> str | None:
         """The prefix of the log's best columns for the split: an evaluation's, if there is one."""
@@ -90,14 +103,7 @@ class Run:
     def result(self, split: str, metric: str) -> Result | None:
         """The split's score in the saved evaluation, or else its last score in the log."""
         if (saved := self.evaluations.get(split)) is not None:
-            key = JSON_KEYS[metric]
-            scores = {name: own[key] for name, own in saved["per_task"].items()}
-            by_family = {name: score for name, score in scores.items() if score is not None}
-            if saved[key] is None:
-                return None
-            return Result(
-                saved[key], by_family, protocol_text(saved["protocol"]), self.light(split)
-            )
+            return self.saved_result(saved, split, metric)
         if (prefix := self.prefix(split, metric)) is None:
             return None
         suffix = f"/{METRICS[metric]}"
@@ -110,12 +116,62 @@ class Run:
         }
         by_family = {n: score for n, score in last.items() if n.split("/")[0] not in _NOT_FAMILIES}
         protocol = self.log_protocol if prefix else self.rollout_protocol
-        return Result(last["Average"], by_family, protocol, light=True)
+        steps, overlap = int(self.curves[STEPS][row]), self.overlaps.get(split, "")
+        return Result(last["Average"], by_family, protocol, True, steps, overlap)
+
+    def saved_result(self, saved: dict[str, Any], split: str, metric: str) -> Result | None:
+        key, used = JSON_KEYS[metric], saved["protocol"]
+        if saved[key] is None:
+            return None
+        return Result(
+            saved[key],
+            {name: own[key] for name, own in saved["per_task"].items() if own[key] is not None},
+            protocol_text(used),
+            self.is_reduced(used),
+            int(used["steps"]),
+            overlap_text(saved["overlap"]) if "overlap" in saved else self.overlaps.get(split, ""),
+            saved.get("cut_by_guessed_horizon") or 0,
+        )
+
+    def facts_of_tasks(self) -> dict[tuple[str, str], Any]:
+        """What the scores show of each split's tasks: its families, and its time limit."""
+        facts: dict[tuple[str, str], Any] = {}
+        for split in _PREFIXES:
+            metric = "return" if self.result(split, "return") else "success"
+            saved, result = self.evaluations.get(split), self.result(split, metric)
+            # A short run's rollouts may not have drawn every family.
+            whole = saved or self.prefix(split, metric) or not self.is_ours
+            if result and result.by_family and whole:
+                facts[split, "families"] = set(result.by_family)
+            if saved and (horizon := saved["protocol"].get("horizon")):
+                facts[split, "horizon"] = horizon
+        return facts
 
 
-def differ_in_length(runs: Sequence[Run]) -> bool:
-    """Whether the runs' steps differ by more than seeds of one method would."""
+def differ_in_length(runs: Sequence[Run] | Sequence[Result]) -> bool:
+    """Whether the steps differ by more than those of one method's seeds would."""
     return min(run.steps for run in runs) < _LEAST_SHARE * max(run.steps for run in runs)
+
+
+def steps_text(*counts: int) -> str:
+    """A number of steps in brief, or the range of several: "400k to 1M"."""
+
+    def short(steps: int) -> str:
+        rounded = float(f"{steps:.3g}")
+        unit, suffix = (1e6, "M") if rounded >= 1e6 else (1e3, "k") if rounded >= 1e3 else (1, "")
+        return f"{rounded / unit:g}{suffix}"
+
+    return " to ".join(dict.fromkeys(map(short, (min(counts), max(counts)))))
+
+
+def overlap_text(overlap: dict[str, Any] | None) -> str:
+    if not overlap:
+        return ""
+    families = [f"the family {name}" for name in overlap["families"]]
+    if len(families) > 1:
+        families = [f"the families {', '.join(overlap['families'])}"]
+    tasks = [f"{overlap['tasks']:,} of {overlap['of']:,} tasks"] if overlap["tasks"] else []
+    return " and ".join(families + tasks)
 
 
 def goals_text(goals: int) -> str:

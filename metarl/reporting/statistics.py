@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from scipy.stats import trim_mean
 
 from metarl.evaluation.intervals import worst_mean
-from metarl.reporting.run import Result
+from metarl.reporting.run import MARKS, Result
 
 Interval = tuple[float, float]
 
@@ -117,6 +117,12 @@ class MeanStd(NamedTuple):
         return cls(len(scores), float(np.mean(scores)), std)
 
 
+def marks_of(results: Iterable[Result]) -> str:
+    """The marks that any of these results has."""
+    every = "".join(result.marks for result in results)
+    return "".join(mark for mark in MARKS if mark in every)
+
+
 class Cell:
     """One method's results on one split, with a result for each seed."""
 
@@ -125,6 +131,9 @@ class Cell:
         self.average = MeanStd.of([result.average for result in results])
         self.protocols = tuple(dict.fromkeys(result.protocol for result in results))
         self.light = any(result.light for result in results)
+        self.marks = marks_of(results)
+        self.overlap = "; ".join(dict.fromkeys(r.overlap for r in results if r.overlap))
+        self.cut = sum(result.cut for result in results)
         families = {tuple(sorted(result.by_family)) for result in results}
         self.families = families.pop() if len(families) == 1 else ()  # if its runs agree on them
 
@@ -169,10 +178,10 @@ class Pair(NamedTuple):
     iqm: Estimate
     improvement: Estimate
     families: int  # 0 if the methods' families differ, and the runs' averages are compared
-    light: bool
+    marks: str
 
 
-def pairs(cells: Mapping[str, Cell]) -> Iterator[Pair]:
+def pairs(cells: Mapping[str, Cell], metric: str) -> Iterator[Pair]:
     """Compare every two methods, or if there are many, the first with each of the others."""
     names = list(cells)
     count = None if len(names) <= _MOST_FOR_ALL_PAIRS else len(names) - 1
@@ -180,12 +189,15 @@ def pairs(cells: Mapping[str, Cell]) -> Iterator[Pair]:
         first, second = cells[method], cells[other]
         alike = first.families == second.families
         scores = (first.scores, second.scores) if alike else (first.averages, second.averages)
+        mean = mean_difference(first.averages, second.averages)
+        if metric == "success" and mean.interval:
+            mean = Estimate(mean.value, (max(mean.interval[0], -1), min(mean.interval[1], 1)))
         yield Pair(
             method,
             other,
-            mean=mean_difference(first.averages, second.averages),
+            mean=mean,
             iqm=iqm_difference(*scores),
             improvement=probability_of_improvement(*scores),
             families=len(first.families) if alike else 0,
-            light=first.light or second.light,
+            marks=marks_of([*first.results, *second.results]),
         )

@@ -1,28 +1,29 @@
-"""The contents of a report's tables: as text for readers, and as plain numbers for CSV files."""
+"""The contents of a report's tables, as text for readers."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from metarl.errors import InputError
 from metarl.evaluation.intervals import worst_count
-from metarl.reporting.comparison import Column, Comparison
-from metarl.reporting.run import JSON_KEYS, LIGHT, Run, protocol_text
+from metarl.reporting.comparison import Comparison
+from metarl.reporting.controls import TESTS, Pooled, pooled, with_controls
+from metarl.reporting.names import grouped, setting_text, varied_settings
+from metarl.reporting.run import CUT, LIGHT, OVERLAP, Result, steps_text
 from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
-from metarl.runs.csv_files import read_sheet
-from metarl.runs.directory import replacing
-from metarl.runs.episode_rows import COLUMNS, episodes_path
-from metarl.runs.log_files import as_text
 
 PlannerRow = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
-Rows = Iterator[Sequence[Any]]  # of a CSV file, header first; success runs from 0 to 1
+Splits = Mapping[str, Mapping[str, Cell]]  # by split, then by method
 
 _MISSING = "-"
 _MEASURES = {"success": "success in %", "return": "return"}
 _LIGHT_NOTE = f"{LIGHT} From the log or a reduced protocol, not the full one."
 _MEAN_STD_NOTE = "Mean ± standard deviation over n seeds."
+_CONTROL_NOTES = {
+    "official": "Official: scored on the goal that was adapted on.",
+    "replay": "Replay: the unadapted agent's best episode, repeated action for action. Lead: the "
+    "official score less this.",
+    "new goal": "New goal: the first episode on another goal of the same family.",
+}
 
 
 class Table(NamedTuple):
@@ -34,6 +35,7 @@ class Table(NamedTuple):
     names: int  # how many columns hold names, before those of figures
     notes: list[str]
     aids: dict[str, list[str]]  # the table's methods, by the aids that they had
+    warnings: Sequence[str] = ()  # of what makes its rows hard to compare
 
     @property
     def rows(self) -> list[list[str]]:
@@ -57,7 +59,8 @@ def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         ]
         if has_worst:
             figures.append(_mean_std(cell.worst, metric))
-        return [split, method, _steps(groups[method]), *(_marked(f, cell.light) for f in figures)]
+        steps = steps_text(*(result.steps for result in cell.results))
+        return [split, method, steps, *(_marked(figure, cell.marks) for figure in figures)]
 
     header = ["Split", "Method", "Steps", "Mean", "IQM"]
     notes = [
@@ -67,19 +70,68 @@ def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     if has_worst:
         header.append("Worst fifth")
         notes.append("Worst fifth: the mean of each seed's lowest fifth of the families.")
-    if any(cell.light for cell in cells):
-        notes.append(_LIGHT_NOTE)
+    notes += _mark_notes(splits) + _setting_notes(comparison, benchmark)
+    tested = splits.get("test", {})
+    if untested := [method for method in splits.get("validation", {}) if method not in tested]:
+        notes.append(
+            f"Not yet scored on the test split: {', '.join(untested)}. metarl evaluate RUN --save "
+            "scores it."
+        )
     if details := next(iter(groups.values()))[0].benchmark_details:
         notes.append(f"With {details}.")
     sections = [[row(split, *each) for each in own.items()] for split, own in splits.items()]
-    aids = _by_aids(comparison, benchmark, (method for own in splits.values() for method in own))
-    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, aids)]
+    caveats = _caveats(comparison, benchmark, splits)
+    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, *caveats)]
+
+
+def control_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """The table of the official protocol beside its controls, if a saved evaluation has them."""
+    metric = comparison.metrics[benchmark]
+    splits: dict[str, dict[str, Cell]] = defaultdict(dict)
+    sections = []
+
+    def text(figure: Pooled | None, sign: str = "") -> str:
+        if figure and figure.interval:
+            low, high = figure.interval
+            return _estimate(Estimate(figure.score.mean, (low, high)), metric, sign)
+        return _mean_std(figure.score if figure else None, metric, sign)
+
+    for split in comparison.splits(benchmark):
+        for method, runs in comparison.groups[benchmark].items():
+            if not (figures := pooled(runs, split, metric)):
+                continue
+            results = (run.result(split, metric) for run in with_controls(runs, split))
+            splits[split][method] = cell = Cell([result for result in results if result])
+            rows = [
+                [
+                    *(split, method, test),
+                    text(figures.get(before)),
+                    _marked(f"{text(figures[after])} (n={figures[after].score.runs})", cell.marks),
+                    text(figures.get(gain), "+"),
+                    text(figures.get("agent_lead") if test == "replay" else None, "+"),
+                ]
+                for test, (before, after, gain) in TESTS.items()
+                if after in figures
+            ]
+            sections.append(rows)
+    if not sections:
+        return []
+    notes = [
+        _MEAN_STD_NOTE,
+        "A lone seed has its 95% interval over goals. Gains are paired by goal.",
+        *dict.fromkeys(_CONTROL_NOTES[row[2]] for rows in sections for row in rows),
+        *_mark_notes(splits),
+    ]
+    header = ["Split", "Method", "Protocol", "Unadapted", "Score", "Gain", "Lead"]
+    title = f"{benchmark}, controls: {_MEASURES[metric]}"
+    return [Table(title, header, sections, 3, notes, *_caveats(comparison, benchmark, splits))]
 
 
 def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     """The table of differences between methods, if two methods share a split."""
     metric = comparison.metrics[benchmark]
-    found = {split: list(pairs(cells)) for split, cells in comparison.splits(benchmark).items()}
+    splits = {split: own for split, own in comparison.splits(benchmark).items() if len(own) > 1}
+    found = {split: list(pairs(cells, metric)) for split, cells in splits.items()}
     every = [pair for own in found.values() for pair in own]
     if not every:
         return []
@@ -89,14 +141,13 @@ def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
                 split,
                 pair.method,
                 pair.other,
-                _marked(_estimate(pair.mean, metric, "+"), pair.light),
-                _marked(_estimate(pair.iqm, metric, "+"), pair.light),
-                _marked(_estimate(pair.improvement, "probability"), pair.light),
+                _marked(_estimate(pair.mean, metric, "+"), pair.marks),
+                _marked(_estimate(pair.iqm, metric, "+"), pair.marks),
+                _marked(_estimate(pair.improvement, "probability"), pair.marks),
             ]
             for pair in own
         ]
         for split, own in found.items()
-        if own
     ]
     notes = [
         "Differences are A less B.",
@@ -106,12 +157,10 @@ def pair_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     ]
     if not all(pair.families for pair in every):
         notes.append("Where A and B lack the same families, each seed's average is its one score.")
-    if any(pair.light for pair in every):
-        notes.append(_LIGHT_NOTE)
+    notes += _mark_notes(splits)
     title = f"{benchmark}: differences of {_MEASURES[metric]}"
     header = ["Split", "A", "B", "Mean", "IQM", "P(A better)"]
-    aids = _by_aids(comparison, benchmark, (m for pair in every for m in (pair.method, pair.other)))
-    return [Table(title, header, sections, 3, notes, aids)]
+    return [Table(title, header, sections, 3, notes, *_caveats(comparison, benchmark, splits))]
 
 
 def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
@@ -120,7 +169,7 @@ def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     tables = []
 
     def text(cell: Cell | None) -> str:
-        return _marked(_mean_std(cell.average, metric), cell.light) if cell else _MISSING
+        return _marked(_mean_std(cell.average, metric), cell.marks) if cell else _MISSING
 
     for split, cells in comparison.splits(benchmark).items():
         own = [cell.by_family() for cell in cells.values()]
@@ -131,45 +180,89 @@ def family_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         worst = f"Worst {counts.pop() if len(counts) == 1 else 'fifth'}"
         summary = [
             ["Average", *map(text, cells.values())],
-            [worst, *(_marked(_mean_std(c.worst, metric), c.light) for c in cells.values())],
+            [worst, *(_marked(_mean_std(c.worst, metric), c.marks) for c in cells.values())],
         ]
         header = ["Family", *(f"{name} (n={cell.average.runs})" for name, cell in cells.items())]
-        notes = [_MEAN_STD_NOTE]
-        if any(cell.light for cell in cells.values()):
-            notes.append(_LIGHT_NOTE)
+        notes = [_MEAN_STD_NOTE, *_mark_notes({split: cells})]
         title = f"{benchmark}, {split} families: {_MEASURES[metric]}"
-        aids = _by_aids(comparison, benchmark, cells)
-        tables.append(Table(title, header, [rows, summary], 1, notes, aids))
+        caveats = _caveats(comparison, benchmark, {split: cells})
+        tables.append(Table(title, header, [rows, summary], 1, notes, *caveats))
     return tables
 
 
 def planner_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     """The table of planners by snapshots, if a run has saved evaluations of its planners."""
-    found = _planner_scores(comparison, benchmark)
+    found = planner_cells(comparison, benchmark)
     if not found:
         return []
     metric = comparison.metrics[benchmark]
     columns = sorted({steps for own in found.values() for steps in own})
 
-    def text(score: MeanStd | None) -> str:
-        return f"{_mean_std(score, metric)} (n={score.runs})" if score else _MISSING
+    def text(cell: Cell | None) -> str:
+        if cell is None:
+            return _MISSING
+        return _marked(f"{_mean_std(cell.average, metric)} (n={cell.average.runs})", cell.marks)
 
     rows = [[*names, *(text(own.get(steps)) for steps in columns)] for names, own in found.items()]
     header = ["Split", "Method", "Planner", "Protocol", *(f"{n:,} steps" for n in columns)]
     title = f"{benchmark}, planners: {_MEASURES[metric]}"
     aids = _by_aids(comparison, benchmark, (method for _, method, *_ in found))
-    return [Table(title, header, [rows], 4, [_MEAN_STD_NOTE], aids)]
+    splits: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for (split, method, planner, _), own in found.items():
+        splits[split][f"{method}, {planner}"] = Cell([r for c in own.values() for r in c.results])
+    return [Table(title, header, [rows], 4, [_MEAN_STD_NOTE, *_mark_notes(splits)], aids)]
+
+
+def _caveats(
+    comparison: Comparison, benchmark: str, splits: Splits
+) -> tuple[dict[str, list[str]], list[str]]:
+    """A table's aids and its warnings."""
+    methods = (method for own in splits.values() for method in own)
+    return _by_aids(comparison, benchmark, methods), comparison.differences(benchmark, splits)
+
+
+def _mark_notes(splits: Splits) -> list[str]:
+    cells = {f"{m} on {split}": cell for split, own in splits.items() for m, cell in own.items()}
+    notes = [_LIGHT_NOTE] if any(cell.light for cell in cells.values()) else []
+    if seen := [f"{name}, {cell.overlap}" for name, cell in cells.items() if cell.overlap]:
+        notes.append(
+            f"{OVERLAP} Scored tasks overlap with what the run or an ancestor trained on: "
+            f"{'; '.join(seen)}."
+        )
+    if cut := [f"{name}, {cell.cut:,}" for name, cell in cells.items() if cell.cut]:
+        notes.append(f"{CUT} Scored episodes cut by a guessed time limit: {'; '.join(cut)}.")
+    return notes
+
+
+def _setting_notes(comparison: Comparison, benchmark: str) -> list[str]:
+    """What tells an algorithm's methods apart, where their short names don't say it all."""
+    methods = {runs[0].path: method for method, runs in comparison.groups[benchmark].items()}
+    firsts = [runs[0] for runs in comparison.groups[benchmark].values() if not runs[0].label]
+    notes = []
+    for runs in grouped(firsts, lambda run: run.algorithm).values():
+        varied = varied_settings(runs)
+        said = {word.partition("=")[0] for run in runs for word in methods[run.path].split()}
+        for run in runs:
+            numbered = methods[run.path].startswith(f"{run.algorithm} #")
+            unsaid = [
+                f"{name}={setting_text(run.settings[name])}"
+                for name in varied
+                if run.settings.get(name) is not None and (numbered or name not in said)
+            ]
+            if unsaid:
+                notes.append(f"{methods[run.path]} has {', '.join(unsaid)}.")
+    return notes
 
 
 def _by_aids(
     comparison: Comparison, benchmark: str, methods: Iterable[str]
 ) -> dict[str, list[str]]:
-    grouped = defaultdict(list)
+    users = defaultdict(list)
     for method in dict.fromkeys(methods):
-        grouped[comparison.aids(benchmark, method)].append(method)
-    if len(grouped) == 1:
-        return {aids: own if len(own) == 1 else ["every method"] for aids, own in grouped.items()}
-    return dict(grouped)
+        users[comparison.aids(benchmark, method)].append(method)
+    if len(users) == 1:
+        return {aids: own if len(own) == 1 else ["every method"] for aids, own in users.items()}
+    return dict(users)
 
 
 def _figure(value: float, metric: str, sign: str = "", like: float | None = None) -> str:
@@ -181,11 +274,11 @@ def _figure(value: float, metric: str, sign: str = "", like: float | None = None
     return f"{value:{sign}z.{digits}f}"
 
 
-def _mean_std(score: MeanStd | None, metric: str) -> str:
+def _mean_std(score: MeanStd | None, metric: str, sign: str = "") -> str:
     if score is None:
         return _MISSING
-    figures = (score.mean, score.std)
-    return " ± ".join(_figure(f, metric, like=score.mean) for f in figures if f is not None)
+    mean = _figure(score.mean, metric, sign)
+    return mean if score.std is None else f"{mean} ± {_figure(score.std, metric, like=score.mean)}"
 
 
 def _estimate(estimate: Estimate, metric: str, sign: str = "") -> str:
@@ -194,117 +287,22 @@ def _estimate(estimate: Estimate, metric: str, sign: str = "") -> str:
     return f"{value} [{', '.join(limits)}]" if limits else value
 
 
-def _marked(text: str, light: bool) -> str:
-    return f"{text} {LIGHT}" if light and text != _MISSING else text
+def _marked(text: str, marks: str) -> str:
+    return f"{text} {marks}" if marks and text != _MISSING else text
 
 
-def _steps(runs: Sequence[Run]) -> str:
-    def short(steps: int) -> str:
-        rounded = float(f"{steps:.3g}")
-        unit, suffix = (1e6, "M") if rounded >= 1e6 else (1e3, "k") if rounded >= 1e3 else (1, "")
-        return f"{rounded / unit:g}{suffix}"
-
-    steps = [run.steps for run in runs]
-    return " to ".join(dict.fromkeys(map(short, (min(steps), max(steps)))))
-
-
-def _planner_scores(comparison: Comparison, benchmark: str) -> dict[PlannerRow, dict[int, MeanStd]]:
+def planner_cells(comparison: Comparison, benchmark: str) -> dict[PlannerRow, dict[int, Cell]]:
     """Each planner's scores over seeds, by the steps that the model had learned from."""
-    key = JSON_KEYS[comparison.metrics[benchmark]]
-    scores: dict[PlannerRow, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    metric = comparison.metrics[benchmark]
+    found: dict[PlannerRow, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for method, runs in comparison.groups[benchmark].items():
-        for saved in (each for run in runs for each in run.planned if each[key] is not None):
+        for run, saved in ((each, own) for each in runs for own in each.planned):
             facts = saved["protocol"]
-            row = facts["split"], method, facts["planner"], protocol_text(facts)
-            scores[row][int(facts["steps"])].append(saved[key])
+            if result := run.saved_result(saved, facts["split"], metric):
+                row = facts["split"], method, facts["planner"], result.protocol
+                # A planner's protocol has a column of its own, and so needs no mark.
+                found[row][result.steps].append(result._replace(light=False))
     return {
-        row: {steps: MeanStd.of(scores[row][steps]) for steps in sorted(scores[row])}
-        for row in sorted(scores)
+        row: {steps: Cell(found[row][steps]) for steps in sorted(found[row])}
+        for row in sorted(found)
     }
-
-
-def write_csv(path: Path, rows: Rows) -> None:
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="replace") as file,
-    ):
-        csv.writer(file).writerows(map(as_text, row) for row in rows)
-
-
-def score_rows(comparison: Comparison) -> Rows:
-    yield (
-        *("method", "benchmark", "split", "metric", "runs", "mean", "std"),
-        *_with_limits("iqm"),
-        *("protocol", "light", "worst_fifth", "worst_fifth_std", "aids"),
-    )
-    for method in comparison.methods:
-        for column, cells in comparison.cells.items():
-            if cell := cells.get(method):
-                worst = cell.worst[1:] if cell.worst else (None, None)
-                figures = *cell.average, *_figures(cell.iqm)
-                protocols = "; ".join(cell.protocols)
-                aids = comparison.aids(column.benchmark, method)
-                yield method, *column, *figures, protocols, cell.light, *worst, aids
-
-
-def family_rows(comparison: Comparison) -> Rows:
-    yield "method", *Column._fields, "family", "runs", "mean", "std", "light", "aids"
-    for column, cells in comparison.cells.items():
-        for method, cell in cells.items():
-            aids = comparison.aids(column.benchmark, method)
-            for family, own in cell.by_family().items():
-                yield method, *column, family, *own.average, own.light, aids
-
-
-def pair_rows(comparison: Comparison) -> Rows:
-    names = "mean_difference", "iqm_difference", "probability_of_improvement"
-    figures = [each for name in names for each in _with_limits(name)]
-    yield "method", "other", *Column._fields, *figures, "families", "light", "aids", "other_aids"
-    for column, cells in comparison.cells.items():
-        for pair in pairs(cells):
-            estimates = pair.mean, pair.iqm, pair.improvement
-            values = [each for estimate in estimates for each in _figures(estimate)]
-            aids = [comparison.aids(column.benchmark, each) for each in (pair.method, pair.other)]
-            yield pair.method, pair.other, *column, *values, pair.families, pair.light, *aids
-
-
-def planner_rows(comparison: Comparison) -> Rows:
-    names = "split", "method", "planner", "protocol"
-    yield "benchmark", *names, "metric", "steps", "runs", "mean", "std", "aids"
-    for benchmark, metric in comparison.metrics.items():
-        for row, own in _planner_scores(comparison, benchmark).items():
-            aids = comparison.aids(benchmark, method=row[1])
-            for steps, score in own.items():
-                yield benchmark, *row, metric, steps, *score, aids
-
-
-def episode_rows(comparison: Comparison) -> Rows:
-    """A row for each episode of the saved evaluations that the tables show."""
-    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light", "aids"
-    for benchmark, methods in comparison.groups.items():
-        for method, runs in methods.items():
-            aids = comparison.aids(benchmark, method)
-            for run, split in ((each, split) for each in runs for split in each.evaluations):
-                whose = method, benchmark, split, str(run.path), run.seed
-                light = run.light(split)
-                for row in _episodes(episodes_path(run.path, split)):
-                    yield *whose, *row, light, aids
-
-
-def _with_limits(name: str) -> tuple[str, str, str]:
-    return name, f"{name}_low", f"{name}_high"
-
-
-def _figures(estimate: Estimate) -> tuple[float | None, ...]:
-    return estimate.value, *(estimate.interval or (None, None))
-
-
-def _episodes(path: Path) -> Rows:
-    """The rows of an evaluation's file of episodes. The shipped runs keep no such file."""
-    if not path.is_file():
-        return
-    sheet = read_sheet(path, lambda names: set(COLUMNS) <= set(names))
-    if sheet is None or not set(COLUMNS) <= sheet.cells.keys():
-        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save")
-    cells = sheet.cells | {"return": sheet.numbers(["return"])["return"]}
-    yield from zip(*(cells[name] for name in COLUMNS), strict=True)

@@ -7,7 +7,7 @@ import pytest
 from metarl import InputError
 from metarl.cli.main import main
 from metarl.cli.report import compare
-from metarl.reporting import plots, tables
+from metarl.reporting import csv_rows, plots, tables
 from metarl.reporting.config import PlotConfig
 from metarl.reporting.markup import to_latex, to_markdown
 from metarl.reporting.statistics import bootstrap_interval, interquartile_mean
@@ -29,7 +29,7 @@ def test_the_table_by_hand(two_seeds):
     # The middle two of 0, 0.2, 0.4 and 1. Resampled, they are x's larger and y's smaller draw.
     figures = ["40.0 ± 28.3 (n=2) †", "30.0 [20.0, 60.0] †", "10.0 ± 14.1 †"]
     assert table.rows == [["test", "rl2", "200", *figures]]
-    [row] = dicts(tables.score_rows(comparison))
+    [row] = dicts(csv_rows.score_rows(comparison))
     assert row["light"] and "† From the log" in to_markdown([table])
     assert [row[key] for key in ("mean", "std", "iqm", "worst_fifth")] == pytest.approx(
         [0.4, 0.08**0.5, 0.3, 0.1]
@@ -49,13 +49,13 @@ def test_the_family_table_by_hand(two_seeds):
         ["Average", "40.0 ± 28.3 †", "60.0 †"],
         ["Worst 1", "10.0 ± 14.1 †", "50.0 †"],
     ]
-    rows = [(r["method"], r["family"], r["mean"]) for r in dicts(tables.family_rows(comparison))]
+    rows = [(r["method"], r["family"], r["mean"]) for r in dicts(csv_rows.family_rows(comparison))]
     assert rows == [("rl2", "x", 0.1), ("rl2", "y", 0.7), ("other", "x", 0.5), ("other", "z", 0.7)]
     assert comparison.warnings() == [
         "ml10 test mixes sets of families: with y (rl2); with z (other)"
     ]
     # With no families in common, only the runs' averages are compared: 0.2 and 0.6 against 0.6.
-    [pair] = dicts(tables.pair_rows(comparison))
+    [pair] = dicts(csv_rows.pair_rows(comparison))
     assert (pair["families"], pair["probability_of_improvement"]) == (0, 0.25)
 
 
@@ -75,19 +75,20 @@ def test_two_methods_are_compared_by_hand(two_seeds):
     [[split, first, second, mean, iqm, better]] = table.rows
     assert (split, first, second) == ("test", "rl2 core=gru", "rl2 core=lstm")
     # Only the first varies, so the standard error is 0.2, and Student's t at one degree is 12.706.
-    assert mean == "+30.0 [-224.1, 284.1] †" and iqm.startswith("+20.0 [")
+    # That reaches beyond any difference of two rates.
+    assert mean == "+30.0 [-100.0, 100.0] †" and iqm.startswith("+20.0 [")
     # Of four pairs of seeds, x wins one and ties one, and y wins all.
     assert better == "0.69 [0.50, 1.00] †"
     [panel] = plots.profiles(comparison)["ml10"]
     levels, shares, *_ = panel.series[first]
     assert (list(levels), list(shares)) == ([0, 0.1, 0.2, 0.4, 1], [0.75, 0.75, 0.5, 0.25, 0])
-    assert panel.light == [first, second]
+    assert panel.marked == {"†": [first, second]}
 
 
 @pytest.mark.parametrize(("methods", "count"), [(1, 0), (5, 10), (6, 5)])
 def test_many_methods_are_compared_with_the_first_alone(tmp_path, methods, count):
     runs = [f"m{n}={write_run(tmp_path / str(n), 0, {'x': n / 10})}" for n in range(methods)]
-    rows = dicts(tables.pair_rows(compare(runs)))
+    rows = dicts(csv_rows.pair_rows(compare(runs)))
     assert len(rows) == count and all(row["method"] == "m0" for row in rows[: methods - 1])
 
 
@@ -133,10 +134,9 @@ def test_settings_tell_methods_apart_and_mismatches_are_warned_of(tmp_path):
         write_run(tmp_path / "c", 0, {"x": 0.3}, reward_version="v1", core="lstm"),
     ]
     comparison = compare(runs)
-    assert comparison.methods == [
-        "rl2 reward_version=v2 core=gru",
-        "rl2 reward_version=v1 core=lstm",
-    ]
+    assert comparison.methods == ["rl2 reward_version=v2", "rl2 reward_version=v1"]
+    [table] = tables.score_tables(comparison, "ml10")
+    assert "rl2 reward_version=v1 has core=lstm." in table.notes
     protocols, rewards, seeds = comparison.warnings()
     assert "mixes protocols" in protocols and "8 goals a family" in protocols
     assert "mixes reward versions: v2" in rewards and "2 runs of seed 0" in seeds

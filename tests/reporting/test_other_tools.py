@@ -98,6 +98,13 @@ def test_success_is_read_beside_the_returns(tmp_path, steps, name):
     assert result_of(tmp_path, {steps: 9, "eprewmean": 7, name: 0.25}).average == 0.25
 
 
+def test_a_users_own_figure_is_no_family_but_a_retyped_one_is(tmp_path):
+    columns = {"time/total_timesteps": 9, "rollout/success_rate": 0.5, "mine/success_rate": 1}
+    assert result_of(tmp_path, columns)[:2] == (0.5, {})
+    columns = {"Total Env Steps": 9, "Average/Success Rate": 0.5, "Reach/Success Rate": 0.5}
+    assert result_of(tmp_path, columns)[:2] == (0.5, {"reach": 0.5})
+
+
 def test_an_evaluation_with_no_time_lies_between_the_rows_around_it(tmp_path):
     columns = {
         "time/total_timesteps": [100, 150, 200],

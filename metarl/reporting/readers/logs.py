@@ -1,7 +1,7 @@
 """The progress.csv of every supported tool, under metarl's column names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,8 +76,9 @@ def _letters(name: str) -> str:
 def log_of(sheet: Sheet) -> Log:
     """A progress.csv's curves. Columns of text are left out, unless they should hold scores."""
     path = sheet.path
-    names = {_respelled(name): name for name in sheet.cells}
-    if repeated := [_respelled(name) for name in sheet.cells if names[_respelled(name)] != name]:
+    respelled = {name: _respelled(name, sheet.cells) for name in sheet.cells}
+    names = {ours: name for name, ours in respelled.items()}
+    if repeated := [ours for name, ours in respelled.items() if names[ours] != name]:
         raise InputError(f"{path} has two columns called {repeated[0]}, however they are typed")
     tool, names = _translated(sheet, names)
     scores = [theirs for ours, theirs in names.items() if ours.endswith(_FIGURES[:4])]
@@ -106,17 +107,17 @@ def require_rates(sheet: Sheet, name: str, values: np.ndarray) -> None:
         )
 
 
-def _respelled(name: str) -> str:
+def _respelled(name: str, header: Collection[str]) -> str:
     """A figure's name as garage and metarl spell it."""
-    *parts, last = (part.strip() for part in name.split("/"))
     if figure := find_column(_letters(name), _FIGURES):
-        return figure
+        return figure if figure not in header or name.lower() == figure.lower() else name
+    *parts, last = (part.strip() for part in name.split("/"))
     figure = find_column(_letters(last), _FIGURES)
-    if (
-        not figure
-        or last == figure
-        or any(find_column(own, [name]) for own in _OTHER_TOOLS_NAMES.values())
-    ):
+    if not figure or last == figure:
+        return name
+    # Beside no average of that spelling, X/success_rate is some other figure than a family's.
+    averages = (other for other in header if "average" in other.lower().rpartition("/")[0])
+    if last.lower() != figure.lower() and not any(other.endswith(last) for other in averages):
         return name
     return "/".join([*(find_column(_letters(p), _PREFIXES) or p.lower() for p in parts), figure])
 

@@ -12,6 +12,7 @@ import numpy as np
 from metarl.config import flat_keys
 from metarl.errors import InputError, notices
 from metarl.reporting.aids import active_aids
+from metarl.reporting.controls import FIGURES, figures_at
 from metarl.reporting.readers.logs import Log, is_monitor, log_of, read_file
 from metarl.reporting.readers.monitors import MONITOR, files_of_run
 from metarl.reporting.readers.other_tools import logged_run, monitored_run, with_methods
@@ -22,6 +23,7 @@ from metarl.reporting.run import (
     TIME,
     Run,
     goals_text,
+    overlap_text,
     protocol_text,
 )
 from metarl.runs.description import label_of
@@ -38,6 +40,7 @@ from metarl.runs.directory import (
     reading_config,
 )
 from metarl.runs.migrations import migrate
+from metarl.runs.migrations.evaluations import with_gradient_steps
 from metarl.tasks.catalog import BENCHMARKS, EXTERNAL
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.tasks.protocol import SPLITS
@@ -60,9 +63,9 @@ def read_runs(arguments: Sequence[str], garage_benchmark: str | None = None) -> 
     An argument is a run, a log or a folder of runs, perhaps after LABEL=.
     """
     runs = []
-    for path, label in _find_logs(arguments):
+    for path, label, place in _find_logs(arguments):
         if (run := _run(path, garage_benchmark)) and run.has(STEPS):
-            runs.append(dataclasses.replace(run, label=label))
+            runs.append(dataclasses.replace(run, label=label, argument=place))
         else:
             notices.warning("%s has no finished epoch, and is left out", path.parent)
     if not runs:
@@ -97,7 +100,7 @@ def _metarl_config(directory: Path, log: Log) -> dict[str, Any] | None:
 
 def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.ndarray]) -> Run:
     steps = int(curves[STEPS][-1])
-    saved = {split: _evaluation(evaluation_path(directory, split)) for split in SPLITS}
+    saved = {split: _evaluation(evaluation_path(directory, split), config) for split in SPLITS}
     found = {split: result for split, result in saved.items() if result}
     current = {split: each for split, each in found.items() if each["protocol"]["steps"] == steps}
     with reading_config(directory):
@@ -118,8 +121,9 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
             aids=active_aids(config["aids"]),
             settings=_settings(config, total_steps),
             evaluations=current,
-            planned=tuple(filter(None, map(_evaluation, planned_paths(directory)))),
+            planned=tuple(filter(None, (_evaluation(p, config) for p in planned_paths(directory)))),
             full_protocol={name: int(config["protocol"][name]) for name in PROTOCOL_SIZES},
+            overlaps={split: overlap_text(own) for split, own in config.get("overlap", {}).items()},
             notes=tuple(
                 f"{evaluation_path(directory, split)} isn't of the run's last step, and is left out"
                 for split in sorted(found.keys() - current.keys())
@@ -149,7 +153,7 @@ def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
     return settings
 
 
-def _evaluation(path: Path) -> dict[str, Any] | None:
+def _evaluation(path: Path, config: dict[str, Any]) -> dict[str, Any] | None:
     """Read a saved evaluation, and check that it has all that tables and plots use."""
     if not path.exists():
         return None
@@ -160,21 +164,23 @@ def _evaluation(path: Path) -> dict[str, Any] | None:
             int(result["protocol"][name])
         if path.name.startswith(PLANNED):
             ", ".join(result["protocol"][name] for name in ("split", "planner"))
-        for figures in (result, *result["per_task"].values(), *result["adaptation_curve"]):
+        controls = [own for place in FIGURES.values() if (own := figures_at(result, place))]
+        for figures in (*controls, *result["per_task"].values(), *result["adaptation_curve"]):
             np.array([figures[key] for key in JSON_KEYS.values()], float)
-    except (ValueError, KeyError, TypeError, AttributeError):
+        overlap_text(result.get("overlap"))
+        return with_gradient_steps(result, config)
+    except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError):
         raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None
-    return result
 
 
-def _find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None]]:
-    """A log for each run, with the label that its argument gave."""
-    logs: dict[Path, tuple[Path, str | None]] = {}
-    for argument in arguments:
+def _find_logs(arguments: Sequence[str]) -> list[tuple[Path, str | None, int]]:
+    """A log for each run, with its argument's label and place."""
+    logs: dict[Path, tuple[Path, str | None, int]] = {}
+    for place, argument in enumerate(arguments):
         label, path = _labelled(argument)
         for found in _logs(path):
             log = files_of_run(found)[0]
-            logs[log.resolve()] = log, label
+            logs[log.resolve()] = log, label, place
     if len(logs) > _MOST_RUNS:
         raise InputError(f"there are {len(logs):,} runs, and the limit is {_MOST_RUNS:,}")
     return list(logs.values())
