@@ -47,7 +47,7 @@ def render(methods: Sequence[str], rows: list[list[Panel]], file_format: str) ->
     heights = [max(map(_height, line.values())) for line in lines]
     width = max(_PANEL_WIDTH * columns, 6)
     labels = [textwrap.fill(method, int(11 * width)) for method in drawn]
-    across = max(min(int(width / (0.8 + 0.085 * max(map(len, labels)))), len(labels)), 1)
+    across = max(min(int(width / (0.7 + 0.075 * max(map(len, labels)))), len(labels)), 1)
     legend_height = 0.1 + 0.23 * math.ceil(sum(1 + label.count("\n") for label in labels) / across)
     painters = {"family": _draw_families, "score": _draw_profiles, "control": _draw_controls}
     with matplotlib.rc_context(_STYLE):

@@ -69,6 +69,7 @@ class Run:
     evaluations: dict[str, dict[str, Any]] = field(default_factory=dict)  # as JSON, by split
     planned: tuple[dict[str, Any], ...] = ()  # evaluations of each planner at each snapshot
     full_protocol: dict[str, Any] = field(default_factory=dict)
+    task_facts: dict[str, Any] = field(default_factory=dict)  # that its config records
     overlaps: dict[str, str] = field(default_factory=dict)  # as its config records them, by split
     notes: tuple[str, ...] = ()
 
@@ -133,9 +134,11 @@ class Run:
             saved.get("cut_by_guessed_horizon") or 0,
         )
 
-    def facts_of_tasks(self) -> dict[tuple[str, str], Any]:
-        """What the scores show of each split's tasks: its families, and its time limit."""
-        facts: dict[tuple[str, str], Any] = {}
+    def facts_of_tasks(self) -> dict[Any, Any]:
+        """What is known of the tasks beyond the benchmark's name, such as each split's families."""
+        facts: dict[Any, Any] = dict(self.task_facts)
+        if self.reward_version:
+            facts["rewards"] = self.reward_version
         for split in _PREFIXES:
             metric = "return" if self.result(split, "return") else "success"
             saved, result = self.evaluations.get(split), self.result(split, metric)

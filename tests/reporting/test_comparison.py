@@ -140,7 +140,10 @@ def test_settings_tell_methods_apart_and_mismatches_are_warned_of(tmp_path):
     protocols, rewards, seeds = comparison.warnings()
     assert "mixes protocols" in protocols and "8 goals a family" in protocols
     assert "mixes reward versions: v2" in rewards and "2 runs of seed 0" in seeds
-    assert "pools runs with different" in compare([f"all={tmp_path}"]).warnings()[-1]
+    runs.append(write_run(tmp_path / "d", 1, {"x": 0.3}, core="lstm"))
+    comparison = compare([f"all={run}" for run in runs[1:]])
+    assert comparison.methods == ["all (tasks #1)", "all (tasks #2)"]
+    assert "pools runs with different" in comparison.warnings()[-1]
 
 
 @pytest.mark.parametrize(

@@ -123,12 +123,20 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
             evaluations=current,
             planned=tuple(filter(None, (_evaluation(p, config) for p in planned_paths(directory)))),
             full_protocol={name: int(config["protocol"][name]) for name in PROTOCOL_SIZES},
+            task_facts=_task_facts(config),
             overlaps={split: overlap_text(own) for split, own in config.get("overlap", {}).items()},
             notes=tuple(
                 f"{evaluation_path(directory, split)} isn't of the run's last step, and is left out"
                 for split in sorted(found.keys() - current.keys())
             ),
         )
+
+
+def _task_facts(config: dict[str, Any]) -> dict[str, Any]:
+    """A script's benchmark has no options on record, so its spaces and protocol stand for them."""
+    recipe = config["benchmark"]
+    scripted = ("spaces", "protocol") if recipe.get("user_code") else ()
+    return {"team": recipe.get("team"), **{key: config.get(key) for key in scripted}}
 
 
 def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
@@ -235,6 +243,8 @@ def _benchmark_name(recipe: dict[str, Any]) -> tuple[str, str]:
         for key, value in recipe.items()
         if key in usual and value != usual[key] and key not in _SAME_TASKS
     }
+    for key in changed.keys() & {"env_keywords", "leave_out"}:  # whose order makes no difference
+        changed[key] = sorted(changed[key])
     splits = {
         split: sorted(changed.pop(key))
         for split in ("train", "validation", "test")
