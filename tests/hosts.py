@@ -7,7 +7,9 @@ can be cut.
 
 import asyncio
 import contextlib
+import ctypes
 import fcntl
+import multiprocessing
 import os
 import shutil
 import socket
@@ -17,8 +19,6 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
-
 # Nothing but loopback, and every process ends with the first.
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 PORTS = [range(20_000, 20_600), range(21_000, 21_600)]
@@ -27,7 +27,9 @@ DELAY = 0.02  # seconds, each way
 
 
 def sealed(module, *words, timeout=420):
-    """Runs a module as the first process of its own namespaces, and returns what it printed."""
+    """Runs a module as the first process of its own namespaces, and returns all that it printed."""
+    import pytest  # here, since the relays start quicker without it
+
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], check=False).returncode:
         pytest.skip("this may only run in its own network and PID namespaces, and unshare fails")
     result = subprocess.run(
@@ -40,7 +42,7 @@ def sealed(module, *words, timeout=420):
         check=False,
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+    return result.stdout + result.stderr
 
 
 def isolate(first=True):
@@ -69,9 +71,22 @@ class Hosts:
         self._other = subprocess.Popen(["unshare", "--net", *relay, "1"]).pid
         wait_for(lambda: all(Path(folder, f"{host}.socket").exists() for host in (0, 1)))
 
-    def start(self, host, *words, **options):
+    def start(self, host, *words):
         there = ["nsenter", f"--net=/proc/{self._other}/ns/net"] * host
-        return subprocess.Popen([*there, *map(str, words)], text=True, **options)
+        return subprocess.Popen([*there, *map(str, words)])
+
+    def fork(self, host, function):
+        """Runs a function in a copy of this process, which has nothing to import again."""
+
+        def there():
+            if host:
+                with Path(f"/proc/{self._other}/ns/net").open() as namespace:
+                    assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+            sys.exit(function())
+
+        process = multiprocessing.get_context("fork").Process(target=there)
+        process.start()
+        return process
 
 
 async def _pipe(reader, writer, delay, cut):

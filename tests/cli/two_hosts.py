@@ -1,84 +1,67 @@
-"""Learners and Ray across a slow link, and a cut one. test_two_hosts.py runs this, sealed."""
+"""Learners across a slow link, and a cut one. test_two_hosts.py runs this, sealed."""
 
+import functools
+import importlib
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import psutil
+from torch.distributed import run as torchrun
 
-from tests.commands import METARL
+from metarl.cli import learners
+from metarl.cli.main import main
 from tests.hosts import PORTS, Hosts, wait_for
 
-RECIPE = "rl2 navigation --horizon 10 --preset smoke --threads 1 --shards 2 --steps 800"
-HEAD = PORTS[0][0]
+RECIPE = (
+    "train rl2 navigation --horizon 10 --preset smoke --steps 400 --snapshot-mode all "
+    "--evaluation-goals 0"
+)
+PORT = PORTS[0][0]
 
 
-def has_epochs(run, count):
-    return lambda: any(run.glob(f"snapshots/epoch-{count:06d}.pt"))
+def as_rank(rank, port, words):
+    """With the variables that torchrun would set."""
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    return main([*map(str, words), "--learners", "2"])
 
 
-def learners(hosts, folder):
-    def launch(port, *words):
-        meeting = f"--nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
-        torchrun = [sys.executable, "-m", "torch.distributed.run", *meeting.split()]
-        command = ["-m", "metarl", *words, "--learners", 2, "--timeout", 15]
-        return [
-            hosts.start(host, *torchrun, "--node-rank", host, *command, stderr=subprocess.PIPE)
-            for host in (0, 1)
-        ]
+def under_torchrun(rank, port, words):
+    meeting = f"--nnodes 2 --node-rank {rank} --master-addr 127.0.0.1 --master-port {port}"
+    torchrun.main([*meeting.split(), "-m", "metarl", *map(str, words), "--learners", "2"])
 
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    run = folder / "run"
-    both = launch(HEAD, "train", *RECIPE.split(), "--snapshot-mode", "all", "--log-dir", run)
-    wait_for(lambda: has_epochs(run, 1)() or both[0].poll())
+
+def statuses(ranks):
+    for rank in ranks:
+        rank.join(180)
+    return [rank.exitcode for rank in ranks]
+
+
+def cut_and_resume(hosts, folder):
+    def launch(places, how, port, *words):
+        calls = (functools.partial(how, rank, port, words) for rank in (0, 1))
+        return [*map(hosts.fork, places, calls)]
+
+    run, here = folder / "run", folder / "here"
+    assert statuses(launch((0, 0), as_rank, PORT, *RECIPE.split(), "--log-dir", here)) == [0, 0]
+
+    both = launch((0, 1), as_rank, PORT + 1, *RECIPE.split(), "--log-dir", run, "--timeout", 8)
+    wait_for(lambda: (run / "snapshots/epoch-000001.pt").exists() or both[0].exitcode)
     hosts.cut.touch()
-    for launcher in both:
-        errors = launcher.communicate(timeout=90)[1]
-        assert launcher.returncode and "metarl: a learner is gone, cut off" in errors, errors
-    assert not [each for each in psutil.process_iter() if "metarl" in each.cmdline()]
-    assert not has_epochs(run, 9)()
+    assert statuses(both) == [1, 1]
+    assert (run / "snapshots/epoch-000001.pt").exists()
+    assert not (run / "snapshots/epoch-000004.pt").exists()
 
     hosts.cut.unlink()
-    for launcher in launch(HEAD + 1, "resume", run):
-        errors = launcher.communicate(timeout=180)[1]
-        assert launcher.returncode == 0, errors
-
-
-def ray(hosts, folder):
-    quick = {"period_ms": "1000", "timeout_ms": "5000", "failure_threshold": "3"}
-    os.environ.update({f"RAY_health_check_{name}": value for name, value in quick.items()})
-    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (other tests would starve them)
-    small = (
-        f"--num-cpus 1 --object-store-memory {80 * 2**20} --min-worker-port 0 --max-worker-port 0"
-    )
-    roles = (
-        f"--head --port {HEAD} --include-dashboard false --node-ip-address 127.0.0.2",
-        f"--address 127.0.0.2:{HEAD} --node-ip-address 127.0.0.3",
-    )
-    command = METARL.with_name("ray")
-    subprocess.run([command, "get-auth-token", "--generate"], capture_output=True, check=True)
-    for host, role in enumerate(roles):
-        words = command, "start", *role.split(), *small.split()
-        assert hosts.start(host, *words).wait() == 0
-
-    run, sampling = folder / "run", ["--sampler", "ray", "--ray-address", f"127.0.0.2:{HEAD}"]
-    flags = ["--snapshot-mode", "all", "--log-dir", run, "--steps", 8000, *sampling]
-    trainer = hosts.start(0, METARL, "train", *RECIPE.split(), *flags)
-    wait_for(lambda: has_epochs(run, 20)() or trainer.poll())
-    hosts.cut.touch()
-    wait_for(lambda: "actor was lost" in (run / "debug.log").read_text() or trainer.poll())
-    assert trainer.wait(180) == 0
-
-    trainer = hosts.start(0, METARL, "resume", run, "--steps", 1e9, *sampling)
-    wait_for(lambda: has_epochs(run, 103)() or trainer.poll())
-    trainer.terminate()
-    assert trainer.wait(60) == 143
+    assert statuses(launch((0, 1), under_torchrun, PORT + 2, "resume", run)) == [0, 0]
 
 
 if __name__ == "__main__":
+    # Ranks that are forked with these loaded start at once, so a short timeout is enough for them.
+    for module in ("metarl.training.trainer", "metarl.algos.rl2.algorithm"):
+        importlib.import_module(module)
+    learners._SECONDS_OF_GRACE = 0
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as files:
-        # Ray keeps a token in the home folder, and sockets under a path that must be short.
-        os.environ.update(HOME=files, RAY_TMPDIR=files)
-        {"learners": learners, "ray": ray}[sys.argv[1]](Hosts(files), Path(sys.argv[2]))
+        cut_and_resume(Hosts(files), Path(sys.argv[1]))

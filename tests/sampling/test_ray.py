@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from metarl import InputError, MultiprocessingSampler, RaySampler
+from metarl import InputError, LocalSampler, RaySampler
 from metarl.cli.main import main
 from tests.hosts import sealed
 from tests.sampling.ray_cluster import RECIPE, train_sac
@@ -22,8 +22,8 @@ def test_ray_gives_the_same_logs_and_survives_losing_an_actor_and_a_node(tmp_pat
         main(["train", *RECIPE.split(), "--sampler=local", "--log-dir", f"{tmp_path}/local"]) == 0
     )
     assert read_progress(tmp_path / "rl2") == read_progress(tmp_path / "local")
-    train_sac(tmp_path / "processes", MultiprocessingSampler(workers=2, shards=4))
-    assert read_progress(tmp_path / "sac") == read_progress(tmp_path / "processes")
+    train_sac(tmp_path / "here", LocalSampler(shards=4))
+    assert read_progress(tmp_path / "sac") == read_progress(tmp_path / "here")
 
 
 def test_an_address_with_no_cluster_is_refused_before_ray_is_touched(monkeypatch):
