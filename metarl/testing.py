@@ -1,8 +1,6 @@
 """Checks for your own task samplers and benchmarks. Each raises one error with all it found."""
 
 import copy
-import hashlib
-import io
 import itertools
 import pickle
 from collections import Counter
@@ -19,7 +17,9 @@ from metarl.errors import InputError, MetaRLError
 from metarl.runs.storage import encoded
 from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
+from metarl.tasks.identity import fingerprint
 from metarl.tasks.sampler import TaskResult, TaskSampler, draw_tasks
+from metarl.tasks.soundness import require_sound
 
 __all__ = ["check_benchmark", "check_task_sampler"]
 
@@ -48,6 +48,11 @@ def check_benchmark(
     if not problems and not allow_overlap:
         for pair in itertools.combinations(first.splits, 2):
             problems += _overlap(first, *pair)
+    if not problems:
+        try:
+            require_sound(first)
+        except InputError as error:
+            problems.append(str(error))
     _report(first.name, problems)
 
 
@@ -124,21 +129,9 @@ def _resumes(running: TaskSampler, fresh: TaskSampler) -> bool:
     return all(_fingerprints(_draw(fresh)) == _fingerprints(_draw(running)) for _ in range(3))
 
 
-def _fingerprints(tasks: Sequence[Task]) -> list[bytes]:
+def _fingerprints(tasks: Sequence[Task]) -> list[str]:
     """A hash of each task, equal for those that build the same environment under any id."""
-
-    def plain(value: Any) -> bytes:
-        file = io.BytesIO()
-        pickler = cloudpickle.Pickler(file)
-        # A pickle's memo tells shared objects from equal ones, which is no difference here.
-        pickler.fast = True
-        try:
-            pickler.dump(value)
-        except (ValueError, RecursionError, pickle.PicklingError):  # a cycle needs the memo
-            return cloudpickle.dumps(value)
-        return file.getvalue()
-
-    return [hashlib.sha256(plain(t.make_env) + plain(t.params)).digest() for t in tasks]
+    return [fingerprint((task.make_env, task.params)) for task in tasks]
 
 
 def _split_problems(benchmark: Benchmark, split: str) -> list[str]:

@@ -54,6 +54,12 @@ def as_gymnasium(env: Any) -> gymnasium.Env:
     return _Lenient(env if isinstance(env, gymnasium.Env) else _OldGymEnv(env))
 
 
+def layers_of(env: Any) -> list[Any]:
+    """An environment's wrappers, Gymnasium's or gym's, from the outside in, and then itself."""
+    inner = getattr(env, "__dict__", {}).get("_env" if isinstance(env, _OldGymEnv) else "env")
+    return [env, *layers_of(inner)] if hasattr(inner, "step") else [env]
+
+
 def make_registered(registration: Any, **keywords: Any) -> gymnasium.Env:
     """Call `gymnasium.make`, and adapt the environment inside the wrappers that it adds."""
     env = holder = gymnasium.make(registration, disable_env_checker=True, **keywords)
@@ -228,6 +234,12 @@ def is_atari(name: str) -> bool:
     return registration is not None and str(registration.entry_point).startswith("ale_py")
 
 
+def atari_keywords(horizon: int) -> dict[str, Any]:
+    """The keywords of a game that may last `horizon` steps."""
+    unlimited = {"max_num_frames_per_episode": 0} if horizon > ATARI_HORIZON else {}
+    return {"disable_env_checker": True, **unlimited}
+
+
 def make_atari(registration: Registration, **keywords: Any) -> gymnasium.Env:
     """A game seen as four grey frames of 84 by 84, with raw rewards and all its lives."""
     import ale_py
@@ -249,10 +261,13 @@ def minigrid_in_use() -> bool:
     return "minigrid" in sys.modules
 
 
+def is_minigrid(env: gymnasium.Env) -> bool:
+    return any(kind.__name__ == "MiniGridEnv" for kind in type(env.unwrapped).mro())
+
+
 def minigrid_horizon(env: gymnasium.Env) -> int | None:
     """A MiniGrid environment's `max_steps`. BabyAI's is 0 until an episode has been drawn."""
-    kinds = {kind.__name__ for kind in type(env.unwrapped).mro()}
-    return env.get_wrapper_attr("max_steps") if "MiniGridEnv" in kinds else None
+    return env.get_wrapper_attr("max_steps") if is_minigrid(env) else None
 
 
 def with_readable_mission(env: gymnasium.Env) -> gymnasium.Env:

@@ -35,6 +35,8 @@ class _Derived(NamedTuple):
     default_horizon: bool = False
     # A run's record, if that reads these spaces otherwise than they suggest.
     record: Record | None = None
+    # Whether the horizon was left to the environment, and not given.
+    found_horizon: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,9 @@ class EnvSpec:
     def with_default_horizon(self) -> "EnvSpec":
         derived = self._derived._replace(default_horizon=True)
         return replace(self, max_episode_length=DEFAULT_HORIZON, _derived=derived)
+
+    def with_found_horizon(self) -> "EnvSpec":
+        return replace(self, _derived=self._derived._replace(found_horizon=True))
 
     @property
     def environment(self) -> "EnvSpec":

@@ -7,6 +7,7 @@ from typing import Any
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
+from metarl.tasks.env_samplers import held_apart
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
 
@@ -43,6 +44,8 @@ class Benchmark:
                 "recommended_aids must be a dict of aids' flags and their values, as in "
                 f'{{"action_repeat": 2}}; got {aids!r:.80}'
             )
+        for name, split in held_apart(self.splits).items():
+            object.__setattr__(self, name, split)
 
     @property
     def splits(self) -> dict[str, TaskSampler]:

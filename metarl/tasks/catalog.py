@@ -30,6 +30,7 @@ _EXTRAS = {
     "popgym": (r"popgym-", ("popgym",)),
     "minigrid": (r"minigrid-|babyai-", ("minigrid",)),
 }
+_METAWORLD_IDS = "meta-world/"
 # Atari's older ids, such as Breakout-v4, look like any other.
 _MAY_BE_ATARI = r"[a-z]+(-ram)?(deterministic)?-v[045]"
 _LEAST_LIKENESS = 0.7  # any two ids have their "-v" in common
@@ -126,6 +127,8 @@ def find_benchmark(name: str) -> tuple[str, Entry]:
     if names_a_module(name):
         return name.strip(), EXTERNAL
     kind, colon, family = name.strip().lower().partition(":")
+    if kind == "metaworld" and family.startswith(_METAWORLD_IDS):
+        return find_id("benchmark", name.partition(":")[2]), EXTERNAL
     if kind not in BENCHMARKS:
         return find_id("benchmark", name, list(BENCHMARKS)), EXTERNAL
     if kind in SUITES:
@@ -187,6 +190,8 @@ def find_id(kind: str, name: str, others: Sequence[str] = ()) -> str:
 
     spelling = name.strip().lower()
     hint = ""
+    if spelling.startswith(_METAWORLD_IDS):
+        importlib.import_module("metaworld")
     for extra, (beginning, _) in _EXTRAS.items():
         if re.match(beginning, spelling):
             _register(name, extra)

@@ -14,11 +14,11 @@ import numpy as np
 from metarl.envs.adapters import (
     ATARI_HORIZON,
     as_gymnasium,
+    atari_keywords,
     is_atari,
     make_atari,
     make_masked,
     make_registered,
-    minigrid_horizon,
     minigrid_in_use,
     with_readable_mission,
 )
@@ -28,11 +28,16 @@ from metarl.envs.team import as_team, left_out_entries, shared_spec
 from metarl.errors import InputError
 from metarl.seeding import draw_seed, generator
 from metarl.system import user_code
+from metarl.tasks import metaworld_ids
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import find_id, names_a_module
 from metarl.tasks.env_samplers import ConstructEnvsSampler, SetTaskSampler
+from metarl.tasks.generators import all_seeded, generators_in, reseeded
+from metarl.tasks.horizons import horizon_of
+from metarl.tasks.identity import label
 from metarl.tasks.options import GymnasiumOptions, parse_keywords
 from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, SPLITS, EvaluationProtocol
+from metarl.tasks.reset_task import has_tasks
 from metarl.tasks.sampler import ListSampler, TaskSampler
 
 Keywords = Mapping[str, Any]
@@ -73,17 +78,25 @@ def gymnasium_benchmark(
     team = checked.team
     name = name or (env if isinstance(env, str) else str(getattr(env, "__name__", "env")))
     atari = False
-    by_id = isinstance(env, str)
     loaded = load_wrappers(wrappers)
     if isinstance(env, str):
         # The registration itself, because a worker's registry lacks what this process added.
         registration = gymnasium.spec(find_id("Gymnasium id", env))
+        keywords = env_keywords or {}
+        if registration.namespace == metaworld_ids.NAMESPACE:
+            extras = (train, test, validation, action_masks, loaded, leave_out, info_keys, team)
+            if built_in := metaworld_ids.as_built_in(
+                registration.name, keywords, horizon=horizon, seed=seed, is_plain=not any(extras)
+            ):
+                return built_in
+            env_keywords = {"seed": seed, **keywords}  # or each slot would draw other goals
         atari = is_atari(registration.id)
-        horizon = horizon or (env_keywords or {}).get("max_episode_steps")
-        horizon = horizon or registration.max_episode_steps or (ATARI_HORIZON if atari else None)
-        env = functools.partial(make_registered, registration, max_episode_steps=horizon)
+        horizon = horizon or keywords.get("max_episode_steps")
+        limit = horizon or registration.max_episode_steps
+        env = functools.partial(make_registered, registration, max_episode_steps=limit)
         if atari:
-            env = functools.partial(make_atari, registration, disable_env_checker=True)
+            horizon = limit or ATARI_HORIZON
+            env = functools.partial(make_atari, registration, **atari_keywords(horizon))
     if env_keywords:
         env = functools.partial(env, **env_keywords)
     if minigrid_in_use():
@@ -99,26 +112,28 @@ def gymnasium_benchmark(
     if asked and train is None:
         raise InputError(f"{list(asked)[-1]} tasks need train tasks too")
 
-    seeds = {kind: draw_seed(generator(seed, kind)) for kind in SPLITS}
-    splits = {kind: _keyword_sampler(name, env, asked[kind], seeds[kind]) for kind in asked}
+    splits = _splits(name, env, asked, seed) if asked else {}
     _require_disjoint(asked)
     first: Any = splits["train"].evaluation_tasks(1, 0)[0].make_env if splits else env
     with _made(name, first, env_keywords) as sample:
-        horizon = horizon or _own_horizon(sample, by_id=by_id, only_task=not splits)
+        if not asked and has_tasks(sample):
+            splits = _splits(name, env, asked, seed)
+        found = horizon_of(sample, splits, horizon)
         members = as_team(name, sample, team)
         spec = EnvSpec(
             sample.observation_space,
             sample.action_space,
-            horizon or DEFAULT_HORIZON,
+            found.steps or DEFAULT_HORIZON,
             leave_out=left_out_entries(members, leave_out) if members else leave_out,
             info_keys=info_keys,
         )
         if not horizon:
-            spec = spec.with_default_horizon()
+            spec = (spec if found.steps else spec.with_default_horizon()).with_found_horizon()
         if members and team == "shared":
             spec = shared_spec(spec, members, leave_out)
-        if not splits and sample.has_wrapper_attr("sample_tasks"):
-            splits = {kind: SetTaskSampler(env, family=name, seed=seeds[kind]) for kind in seeds}
+    if found.wrapper:
+        env = functools.partial(make_wrapped, env, [found.wrapper])
+        splits = splits and _splits(name, env, asked, seed)
     if not splits:
         only = ConstructEnvsSampler([env], families=[name], seed=seed)
         protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=10)
@@ -141,6 +156,17 @@ def gymnasium_benchmark(
     )
 
 
+def _splits(
+    family: str, env: Callable[..., Any], asked: Mapping[str, Split], seed: int
+) -> dict[str, TaskSampler]:
+    """The splits that were asked for, or else all three of the environment's own tasks."""
+    seeds = {kind: draw_seed(generator(seed, kind)) for kind in SPLITS}
+    if asked:
+        return {kind: _keyword_sampler(family, env, asked[kind], seeds[kind]) for kind in asked}
+    own = SetTaskSampler(env, family=family)
+    return {kind: own.with_seed(seeds[kind]) for kind in SPLITS}
+
+
 class _DrawnKeywords(TaskSampler):
     def __init__(self, family: str, env: Callable[..., Any], draw: Any, seed: int) -> None:
         super().__init__([family], seed=seed)
@@ -148,7 +174,14 @@ class _DrawnKeywords(TaskSampler):
         self._draw = draw
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        return [_task(self.families[0], self._env, self._draw(self.rng)) for _ in range(n_tasks)]
+        # The function may draw from others than the generator that it gets, such as a space's.
+        state = self.rng.bit_generator.state
+        seed = draw_seed(copy.deepcopy(self.rng))
+        with all_seeded(seed), reseeded(generators_in(self._draw).values(), seed):
+            drawn = [self._draw(self.rng) for _ in range(n_tasks)]
+        if self.rng.bit_generator.state == state:
+            draw_seed(self.rng)  # so that the next draw differs
+        return [_task(self.families[0], self._env, keywords) for keywords in drawn]
 
 
 def _keyword_sampler(family: str, env: Callable[..., Any], split: Split, seed: int) -> TaskSampler:
@@ -158,17 +191,11 @@ def _keyword_sampler(family: str, env: Callable[..., Any], split: Split, seed: i
 
 
 def _task(family: str, env: Callable[..., Any], keywords: Keywords) -> Task:
-    return Task(family=family, id=_label(keywords), make_env=functools.partial(env, **keywords))
-
-
-def _label(keywords: Keywords) -> str:
-    if not isinstance(keywords, Mapping):
-        raise InputError(f"a task is a dict of the environment's keywords, got {keywords!r}")
-    return ", ".join(f"{key}={keywords[key]}" for key in sorted(keywords))
+    return Task(family=family, id=label(keywords), make_env=functools.partial(env, **keywords))
 
 
 def _require_disjoint(splits: Mapping[str, Split]) -> None:
-    listed = {kind: {*map(_label, each)} for kind, each in splits.items() if not callable(each)}
+    listed = {kind: {*map(label, each)} for kind, each in splits.items() if not callable(each)}
     for one, other in itertools.combinations(listed, 2):
         if shared := listed[one] & listed[other]:
             raise InputError(f"the task {min(shared)} is in both {one} and {other}")
@@ -183,7 +210,8 @@ def _made(name: str, make_env: Callable[[], Any], keywords: Keywords | None) -> 
         raise
     except Exception as error:
         if keywords:
-            raise InputError(f"can't make {name} with {_label(keywords)}: {error!r}") from None
+            shown = ", ".join(f"{key}={keywords[key]}" for key in sorted(keywords))
+            raise InputError(f"can't make {name} with {shown}: {error!r}") from None
         error.add_note(f"while making {name}")
         raise
 
@@ -193,13 +221,6 @@ def declared_horizon(env: gymnasium.Env) -> int | None:
     own = [env.get_wrapper_attr(name) for name in _HORIZON_ATTRIBUTES if env.has_wrapper_attr(name)]
     limits = [env.spec and env.spec.max_episode_steps, *own]
     return next((int(steps) for steps in limits if steps and np.isfinite(steps)), None)
-
-
-def _own_horizon(env: gymnasium.Env, *, by_id: bool, only_task: bool) -> int | None:
-    if only_task:
-        return declared_horizon(env) or minigrid_horizon(env)
-    # Another task's keywords may give an id longer episodes than this task's.
-    return None if by_id else declared_horizon(env)
 
 
 def load_wrappers(wrappers: Sequence[Wrapper | str]) -> list[Wrapper]:
