@@ -48,16 +48,16 @@ class ConstructEnvsSampler(ListSampler):
         for constructor in env_constructors:
             _require_constructor(constructor)
         self._originals = []
-        met: Counter[tuple[str, str]] = Counter()
+        met: Counter[str] = Counter()
         for family, constructor in zip(families, env_constructors, strict=True):
-            name = self._content(constructor)
-            copies, met[family, name] = met[family, name], met[family, name] + 1
-            name += f"-{copies}" if copies else ""
+            content = fingerprint((family, self._content(constructor)))
+            name = f"{content}-{met[content]}" if met[content] else content
+            met[content] += 1
             self._originals.append(Task(family=family, id=name, make_env=constructor))
         super().__init__(self._originals, seed=seed)
 
-    def _content(self, constructor: EnvConstructor) -> str:
-        return fingerprint(constructor)
+    def _content(self, constructor: EnvConstructor) -> object:
+        return constructor
 
 
 class EnvPoolSampler(ConstructEnvsSampler):
@@ -79,8 +79,8 @@ class EnvPoolSampler(ConstructEnvsSampler):
         copiers = [functools.partial(cloudpickle.loads, pickled(env)) for env in envs]
         super().__init__(copiers, families=families, seed=seed)
 
-    def _content(self, constructor: EnvConstructor) -> str:
-        return fingerprint(constructor())  # equal environments' pickles may differ
+    def _content(self, constructor: EnvConstructor) -> object:
+        return constructor()  # equal environments' pickles may differ
 
     def grow_pool(self, new_size: int) -> None:
         """Add copies of the first environments, in turn, until there are `new_size` tasks."""

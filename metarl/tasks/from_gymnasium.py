@@ -141,18 +141,16 @@ def gymnasium_benchmark(
         protocol = dataclasses.replace(protocol, sampled_actions=atari)
         return Benchmark(name=name, spec=spec, train=only, protocol=protocol)
 
-    goals = max(split.goals_available(FEW_EPISODES.goals) for split in splits.values())
-    protocol, gradient_protocol = (
-        dataclasses.replace(usual, goals=goals) for usual in (FEW_EPISODES, ONE_GRADIENT_STEP)
-    )
+    usual = FEW_EPISODES.goals
+    goals = max((splits[kind].goals_available(usual) for kind in asked), default=usual)
     return Benchmark(
         name=name,
         spec=spec,
         train=splits["train"],
         validation=splits.get("validation"),
         test=splits.get("test"),
-        protocol=protocol,
-        gradient_protocol=gradient_protocol,
+        protocol=dataclasses.replace(FEW_EPISODES, goals=goals),
+        gradient_protocol=dataclasses.replace(ONE_GRADIENT_STEP, goals=goals),
     )
 
 
