@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from metarl.aids.config import aids_among
 from metarl.cli.options import ALIASES, SWITCHES, number, number_or_text
@@ -268,9 +268,6 @@ def _parsed(path: Path) -> dict[str, Any]:
     class Loader(yaml.SafeLoader):
         """Reads every value as text, and resolves only `<<`."""
 
-        yaml_constructors: ClassVar[dict[Any, Any]] = {}
-        yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {"<": [(_MERGE, re.compile("<<$"))]}
-
         def flatten_mapping(self, node: yaml.MappingNode) -> None:
             _unique((key.value, None) for key, _ in node.value)
             if not (sources := [value for key, value in node.value if key.tag == _MERGE]):
@@ -289,6 +286,8 @@ def _parsed(path: Path) -> dict[str, Any]:
                     del document[key.value]
             return document
 
+    Loader.yaml_constructors = {}
+    Loader.yaml_implicit_resolvers = {"<": [(_MERGE, re.compile("<<$"))]}
     if not path.is_file():
         hint = f"; did you mean {path / 'config.json'}?" if path.is_dir() else ""
         raise InputError(f"there is no file {path}{hint}")

@@ -107,7 +107,8 @@ def _place(path: Path, own_name: str | None, recorded: str | None = None) -> _Pl
 
     `recorded` is the environment's id, if the log has it.
     """
-    seed, environment, telling = None, None, []
+    seed, environment = None, None
+    telling: list[str] = []
     stem = recorded and recorded.replace("/", "-").rpartition("-v")[0]
     for name in (
         *filter(None, [own_name]),
