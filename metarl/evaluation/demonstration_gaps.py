@@ -43,7 +43,7 @@ def experts_overshoot(benchmark: Benchmark) -> bool:
     task = _first_task(benchmark)
     if isinstance(task.make_env, Simulator):
         return task.make_env.experts_overshoot
-    with _made(task) as env:
+    with contextlib.closing(_made(task)) as env:
         return any(kind.__name__ == "SawyerXYZEnv" for kind in type(env.unwrapped).mro())
 
 
@@ -53,7 +53,7 @@ def with_readable_missions(benchmark: Benchmark, observations: np.ndarray) -> np
     as_text = isinstance(first, Mapping) and isinstance(first.get(_MISSION), str)
     if not (as_text and benchmark.spec.columns(_MISSION)):
         return observations
-    with _made(_first_task(benchmark)) as env:
+    with contextlib.closing(_made(_first_task(benchmark))) as env:
         # The outermost wrapper of observations is the one that encodes missions.
         encode = env.get_wrapper_attr("observation")
         return np.fromiter(map(encode, observations), object)
