@@ -1,5 +1,6 @@
 import dataclasses
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -13,6 +14,7 @@ from metarl import (
     LocalSampler,
     MetaEvaluator,
     SetTaskSampler,
+    gymnasium_benchmark,
     make_benchmark,
     preset,
 )
@@ -89,7 +91,7 @@ def test_z_is_drawn_from_the_posterior_at_each_episodes_start():
 
 
 @pytest.mark.parametrize("sees_next", [False, True])
-def test_the_next_observation_is_context_only_when_asked_for(sees_next):
+def test_the_next_observation_is_context_unless_left_out(sees_next):
     agent = smoke(
         "pearl", make_benchmark("navigation"), next_observation_in_context=sees_next
     ).agent
@@ -162,6 +164,42 @@ def test_pearl_learns_to_infer_its_task_and_is_misled_by_another_ones_context():
     swapped = dataclasses.replace(shard, tasks=tasks[::-1])
     misled = Outcomes.of(SAMPLER.collect(agent, [swapped], deterministic=True)[0]).returns.mean()
     assert adapted > -2.5 and unadapted < -6 and misled < -7
+
+
+class Mirror(gymnasium.Env):
+    """A push moves the point one way or the other, by task. The next step pays for where it is.
+
+    Any observation, action and reward can occur in either task, but where a push leads tells.
+    """
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (2,))
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, sign=1):
+        self.sign = sign
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = None
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        paid, self.place = self.place or 0.0, float(self.sign * action[0])
+        return np.array([self.place, 1], np.float32), paid, False, False, {}
+
+
+@pytest.mark.slow
+def test_pearl_infers_hidden_dynamics_by_default():
+    seen, new = ([{"sign": size}, {"sign": -size}] for size in (1, 0.9))
+    benchmark = gymnasium_benchmark(Mirror, horizon=2, train=seen, test=new)
+    assert preset("pearl", benchmark).config.next_observation_in_context
+    sizes = {"policy_sizes": (32,), "critic_sizes": (32, 32), "encoder_sizes": (32, 32)}
+    settings = {"trials": 100, "updates": 100, "batch_size": 64, "latent_size": 1}
+    settings |= {"learning_rate": 0.005, "target_smoothing": 0.1, "temperature": 0.1}
+    algorithm = smoke("pearl", benchmark, **sizes, **settings, context_episodes=50)
+    train(algorithm, 3)
+    adapted = score(algorithm, goals=2, adaptation_episodes=10, episodes=1)["average_return"]
+    assert adapted > 0.5  # a policy that can't tell the tasks apart gets 0
 
 
 @pytest.mark.slow

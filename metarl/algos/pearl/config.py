@@ -44,7 +44,7 @@ class PEARLConfig(
         no_effect_with=[{"posterior_episodes": 0}],
     )
     next_observation_in_context: bool = architecture(
-        False, "for tasks that differ in their dynamics"
+        True, "let the encoder see where each step led, so that it can infer hidden dynamics"
     )
     kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
 

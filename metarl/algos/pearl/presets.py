@@ -31,6 +31,8 @@ _PAPERS: Preset = {
     "trials": 5,
     "updates": 2000,
 }
+# Meta-World's presets were tuned and published so. Its goals change rewards, and not dynamics.
+_META_WORLD: Preset = {"next_observation_in_context": False}
 _MANIPULATION: Preset = {
     "discount": 0.97,
     "updates": 1000,
@@ -88,7 +90,8 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if preset == "smoke":
         return _TINY | {"steps": 8 * horizon}
     if preset == "paper":
-        return evaluation_goals(traits) | _PAPERS | _paper(traits)
+        context = _META_WORLD if traits.short_episodes else {}
+        return evaluation_goals(traits) | _PAPERS | context | _paper(traits)
     sizes: Preset = {
         "steps": 1_200_000 if families <= 10 else 8_000_000,
         "trials": whole_rounds(10, families),
@@ -96,7 +99,7 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     }
     sizes |= evaluation_goals(traits)
     if traits.short_episodes and traits.held_out:
-        return sizes | _MANIPULATION | _short_episodes(traits)
+        return sizes | _META_WORLD | _MANIPULATION | _short_episodes(traits)
     if traits.manipulation:
         return sizes | _MANIPULATION
     if traits.small_actions:
