@@ -15,7 +15,7 @@ import dowel
 
 from metarl.errors import InputError, MetaRLError
 from metarl.runs.directory import CONFIG, DEBUG_LOG, replacing
-from metarl.runs.log_files import EventFile, ProgressWriter
+from metarl.runs.log_files import EventFile, ProgressWriter, read_rows
 from metarl.system.user_code import run_holding
 
 if TYPE_CHECKING:
@@ -126,9 +126,10 @@ class WandbOutput(dowel.LogOutput):
         self._described = False
         name, parent = self._directory.name, self._directory.parent.name
         group = parent if re.fullmatch(r"seed-\d+", name) else None  # as a sweep names them
+        earlier_id, rows_sent = self._earlier_launches()
         try:
             self._run = wandb.init(
-                id=self._earlier_id() or uuid.uuid4().hex[:16],
+                id=earlier_id or uuid.uuid4().hex[:16],
                 resume="allow",
                 reinit="create_new",
                 name=os.environ.get("WANDB_NAME") or (f"{group}/{name}" if group else name),
@@ -139,28 +140,32 @@ class WandbOutput(dowel.LogOutput):
             raise MetaRLError(
                 f"Weights & Biases didn't start: {error} (WANDB_MODE=offline needs no account)"
             ) from None
+        # Offline, W&B can't look up how far the run had got.
+        self._rows_sent = max(rows_sent, self._run.step)
         # W&B's own steps can't go back, as a run does that resumes from an earlier snapshot.
         self._run.define_metric("*", step_metric=_STEPS)
 
     def record(self, data: dowel.TabularInput, prefix: str = "") -> None:
         if _STEPS not in (row := data.as_primitive_dict):
             return
-        if not self._described:
-            self._describe()
-        self._run.log(row)
+        step, self._rows_sent = self._rows_sent, self._rows_sent + 1
+        if (config := self._directory / CONFIG).is_file():  # only by the first row is it a run
+            if not self._described:
+                self._run.config.update(json.loads(config.read_bytes()), allow_val_change=True)
+                self._described = True
+            # Before the row is sent, so that no kill can lead to a step's being used twice.
+            with replacing(self._directory / _ID_FILE) as partial:
+                partial.write_text(f"{self._run.id}\n{self._rows_sent}\n")
+        self._run.log(row, step=step, commit=True)
 
     def close(self) -> None:
         self._run.finish(exit_code=int(sys.exception() is not None))
 
-    def _earlier_id(self) -> str | None:
+    def _earlier_launches(self) -> tuple[str | None, int]:
+        """The run's id at W&B, and a count of rows that is no less than those sent under it."""
         path = self._directory / _ID_FILE
-        found = path.is_file() and re.fullmatch(rb"[0-9a-f]{16}", path.read_bytes().strip())
-        return found[0].decode() if found else None
-
-    def _describe(self) -> None:
-        """Send the run's config and keep its id. Only by the first row is the folder a run."""
-        self._described = True
-        if (config := self._directory / CONFIG).is_file():
-            self._run.config.update(json.loads(config.read_bytes()), allow_val_change=True)
-            with replacing(self._directory / _ID_FILE) as partial:
-                partial.write_text(f"{self._run.id}\n")
+        if path.is_symlink() or not path.is_file():
+            return None, 0
+        if not (found := re.fullmatch(rb"([0-9a-f]{16})\s*(\d{0,15})", path.read_bytes().strip())):
+            return None, 0
+        return found[1].decode(), max(int(found[2] or 0), len(read_rows(self._directory)[1]))

@@ -78,14 +78,15 @@ def launches(folder):
 @pytest.mark.slow
 def test_a_run_and_its_resume_send_every_row_under_one_id(tmp_path):
     launch("train", *SMALL, "--steps=640", "--log-dir=mine")
-    launch("resume", "mine", "--steps=960", "--sampler=local", "--wandb")
+    launch("resume", "mine", "--steps=960", "--from-epoch=0", "--sampler=local", "--wandb")
     (run, config, rows, code), (again, _, more, _) = launches(tmp_path)
     assert (run.project, run.display_name, run.run_id, code) == ("paper", "mine", again.run_id, 0)
     assert (
         config["algorithm"] == json.loads((tmp_path / "mine/config.json").read_text())["algorithm"]
     )
     logged = csv.DictReader((tmp_path / "mine/progress.csv").read_text().splitlines())
-    for sent, row in zip([*rows, *more], logged, strict=True):
+    assert [row["_step"] for row in [*rows, *more]] == [0, 1, 2, 3]  # the second is sent again
+    for sent, row in zip([rows[0], *more], logged, strict=True):
         expected = {name: float(value) for name, value in row.items() if value}
         assert {name: sent[name] for name in sent if name[0] != "_"} == pytest.approx(expected)
 
