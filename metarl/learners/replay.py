@@ -126,6 +126,14 @@ class Replay:
         self._added = news["added"].copy()
         self._rows[self._newest(news["counts"])] = news["rows"].view(np.uint8)
 
+    def append(self, news: dict[str, np.ndarray]) -> None:
+        """Add the transitions of `news` after those held, whatever places they had."""
+        for ring, rows in enumerate(np.split(news["rows"], news["counts"].cumsum()[:-1])):
+            self._store(ring, rows.view(np.uint8))
+
+    def clear(self) -> None:
+        self._added = np.zeros_like(self._added)
+
     def shared_by(self, count: int) -> "Replay":
         """An empty replay with the capacity of one of `count` ranks that share this one's."""
         other = copy.copy(self)
@@ -214,10 +222,14 @@ class PrioritisedReplay(Replay):
         return {"priorities": priorities.copy(), "highest": self._highest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        rings, places = map(np.arange, state["priorities"].shape)
-        self._tree[:] = 0
+        priorities = state["priorities"]
         self._highest = state["highest"]
-        self._set(rings[:, None], places, state["priorities"])
+        if (np.count_nonzero(priorities, axis=1) != self.sizes).any():
+            # Some transitions were lost and the rest have moved, so all count as new.
+            priorities = self._highest * (np.arange(self.sizes.max()) < self.sizes[:, None])
+        rings, places = map(np.arange, priorities.shape)
+        self._tree[:] = 0
+        self._set(rings[:, None], places, priorities)
 
     def _store(self, ring: int, rows: np.ndarray) -> np.ndarray:
         places = super()._store(ring, rows)

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import json
 import os
 import shutil
@@ -28,7 +29,14 @@ USER_ALGORITHM = "algorithm.pkl"
 SUPERSEDED = "superseded"
 _LOCK = ".lock"
 
+_FINAL_RESULTS = ("evaluation-*.json", "episodes-*.csv")
 _WRITTEN_IN_PLACE = (PROGRESS, DEBUG_LOG, EVENTS, SNAPSHOTS, SUPERSEDED, _LOCK)
+# config.json comes last, so any copy that has one is whole.
+_COPIED = (
+    *(f"{SNAPSHOTS}/{kind}-*.pt" for kind in ("epoch", "replay")),
+    *(PROGRESS, DEBUG_LOG, EVENTS, USER_BENCHMARK, USER_ALGORITHM),
+    *(*_FINAL_RESULTS, f"{PLANNED}*.json", CONFIG),
+)
 _PACKAGES = ("torch", "numpy", "gymnasium", "metaworld", "mujoco")
 
 
@@ -79,9 +87,9 @@ def require_unlocked(directory: Path) -> None:
 
 
 def require_no_links(directory: Path) -> None:
-    """Refuse links among the files that are added to in place, and not written by `replacing`."""
-    for path in directory.iterdir():
-        if any(path.match(pattern) for pattern in _WRITTEN_IN_PLACE):
+    """Refuse links among the files that training adds to in place, carries on from or copies."""
+    for path in [*directory.iterdir(), *directory.glob(f"{SNAPSHOTS}/*")]:
+        if any(path.match(pattern) for pattern in (*_WRITTEN_IN_PLACE, *_COPIED)):
             require_no_link_in_a_run(path)
 
 
@@ -115,12 +123,35 @@ def evaluation_path(directory: Path, split: str) -> Path:
 
 
 def copy_run(source: Path, target: Path) -> Path:
-    """Copy the files that metarl wrote, and no others."""
-    target.mkdir(parents=True, exist_ok=True)
-    for pattern in (SNAPSHOTS, PROGRESS, DEBUG_LOG, EVENTS, USER_BENCHMARK, USER_ALGORITHM, CONFIG):
-        for path in source.glob(pattern):
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, target / path.name)
+    """Copy the files that metarl wrote, and no others.
+
+    It follows links, so `require_no_links` comes first unless the run is trusted.
+    """
+    for path in [path for pattern in _COPIED for path in source.glob(pattern) if path.is_file()]:
+        copy = target / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
     return target
+
+
+def set_results_aside(directory: Path, epoch: int) -> Path | None:
+    """Move away the saved results that training on from `epoch` outdates, and return where to.
+
+    A planner's results stay up to that epoch, since each is shown as its own snapshot's.
+    """
+    outdated = [path for pattern in _FINAL_RESULTS for path in directory.glob(pattern)]
+    for path in planned_paths(directory):
+        scored = path.stem.rpartition("-epoch-")[2]
+        if not scored.isdecimal() or int(scored) > epoch:
+            outdated.append(path)
+    if not outdated:
+        return None
+    places = (directory / SUPERSEDED / f"results-{number}" for number in itertools.count(1))
+    place = next(place for place in places if not os.path.lexists(place))
+    place.mkdir(parents=True)
+    for path in outdated:
+        path.rename(place / path.name)
+    return place
 
 
 def read_config(directory: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from metarl.runs.directory import (
     SNAPSHOTS,
     read_config,
     require_readable_format,
+    set_results_aside,
 )
 from metarl.runs.log_files import read_rows
 from metarl.runs.migrations import FORMAT_VERSION, migrate
@@ -35,6 +36,7 @@ class Snapshots:
         self._run, self._config = run, config or SnapshotConfig()
         self._migration = migrate(run, algorithm)
         self._journal, self._spared = ReplayJournal(), set[int]()
+        self.notes: list[str] = []  # for the log, of what a resume lost or moved
 
     def epochs(self, kind: str = "epoch") -> list[int]:
         names = (path.name for path in (self._run / SNAPSHOTS).glob("*.pt"))
@@ -95,10 +97,16 @@ class Snapshots:
             raise InputError(f"{self._run} has no snapshot of epoch {epoch}; it has {listed}")
         try:
             state = self._read(epoch)
+        except DamagedFile as error:
+            raise InputError(f"{error}; {self._offer(epochs)}") from None
+        try:
             if replays:
                 self._fill(replays, state["replay"])
         except DamagedFile as error:
-            raise InputError(f"{error}; {self._offer(epochs, bool(replays))}") from None
+            before = epochs[: epochs.index(epoch)][-1:]
+            if before and self._is_whole(before[0]):  # which loses little, and resumes exactly
+                raise InputError(f"{error}; {self._offer(before)}") from None
+            self._salvage(replays or {}, state["replay"])
         return state
 
     def load_policy(self, which: str | int) -> dict[str, Any]:
@@ -127,14 +135,20 @@ class Snapshots:
 
     def forget_replay(self) -> None:
         """Have the next snapshot write all of the replay, and leave the last one its files."""
-        self._spared, self._journal = set(self._journal.epochs), ReplayJournal()
+        self._spared |= set(self._journal.epochs)
+        self._journal = ReplayJournal()
 
     def follow(self, copy: Path) -> None:
         """Carry on in a copy of the run."""
         self._run = copy
 
     def discard_after(self, epoch: int) -> None:
-        """Delete later snapshots, newest first so that whatever a kill leaves is whole."""
+        """Make way for training on from `epoch`: set saved results aside, delete later snapshots.
+
+        Those go newest first, so that whatever a kill leaves is whole.
+        """
+        if place := set_results_aside(self._run, epoch):
+            self.notes.append(f"the saved results of earlier weights are now in {place}")
         for kind in ("epoch", "replay"):
             for later in reversed(self.epochs(kind)):
                 if later > epoch:
@@ -159,11 +173,30 @@ class Snapshots:
 
     def _fill(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
         for part in parts:
-            saved = storage.read(self._path("replay", part))
-            news = self._migration.replay(saved, replays)
+            news = self._news(part, replays)
             for name, replay in replays.items():
                 replay.take_in(news[name])
             self._journal.note(part, news)
+
+    def _salvage(self, replays: Mapping[str, Replay], parts: list[int]) -> None:
+        """Fill the replays from the files that are whole, when no snapshot nearby has them all."""
+        for replay in replays.values():
+            replay.clear()
+        for part in parts:
+            try:
+                news = self._news(part, replays)
+            except DamagedFile as error:
+                self.notes.append(
+                    f"warning: {error}, so replay goes on without its transitions. From here, the "
+                    "run differs from an unbroken one"
+                )
+                continue
+            for name, replay in replays.items():
+                replay.append(news[name])
+        self._spared, self._journal = set(parts), ReplayJournal()
+
+    def _news(self, part: int, replays: Mapping[str, Replay]) -> dict[str, Any]:
+        return self._migration.replay(storage.read(self._path("replay", part)), replays)
 
     def _read(self, epoch: int) -> dict[str, Any]:
         return self._checked(self._path("epoch", epoch), "algorithm")
@@ -175,22 +208,19 @@ class Snapshots:
         require_readable_format(path, state["format_version"])
         return self._migration.snapshot(state)
 
-    def _offer(self, epochs: list[int], with_replay: bool) -> str:
-        whole_parts: set[int] = set()
-        whole_policies = []
+    def _is_whole(self, epoch: int) -> bool:
+        try:
+            for part in self._read(epoch)["replay"]:
+                storage.read(self._path("replay", part))
+        except DamagedFile:
+            return False
+        return True
+
+    def _offer(self, epochs: list[int]) -> str:
         for epoch in reversed(epochs):
             with contextlib.suppress(DamagedFile):
-                parts = self._read(epoch)["replay"]
-                whole_policies.append(epoch)
-                for part in set(parts if with_replay else []) - whole_parts:
-                    storage.read(self._path("replay", part))
-                    whole_parts.add(part)
+                self._read(epoch)
                 return f"the newest whole snapshot is of epoch {epoch}: pass --from-epoch {epoch}"
-        if whole_policies:
-            return (
-                "no snapshot has all of its replay, but the weights are whole: train on from them "
-                f"with --init-from {self._run} --from-epoch {whole_policies[0]}"
-            )
         return "the run has no whole snapshot"
 
     def _path(self, kind: str, epoch: int) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from metarl.errors import InputError
+from metarl.errors import InputError, MetaRLError
 from metarl.runs.directory import replacing
 
 _ARRAY = "__ndarray__"
@@ -29,19 +29,34 @@ def write(path: Path, state: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
+    if not path.is_file():  # nor is a link to a device, which may never end
+        raise DamagedFile(f"{path} is missing")
     try:
-        contents = io.BytesIO(path.read_bytes())
-    except FileNotFoundError:
-        raise DamagedFile(f"{path} is missing") from None
+        return _parsed(path.read_bytes(), path)
+    except MemoryError:
+        raise MetaRLError(
+            f"there isn't enough memory to read {path}; free some, or ask for more, and try again"
+        ) from None
+
+
+def _parsed(data: bytes, path: Path) -> dict[str, Any]:
+    contents = io.BytesIO(data)
     try:
         # PyTorch writes checksums, but never checks them.
         if zipfile.ZipFile(contents).testzip() is None:
             contents.seek(0)
             with torch.serialization.safe_globals([bytes]):  # b"" is pickled as a call of it
                 return dict(_decoded(torch.load(contents, map_location="cpu", weights_only=True)))
-    except Exception:  # which one depends on where the bytes stop making sense
-        pass
+    except Exception as error:  # which one depends on where the bytes stop making sense
+        if is_out_of_memory(error):
+            raise MemoryError from None
     raise DamagedFile(f"{path} is damaged, or is not a metarl snapshot")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed. PyTorch reports that of the CPU as a plain RuntimeError."""
+    on_the_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_the_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
 def encoded(value: Any, where: str) -> Any:
@@ -71,11 +86,13 @@ def encoded(value: Any, where: str) -> Any:
 
 
 def tensors_in(state: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    """Each tensor in nested dicts, after its path."""
+    """Each tensor in nested dicts, lists and tuples, after its path."""
     if isinstance(state, torch.Tensor):
         yield path[1:], state
-    for key, value in state.items() if isinstance(state, dict) else ():
-        yield from tensors_in(value, f"{path}/{key}")
+    elif isinstance(state, dict | list | tuple):
+        for key, value in state.items() if isinstance(state, dict) else enumerate(state):
+            if not isinstance(value, int | float | str):  # a list may hold very many
+                yield from tensors_in(value, f"{path}/{key}")
 
 
 def _decoded(value: Any) -> Any:

@@ -63,6 +63,7 @@ class Job:
             require_unused(self.directory)
             return
         self._require_no_other_code()
+        require_no_link_in_a_run(self.directory / _FLAGS)
         with reading_config(self.directory):
             then = dict(json.loads((self.directory / _FLAGS).read_bytes()))
         now = json.loads(json.dumps(self.flags, default=str))

@@ -1,6 +1,7 @@
 """Nothing that someone else's run holds or names is imported or written through."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -175,6 +176,28 @@ def test_a_link_is_never_written_through(run, link, words, status, tmp_path, mon
     assert main(words.split()) == status
     assert ("is a link" in capsys.readouterr().err) == bool(status)
     assert [path.read_text() for path in victims.iterdir()] == ["mine"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("link", "status"),
+    [
+        ("snapshots/extra", 0),
+        ("snapshots/replay-000009.pt", 2),
+        ("benchmark.pkl", 2),
+        ("episodes-test.csv", 2),
+    ],
+)
+def test_a_resume_copies_in_nothing_through_a_link(run, link, status, tmp_path):
+    assert main(["resume", "run", "--steps", "25", "--sampler", "local"]) == 0
+    (run / link).unlink(missing_ok=True)
+    (private := tmp_path / "private").mkdir()
+    (private / "file").write_text("secret")
+    (run / link).symlink_to(private / "file" if "." in link else private)
+    assert main(["resume", str(run), "--from-epoch", "first", "--sampler", "local"]) == status
+    files = [Path(place, name) for place, _, names in os.walk(run) for name in names]
+    assert not any(path.read_bytes() == b"secret" for path in files if not path.is_symlink())
+    assert (run / "superseded/1/config.json").exists() == (status == 0)
 
 
 def test_a_link_to_a_run_is_the_users_own(run, read_progress):

@@ -29,4 +29,4 @@ def test_a_terminal_gets_a_bar_and_a_file_gets_lines(tmp_path):
     assert shown.count(b"\n") < 8
 
     lines = run_metarl(*WORDS, cwd=tmp_path).splitlines()
-    assert re.fullmatch(r"epoch 0, [\d,]+ steps, success \d+%, return \S+", lines[3])
+    assert re.fullmatch(r"epoch 0, [\d,]+ steps, success \d+%, return \S+, valid.*", lines[3])

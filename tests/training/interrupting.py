@@ -17,10 +17,11 @@ class Mortal(LocalSampler):
         super().__init__(shards=2)
         self.lives = itertools.count() if collections is None else iter(range(collections))
 
-    def _run(self, *arguments):
-        if next(self.lives, None) is None:
+    def _run(self, agent, shards, request):
+        training = request.agent_infos  # which an evaluation has no use for
+        if training and next(self.lives, None) is None:
             raise Killed
-        return super()._run(*arguments)
+        return super()._run(agent, shards, request)
 
 
 def start(run, algorithm, steps, collections=None, goals=1, **snapshots):

@@ -22,7 +22,7 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         ("maml-ppo", "ant-dir", {}, 400, 3),
         ("pearl", "cheetah-vel", {"replay_size": 100}, 320, 7),
         ("ppo", "CartPole-v1", {"slots_per_family": 3, "slot_steps": 7}, 200, 3),
-        ("ppo", "navigation", {"slot_steps": 3, "random_start_steps": 8}, 30, 3),
+        ("ppo", "navigation", {"slot_steps": 3, "random_start_steps": 8}, 60, 3),
         ("trpo", "navigation", {"slots_per_family": 3, "slot_steps": 7}, 200, 3),
         (
             "sac",

@@ -135,6 +135,51 @@ def test_a_damaged_snapshot_is_named_and_the_newest_whole_one_offered(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algorithm", "benchmark", "settings"),
+    [
+        ("sac", "Pendulum-v1", {}),
+        ("dqn", "CartPole-v1", {"priority_exponent": 0.6}),
+        ("pearl", "navigation", {"trials": 1, "tasks": 50}),
+    ],
+)
+def test_a_run_trains_on_without_a_damaged_replay_file_that_its_snapshots_share(
+    algorithm, benchmark, settings, tmp_path, read_progress
+):
+    built = smoke(algorithm, make_benchmark(benchmark, horizon=10), **settings)
+    start(tmp_path, built, 120, goals=0)
+    rows, oldest = read_progress(tmp_path), min(tmp_path.glob("snapshots/replay-*"))
+    data = bytearray(oldest.read_bytes())
+    data[200] ^= 1
+    oldest.write_bytes(data)
+    for steps in (160, 200):
+        resume(tmp_path, steps=steps)
+        assert (tmp_path / "debug.log").read_text().count(f"{oldest.name} is damaged") == 1
+    after = read_progress(tmp_path)
+    assert after[: len(rows)] == rows and int(after[-1]["TotalEnvSteps"]) >= 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["--from-epoch 0", "--steps 64"])
+def test_a_resume_sets_aside_the_results_of_weights_that_it_leaves_behind(flags, tmp_path):
+    start(tmp_path, bandit(), 48, snapshot_mode="all")
+    assert main(f"evaluate {tmp_path} --goals 2 --save --sampler local".split()) == 0
+    for epoch in (0, 2):
+        (tmp_path / f"planned-test-cem-epoch-{epoch}.json").write_text("{}")
+
+    def results(folder):
+        paths = [*folder.glob("*-*.json"), *folder.glob("*-*.csv")]
+        return {path.name: path.read_bytes() for path in paths}
+
+    before = results(tmp_path)
+    assert main(f"resume {tmp_path} {flags} --sampler local".split()) == 0
+    still_true = (0,) if "--from-epoch" in flags else (0, 2)
+    assert results(tmp_path).keys() == {f"planned-test-cem-epoch-{n}.json" for n in still_true}
+    assert results(tmp_path) | results(tmp_path / "superseded/results-1") == before
+    assert len(before) == 4
+
+
+@pytest.mark.slow
 def test_a_run_that_has_moved_on_since_it_was_restored_is_left_alone(tmp_path, read_progress):
     start(tmp_path, bandit(), 16)
     late = Trainer()
@@ -187,19 +232,21 @@ def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("goals", "column"), [(1, "MetaTrain/Average/AverageReturn"), (0, "Average/AverageReturn")]
+    ("goals", "column"), [(1, "MetaValidation/Average/AverageReturn"), (0, "Average/AverageReturn")]
 )
-def test_the_best_policy_is_chosen_on_training_tasks(goals, column, tmp_path, read_progress):
+def test_the_best_policy_is_chosen_on_validation_or_on_rollouts(
+    goals, column, tmp_path, read_progress
+):
     algorithm = smoke(
         "ppo", make_benchmark("navigation", horizon=2, goal_range=3), learning_rate=0.3
     )
     with pytest.raises(Killed):
-        start(tmp_path, algorithm, 400, collections=150, goals=goals, snapshot_mode="all")
+        start(tmp_path, algorithm, 100, collections=35, goals=goals, snapshot_mode="all")
     resume(tmp_path)
     rows = [row for row in read_progress(tmp_path) if row[column]]
     epoch = int(max(reversed(rows), key=lambda row: float(row[column]))["Epoch"])
     best, then = open_run(tmp_path, from_epoch="best"), open_run(tmp_path, from_epoch=epoch)
-    assert best.epoch == epoch < 199
+    assert best.epoch == epoch < 49
     torch.testing.assert_close(best.algorithm.agent.state_dict(), then.algorithm.agent.state_dict())
 
 

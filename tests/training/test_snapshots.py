@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from metarl import InputError
-from metarl.learners.replay import Replay, Transitions
+from metarl import InputError, MetaRLError
+from metarl.learners.replay import PrioritisedReplay, Replay, Transitions
 from metarl.runs import replay_journal, storage
 from metarl.runs.config import SnapshotConfig
 from metarl.runs.snapshots import Snapshots
@@ -92,14 +92,44 @@ def test_mode_last_survives_damage_to_its_newest_files(kind, epochs, tmp_path):
     np.testing.assert_equal(contents(restored), before)
 
 
-def test_damage_to_old_replay_leaves_the_weights_on_offer(tmp_path):
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_lost_file_that_both_snapshots_share_costs_only_its_own_transitions(lost, tmp_path):
     rng, snapshots, replays = np.random.default_rng(0), Snapshots(tmp_path), make_replays(100)
     for epoch in range(3):
         add(replays["replay"], 1, 10, rng)
         save(snapshots, epoch, replays)
-    (tmp_path / "snapshots/replay-000000.pt").unlink()
-    with pytest.raises(InputError, match=r"000000\.pt is missing.*--init-from .* --from-epoch 2"):
-        Snapshots(tmp_path).load("last", make_replays(100))
+    (tmp_path / f"snapshots/replay-{lost:06d}.pt").unlink()
+    snapshots, restored = Snapshots(tmp_path), make_replays(100)
+    snapshots.load("last", restored)
+    kept = np.delete(contents(replays)["replay"]["rows"], range(10 * lost, 10 * lost + 10), axis=0)
+    np.testing.assert_equal(contents(restored)["replay"]["rows"], kept)
+    [note] = snapshots.notes
+    assert f"replay-{lost:06d}.pt is missing" in note
+
+    save(snapshots, 3, restored)
+    snapshots, again = Snapshots(tmp_path), make_replays(100)
+    snapshots.load("last", again)
+    np.testing.assert_equal(contents(again), contents(restored))
+    assert not snapshots.notes
+
+
+def test_priorities_fall_only_on_the_transitions_that_are_left():
+    rng, spec = np.random.default_rng(0), counter_spec(1)
+    whole, part = (PrioritisedReplay(spec, 1, 32, exponent=1) for _ in range(2))
+    add(whole, 0, 20, rng)
+    add(part, 0, 5, rng)
+    part.load_state_dict(whole.state_dict())
+    assert set(part.draw(np.zeros(1, int), 100, 1, rng)[0][0]) == set(range(5))
+
+
+@pytest.mark.parametrize(
+    "allocate", [lambda *_, **__: bytearray(2**60), lambda *_, **__: torch.empty(2**58)]
+)
+def test_running_out_of_memory_is_not_taken_for_damage(allocate, tmp_path, monkeypatch):
+    save(Snapshots(tmp_path), 0, make_replays(100))
+    monkeypatch.setattr(torch, "load", allocate)
+    with pytest.raises(MetaRLError, match=r"isn't enough memory to read .*epoch-000000\.pt"):
+        Snapshots(tmp_path).load("last")
 
 
 class Marked(torch.Tensor):

@@ -98,7 +98,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
     def update(self, progress: float) -> dict[str, float]:
         config = self.config
         rng = self.rng
-        played = self.replay.filled_rings
+        # A damaged replay file may have taken all of a task's steps from either.
+        played = np.intersect1d(self.replay.filled_rings, self.contexts.filled_rings)
         per_task = math.ceil(config.batch_size / config.meta_batch)
         goals = self.pool.standard_goals(played)
         with self.learner.updating(progress):
