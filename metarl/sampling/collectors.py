@@ -3,8 +3,10 @@
 import contextlib
 import copy
 import math
+import statistics
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +18,7 @@ from metarl.errors import notices
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
+from metarl.sampling.rounds import Ended, Rounds, outcomes_of
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Shard, shards_from
 from metarl.system import distributed
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 
 class Played(NamedTuple):
     batch: EpisodeBatch
-    outcomes: Outcomes | None  # of the episodes that ended in it
+    outcomes: Outcomes | None  # of its trials, or of the rounds of a stream that ended in it
     first_memory: list[Memory]  # each shard's at the start, unless all began afresh
 
 
@@ -145,7 +148,8 @@ class StreamCollector(Collector):
 
     Where there are more tasks than slots, all slots get new ones after an episode's steps. That is
     between episodes if collections divide a fixed horizon. Otherwise the episodes under way are
-    dropped there: their steps have been learned from, and they have no outcome.
+    dropped there: their steps have been learned from, and they have no outcome. Outcomes come in
+    rounds of one episode a slot, so that short episodes count for no more than long ones.
     """
 
     def __init__(self, algorithm: "Algorithm[Any]", slots: int, actions: int) -> None:
@@ -158,6 +162,14 @@ class StreamCollector(Collector):
         self._steps_on_these_tasks = 0
         # Of the episodes under way in this rank's slots.
         self._returns, self._successes = np.zeros(0), np.zeros(0)
+        self._info_names = algorithm.benchmark.spec.info_names
+        self._rounds = Rounds()
+        self._finals: dict[str, list[float]] = defaultdict(list)
+
+    def take_final_infos(self) -> dict[str, float]:
+        """The mean of each info's last values, in the rounds that ended since the last call."""
+        finals, self._finals = self._finals, defaultdict(list)
+        return {name: statistics.fmean(values) for name, values in finals.items()}
 
     def _draw(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Played]:
         had_their_turn = self._steps_on_these_tasks >= self._aids.settings.episode_steps(agent.spec)
@@ -167,15 +179,31 @@ class StreamCollector(Collector):
             self._steps_on_these_tasks = 0
             slots = sum(len(shard.tasks) for shard in self._shards)
             self._returns, self._successes = np.zeros(slots), np.full(slots, np.nan)
+            self._rounds = Rounds()
 
         def play() -> Played:
             before = self._shards
             batch, self._shards = sampler.play(agent, before, steps=self._actions)
             _report_restarts(before, batch)
             self._steps_on_these_tasks += self._actions * agent.action_repeat
-            return Played(batch, self._tally(batch), [shard.memory for shard in before])
+            return Played(batch, None, [shard.memory for shard in before])
 
         return play
+
+    def _rewarded(self, played: Played) -> Played:
+        """Also find the outcomes: here, because the ranks talk on the main thread alone."""
+        own_slots, slots = range(0), 0
+        episodes: list[Ended] = []
+        own = len(self._returns), self._tally(played.batch)
+        for rank, (count, theirs) in enumerate(distributed.all_gather(own)):
+            episodes += [episode._replace(slot=slots + episode.slot) for episode in theirs]
+            own_slots = range(slots, slots + count) if rank == distributed.index else own_slots
+            slots += count
+        counted = self._rounds.add(episodes, slots, once=not self._plays_every_task)
+        for name, value in (item for episode in counted for item in episode.final_infos.items()):
+            self._finals[name].append(value)
+        outcomes = outcomes_of([episode for episode in counted if episode.slot in own_slots])
+        return super()._rewarded(played._replace(outcomes=outcomes))
 
     def _position(self) -> dict[str, Any]:
         """On the rank that writes, the position of every rank's slots."""
@@ -187,6 +215,7 @@ class StreamCollector(Collector):
             "steps_on_these_tasks": self._steps_on_these_tasks,
             "returns": np.concatenate(returns),
             "successes": np.concatenate(successes),
+            "rounds": self._rounds.state_dict(),
         }
 
     def _go_to(self, position: dict[str, Any]) -> None:
@@ -198,6 +227,7 @@ class StreamCollector(Collector):
         owners = np.repeat(np.arange(len(every)), [len(shard.tasks) for shard in every])
         own = np.isin(owners, [shard.index for shard in self._shards]).nonzero()[0]
         self._returns, self._successes = position["returns"][own], position["successes"][own]
+        self._rounds.load_state_dict(position["rounds"])
 
     def _new_tasks(self) -> list[Task]:
         """These draw on the task sampler's generator alone, so that a resume can repeat them."""
@@ -207,29 +237,29 @@ class StreamCollector(Collector):
         tasks = source.sample(source.n_tasks or 0)
         return [tasks[slot % len(tasks)] for slot in range(self.slots)]
 
-    def _tally(self, batch: EpisodeBatch) -> Outcomes | None:
-        """The episodes that ended in the batch, each as a trial of its own."""
+    def _tally(self, batch: EpisodeBatch) -> list[Ended]:
+        """The episodes that ended in this rank's batch."""
         fresh = batch.first_steps == 0
         finished = []
         self._returns[fresh], self._successes[fresh] = 0, np.nan
         flags = batch.env_infos["success"].astype(float)
         counted = np.zeros(len(fresh), int)
         rewards = batch.raw_rewards.copy()
-        for slot, end in zip(*batch.done.nonzero(), strict=True):
+        for slot, end in np.argwhere(batch.done).tolist():
             episode = slot, slice(counted[slot], end + 1)
             total = self._returns[slot] + rewards[episode].sum()
             success = np.fmax.reduce(flags[episode], initial=self._successes[slot])
-            finished.append((batch.families[slot], batch.task_ids[slot], total, success))
+            last = {name: float(batch.env_infos[name][slot, end]) for name in self._info_names}
+            infos = {name: value for name, value in last.items() if not math.isnan(value)}
+            task = str(batch.families[slot]), str(batch.task_ids[slot])
+            finished.append(Ended(end, slot, *task, float(total), float(success), infos))
             rewards[episode] = 0
             flags[episode] = np.nan
             counted[slot] = end + 1
             self._returns[slot], self._successes[slot] = 0, np.nan
         self._returns += rewards.sum(axis=1)
         self._successes = np.fmax(self._successes, np.fmax.reduce(flags, axis=1))
-        if not finished:
-            return None
-        families, task_ids, returns, successes = map(np.array, zip(*finished, strict=True))
-        return Outcomes(families, task_ids, returns[:, None], successes[:, None])
+        return finished
 
 
 def _report_restarts(before: list[Shard], batch: EpisodeBatch) -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from metarl.system import distributed
 from metarl.system.watchdog import Interrupts, allowing, refusing_exits
 from metarl.training.distributed import RanksReplay, forwarding_notices, of_all_ranks
 from metarl.training.monitor import Monitor
+from metarl.training.rollout_columns import rollout_columns
 
 # The parts of a state that may hold a mask or a placeholder, which was never meant to be finite.
 _HELD = ("held", "aids")
@@ -41,6 +42,8 @@ class Position:
     seconds: float = 0.0
     best: dict[str, Any] | None = None  # the "agent" with the highest "score", and when it was
     reached_target: bool = False  # so a resume to a new total ignores it
+    # Each family's success rate and return in the last epoch that played it.
+    latest: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, snapshot: dict[str, Any]) -> "Position":
@@ -80,6 +83,8 @@ class EpochLoop:
         """Train, log and save epochs until the steps, the time limit or the target end the run."""
         position = self.position
         history = LaunchHistory.read(directory)
+        while self.snapshots.notes:
+            notices.warning("%s", self.snapshots.notes.pop(0))
         total_steps = config.steps
         seconds_before = position.seconds
         began = time.perf_counter()
@@ -151,9 +156,7 @@ class EpochLoop:
         trained = time.perf_counter()
         sampling = sampler.seconds - sampled_before
         steps = steps_before + result.steps
-        whole_trial = algorithm.benchmark.protocol.whole_trial
-        played = result.outcomes.columns("", whole_trial) if result.outcomes else {}
-        played |= sampler.infos.take()
+        played = rollout_columns(algorithm, result.outcomes, sampler, self.position.latest)
         finishes = steps >= total_steps or history.finishes_between(steps_before, steps)
         out_of_time = distributed.broadcast(is_out_of_time(steps))
         due = finishes or out_of_time or self.monitor.is_due(steps_before, steps)
@@ -223,11 +226,26 @@ def _require_finite(
     """
     for name, value in statistics.items():
         require_finite(f"Learner/{name}", value)
-    for name, tensor in tensors_in({key: state[key] for key in state if key not in _HELD}):
-        require_finite(f"a value of {name}", tensor.sum().item())
+    finite = {key: state[key] for key in state if key not in _HELD}
+    finite["held"] = dict(_optimisers_in(state.get("held")))
+    for name, tensor in tensors_in(finite):
+        # A sum is the quickest test, but large finite values can overflow it.
+        if not math.isfinite(total := tensor.sum().abs().item()) and not tensor.isfinite().all():
+            require_finite(f"a value of {name}", total)
     for name in _held_nans(state):
         if name not in unset:
             require_finite(f"a value of {name}", math.nan)
+
+
+def _optimisers_in(held: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The state of each optimiser, PyTorch's or ours, that an algorithm holds, after its path."""
+    if not isinstance(held, dict):
+        return
+    if held.keys() & {"param_groups", "state_steps"}:
+        yield path[1:], held
+        return
+    for key, value in held.items():
+        yield from _optimisers_in(value, f"{path}/{key}")
 
 
 def _held_nans(state: dict[str, Any]) -> list[str]:

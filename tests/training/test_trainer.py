@@ -18,7 +18,9 @@ from metarl import (
     make_benchmark,
     wrap_experiment,
 )
+from metarl.learners.optimiser import ClippedAdam
 from metarl.runs.loading import open_run
+from metarl.runs.storage import tensors_in
 from metarl.training.monitor import Monitor
 from tests.toys import hidden_side_benchmark, tiny_config
 
@@ -129,6 +131,26 @@ def test_a_held_module_can_diverge_and_its_masks_and_placeholders_are_no_sign_of
 
     with pytest.raises(MetaRLError, match=r"diverged in epoch 2: a value of held.extra.bias is"):
         train(tmp_path, algorithm=Holding(make_benchmark("bandit"), tiny_config()))
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_an_infinite_moment_is_divergence(held, tmp_path):
+    class Overflowing(RL2):
+        def build(self):
+            super().build()
+            self.extra = torch.nn.Linear(1, 1)
+            self.optimiser = ClippedAdam(self.extra, "the extra loss", None)
+
+        def train_epoch(self, sampler, progress):
+            result = super().train_epoch(sampler, progress)
+            state = (self.optimiser if held else self.learner).state_dict()
+            moments = [x for name, x in tensors_in(state) if "exp_avg_sqs" in name]
+            moments[0].fill_(math.inf if progress else 3e38)  # whose sum alone overflows
+            return result
+
+    with pytest.raises(MetaRLError, match=r"in epoch 1: a value of .*exp_avg_sqs/0 is inf"):
+        train(tmp_path, algorithm=Overflowing(make_benchmark("bandit"), tiny_config()))
+    assert saved_epochs(tmp_path) == [0]
 
 
 @pytest.mark.slow

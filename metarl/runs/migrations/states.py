@@ -16,6 +16,7 @@ _HEADER: dict[str, Any] = {
     "seconds": 0.0,
     "best": None,
     "reached_target": False,
+    "latest": {},
     "replay": [],
     "replay_ranks": 1,
 }
@@ -151,4 +152,4 @@ def _stream(stream: dict[str, Any], spec: EnvSpec) -> dict[str, Any]:
             seen = spec.features.at_start(underway["observations"])
             underway = underway | {"observations": seen, "first_observations": seen, "history": {}}
         shards.append(shard | {"memory": memory, "underway": underway})
-    return stream | {"shards": shards}
+    return stream | {"shards": shards, "rounds": {"ended": [], "passed_over": [], "over": False}}
