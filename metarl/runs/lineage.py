@@ -12,14 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from metarl.envs.task import Simulator, Task
 from metarl.errors import InputError
 from metarl.runs.directory import find_run, read_config, reading_config
 from metarl.runs.migrations.ancestors import ancestors_of
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark, names_a_module
+from metarl.tasks.identity import fingerprint
 from metarl.tasks.options import ValidationOptions
 from metarl.tasks.sampler import TaskSampler, draw_tasks
 
@@ -111,7 +110,7 @@ def _overlap(
     if any(trained.get(family) for family in families):
         digests = _held_out_digests(benchmark, split)
         for family, name in zip(families, ids, strict=True):
-            own = digests.get((family, name), {_digest(str(name).encode())})
+            own = digests.get((family, name), {_digest(name)})
             count += not own.isdisjoint(trained.get(family, ()))
     return {"families": seen, "tasks": count, "of": len(ids)} if seen or count else None
 
@@ -126,7 +125,7 @@ def _held_out_digests(benchmark: Benchmark, split: str) -> dict[tuple[str, str],
         for task in tasks
         if (twin := training.get((task.family, task.id)))
     )
-    return {(t.family, t.id): _content(t) if by_place else _digests(t) for t in tasks}
+    return {(t.family, t.id): {_content(t)} if by_place else _digests(t) for t in tasks}
 
 
 def _training_tasks(benchmark: Benchmark) -> Trained:
@@ -150,18 +149,16 @@ def _listed(sampler: TaskSampler) -> list[Task]:
 
 def _digests(task: Task) -> set[str]:
     """A task is known by its id, and a user's also by what it is made of."""
-    by_id = {_digest(str(task.id).encode())}
-    return by_id if isinstance(task.make_env, Simulator) else by_id | _content(task)
+    by_id = {_digest(task.id)}
+    return by_id if isinstance(task.make_env, Simulator) else by_id | {_content(task)}
 
 
-def _content(task: Task) -> set[str]:
-    with contextlib.suppress(Exception):  # a constructor may refer to anything
-        return {_digest(cloudpickle.dumps((task.make_env, task.params)))}
-    return set()
+def _content(task: Task) -> str:
+    return fingerprint((task.make_env, task.params))
 
 
-def _digest(contents: bytes) -> str:
-    return hashlib.blake2b(contents, digest_size=6).hexdigest()
+def _digest(task_id: str) -> str:
+    return hashlib.blake2b(str(task_id).encode(), digest_size=6).hexdigest()
 
 
 def _is_built_in(recipe: Mapping[str, Any]) -> bool:

@@ -9,6 +9,7 @@ import metarl
 from metarl.cli.main import main
 from metarl.runs.directory import find_run
 from metarl.runs.lineage import overlap
+from metarl.tasks.sampler import ListSampler
 from tests.toys import Target, smoke
 
 pytestmark = pytest.mark.slow
@@ -97,16 +98,21 @@ def by_keywords(train, test):
     return metarl.gymnasium_benchmark(Target, train=next(splits), test=next(splits), horizon=4)
 
 
-def by_constructors(train, test):
+def by_place(train, test):
+    """Both splits number their tasks from 0, so an id says nothing."""
+
+    def task(place, target):
+        return metarl.Task(family="env", id=str(place), make_env=functools.partial(Target, target))
+
     samplers = [
-        metarl.ConstructEnvsSampler([functools.partial(Target, each) for each in targets])
+        ListSampler([task(*each) for each in enumerate(targets)], seed=0)
         for targets in (train, test)
     ]
     spec = by_keywords(train, test).spec
     return metarl.Benchmark(name="targets", spec=spec, train=samplers[0], test=samplers[1])
 
 
-@pytest.mark.parametrize("make", [by_keywords, by_constructors])
+@pytest.mark.parametrize("make", [by_keywords, by_place])
 def test_a_users_tasks_are_known_without_their_code(make):
     assert "overlap" not in train_on(make([0.1, 0.2, 0.3], [0.4, 0.5]), "a")
     child = make([0.4], [0.3, 0.5, 0.6])
