@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from metarl.cli.options import Parser, add_run, open_policy, output_path
+from metarl.errors import InputError
 from metarl.runs.directory import replacing
 
 
@@ -39,7 +40,11 @@ def run(arguments: dict[str, Any]) -> None:
         "aids": saved.algorithm.aids.record(),
     }
     archive = io.BytesIO()  # PyTorch's writer aborts the process if a write fails
-    torch.export.save(program, archive, extra_files={"metarl.json": json.dumps(facts)})
+    try:
+        torch.export.save(program, archive, extra_files={"metarl.json": json.dumps(facts)})
+    except RuntimeError as error:  # as for actions of uint32 in PyTorch 2.10
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"PyTorch {torch.__version__} can't save this program: {cause}") from None
     with replacing(path) as partial:
         partial.write_bytes(archive.getbuffer())
     print(f"Wrote {path}")

@@ -17,7 +17,8 @@ from tests.commands import run_python
 from tests.toys import smoke, toy_for
 
 REPLAY = """
-import json, sys
+import json, sys, warnings
+warnings.filterwarnings("ignore", "The given buffer is not writable")  # from PyTorch 2.10 itself
 sys.modules["metarl"] = sys.modules["scratch"] = None
 import torch
 for name in sys.argv[1:]:

@@ -44,6 +44,7 @@ def test_a_programs_action_is_the_one_that_the_environment_gets(space, rounds):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="it can't save uint32 or uint64")
 def test_every_type_of_action_outlasts_saving():
     layout = ActionLayout(MIXED)
     playable, action, archive = _Playable(layout), torch.ones(layout.size), io.BytesIO()
