@@ -13,7 +13,9 @@ from metarl.system import distributed
 
 class Ranks:
     def __init__(self, most):
-        self._pool = ProcessPoolExecutor(most, mp_context=multiprocessing.get_context("spawn"))
+        context = multiprocessing.get_context("forkserver")  # so libraries load once for all
+        context.set_forkserver_preload(["metarl.training.trainer", "scipy.special", "pytest"])
+        self._pool = ProcessPoolExecutor(most, mp_context=context)
 
     def run(self, count, function):
         """Each rank's result."""

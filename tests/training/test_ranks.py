@@ -1,6 +1,7 @@
 """Several learners against one."""
 
 import contextlib
+import functools
 import json
 
 import numpy as np
@@ -39,7 +40,6 @@ def assert_close(ours, theirs):
     torch.testing.assert_close(ours["learner"], theirs["learner"], rtol=2e-3, atol=2e-4)
 
 
-@pytest.mark.parametrize("count", [2, 3])
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -53,7 +53,7 @@ def assert_close(ours, theirs):
     ],
 )
 def test_ranks_with_uneven_shares_train_as_one_learner_on_the_joined_batch(
-    name, settings, count, team, tmp_path, read_progress
+    name, settings, team, tmp_path, read_progress
 ):
     def trained(folder):
         sizes = {"slots_per_family": 4} if name == "ppo" else {"trials": 8}
@@ -65,17 +65,20 @@ def test_ranks_with_uneven_shares_train_as_one_learner_on_the_joined_batch(
         Trainer(context).train(algorithm, LocalSampler(shards=5), config)
         return algorithm.state_dict()
 
-    alone, (first, *others) = trained("alone"), team.run(count, lambda: trained("ranks"))
-    assert_close(first, alone)
-    assert first["rng"] == alone["rng"]
-    for other in others:
-        shared = ("agent", "learner", "tasks", "rng")
-        np.testing.assert_equal(*(plain([each[k] for k in shared]) for each in (other, first)))
-    assert [path.name for path in (tmp_path / "ranks").iterdir()] == ["0"]
-    logs = (read_progress(tmp_path / folder / "0") for folder in ("ranks", "alone"))
-    for ours, theirs in zip(*logs, strict=True):
-        ours, theirs = ({k: float(x) for k, x in row.items() if x} for row in (ours, theirs))
-        assert ours == pytest.approx(theirs, rel=0.01, abs=0.01)
+    alone = trained("alone")
+    for count in (2, 3):
+        folder = f"{count} ranks"
+        first, *others = team.run(count, functools.partial(trained, folder))
+        assert_close(first, alone)
+        assert first["rng"] == alone["rng"]
+        for other in others:
+            shared = ("agent", "learner", "tasks", "rng")
+            np.testing.assert_equal(*(plain([each[k] for k in shared]) for each in (other, first)))
+        assert [path.name for path in (tmp_path / folder).iterdir()] == ["0"]
+        logs = (read_progress(tmp_path / each / "0") for each in (folder, "alone"))
+        for ours, theirs in zip(*logs, strict=True):
+            ours, theirs = ({k: float(x) for k, x in row.items() if x} for row in (ours, theirs))
+            assert ours == pytest.approx(theirs, rel=0.01, abs=0.01)
 
 
 @pytest.mark.parametrize("settings", [{}, {"gradient_rule": "pcgrad", "batch_size": 4}])
