@@ -129,6 +129,16 @@ def test_the_policy_and_the_log_never_see_it():
     assert with_it[:2] == without[:2] and with_it[2] > without[2]
 
 
+@pytest.mark.slow
+def test_rl2s_kin_have_it_on_ml45_beside_the_success_bonus_that_was_tuned_with_it():
+    benchmark = make_benchmark("ml45")
+    for name in ("rl2", "rl2-trpo", "varibad"):
+        recipe = metarl.preset(name, benchmark)
+        aids = metarl.algorithm_class(name)(recipe.benchmark, recipe.config).aids
+        assert (aids.settings.object_bonus, aids.settings.success_bonus) == (3, 8)
+        assert isinstance(aids.parts["object_bonus"], ObjectBonus)
+
+
 def test_it_needs_a_hand_and_an_object():
     with pytest.raises(InputError, match="at least two positions"):
         smoke("ppo", make_benchmark("Pendulum-v1"), object_bonus=1)

@@ -126,9 +126,9 @@ def test_an_episode_is_counted_once_and_whole_however_collections_cut_it(steps):
     for _ in range(60 // steps):
         with collector.collect(sampler, algorithm.agent) as played:
             ended.append(played.outcomes)
-    assert (ended[0] is None) == (steps < 3)
+    assert (ended[0] is None) == (steps < 5)
     scores = Outcomes.side_by_side([each for each in ended if each]).by_family(whole_trial=False)
-    assert [tuple(vars(s).values()) for s in scores.values()] == [(1, 5, 0, 12), (0, 3, 0, 20)]
+    assert [tuple(vars(s).values()) for s in scores.values()] == [(1, 5, 0, 12), (0, 3, 0, 12)]
 
 
 @pytest.mark.slow

@@ -66,6 +66,20 @@ def test_only_truncation_bootstraps_and_from_the_true_final_observation(across, 
 
 
 @pytest.mark.slow
+def test_a_cut_episode_is_bootstrapped_from_what_its_next_step_would_see_with_the_slope():
+    algorithm = smoke("rl2", make_benchmark("ml1:reach-v3"), reward_slope=True, action_repeat=2)
+    sampler, tasks = LocalSampler(shards=1), algorithm.benchmark.train.sample(2)
+
+    def experience(length):
+        shards = sampler.start(algorithm.agent, tasks, np.random.default_rng(0))
+        batch, _ = sampler.collect(algorithm.agent, shards, episode_length=length)
+        return algorithm.experience(batch)
+
+    next_step = experience(10).situations.inputs[:, 4]
+    torch.testing.assert_close(experience(8).after_cuts.inputs, next_step)
+
+
+@pytest.mark.slow
 def test_the_critic_learns_an_endless_return_under_truncation_and_a_short_one_under_termination():
     constructors = [Constant, functools.partial(Constant, 3)]
     sampler = ConstructEnvsSampler(constructors, families=["cut", "ends"])
