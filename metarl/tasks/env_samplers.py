@@ -5,7 +5,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -47,17 +47,13 @@ class ConstructEnvsSampler(ListSampler):
             )
         for constructor in env_constructors:
             _require_constructor(constructor)
-        self._originals = []
-        met: Counter[str] = Counter()
-        for family, constructor in zip(families, env_constructors, strict=True):
-            content = fingerprint((family, self._content(constructor)))
-            name = f"{content}-{met[content]}" if met[content] else content
-            met[content] += 1
-            self._originals.append(Task(family=family, id=name, make_env=constructor))
+        self._originals = [
+            Task(family=family, id=str(index), make_env=constructor)
+            for index, (family, constructor) in enumerate(
+                zip(families, env_constructors, strict=True)
+            )
+        ]
         super().__init__(self._originals, seed=seed)
-
-    def _content(self, constructor: EnvConstructor) -> object:
-        return constructor
 
 
 class EnvPoolSampler(ConstructEnvsSampler):
@@ -79,15 +75,11 @@ class EnvPoolSampler(ConstructEnvsSampler):
         copiers = [functools.partial(cloudpickle.loads, pickled(env)) for env in envs]
         super().__init__(copiers, families=families, seed=seed)
 
-    def _content(self, constructor: EnvConstructor) -> object:
-        return constructor()  # equal environments' pickles may differ
-
     def grow_pool(self, new_size: int) -> None:
         """Add copies of the first environments, in turn, until there are `new_size` tasks."""
         for index in range(self.n_tasks, new_size):
             original = self._originals[index % len(self._originals)]
-            name = f"{original.id}+{index}"
-            self._by_family[original.family].append(dataclasses.replace(original, id=name))
+            self._by_family[original.family].append(dataclasses.replace(original, id=str(index)))
 
 
 class SetTaskSampler(TaskSampler):
@@ -187,7 +179,7 @@ def held_apart(splits: Mapping[str, TaskSampler]) -> dict[str, TaskSampler]:
     The parts don't depend on a seed, so that no run trains on what another holds out. Two tasks,
     such as forwards and backwards, are too few to part.
     """
-    by_list = defaultdict(dict)
+    by_list: dict[tuple[str, ...], dict[str, SetTaskSampler]] = defaultdict(dict)
     for name, split in splits.items():
         if isinstance(split, SetTaskSampler) and len(split._fixed) > 2:
             by_list[fingerprint(split._constructor), *(t.id for t in split._fixed)][name] = split

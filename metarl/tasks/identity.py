@@ -38,7 +38,8 @@ def label(keywords: Mapping[str, Any]) -> str:
 
 def referred_to(function: types.FunctionType) -> dict[str, Any]:
     """The values that a function's closure and the global names in its code stand for."""
-    code, found = function.__code__, {}
+    code = function.__code__
+    found: dict[str, Any] = {}
     blocks = [code]
     for block in blocks:
         blocks += [each for each in block.co_consts if isinstance(each, types.CodeType)]

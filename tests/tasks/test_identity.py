@@ -114,9 +114,9 @@ def test_splits_are_compared_by_content():
         lambda lengths: metarl.EnvPoolSampler([Counter(n) for n in lengths]),
     ],
 )
-def test_a_listed_environments_id_is_not_its_place(sampler):
+def test_a_listed_environment_is_known_wherever_it_stands(sampler):
     one, other = (
-        {task.id: task.make_env().length for task in sampler(lengths).sample(2)}
+        {fingerprint(task.make_env): task.make_env().length for task in sampler(lengths).sample(2)}
         for lengths in ([3, 4], [4, 5])
     )
     assert [one[name] for name in one.keys() & other.keys()] == [4]
@@ -137,4 +137,3 @@ def test_a_pool_keeps_what_was_set_on_a_mujoco_environment():
     copies = [played(task.make_env()) for task in sorted(tasks, key=lambda task: task.family)]
     assert copies == [played(env) for env in pool]
     assert copies[0] != copies[1] != copies[2]
-    assert len({task.id for task in tasks}) == 3

@@ -108,6 +108,4 @@ def test_results_are_by_task():
         3, a=lambda: toys.Constant(succeeds_at=[2]), b=lambda: toys.Constant(2)
     )
     [result] = toys.train(toys.smoke("rl2", benchmark), 1)
-    ids = {task.family: task.id for task in benchmark.train.sample(2)}
-    expected = [("a", ids["a"], 1.0, 3.0, 4), ("b", ids["b"], 0.0, 2.0, 4)]
-    assert sorted(result.outcomes.by_task()) == expected
+    assert sorted(result.outcomes.by_task()) == [("a", "0", 1.0, 3.0, 4), ("b", "1", 0.0, 2.0, 4)]
