@@ -106,6 +106,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
     result = json.loads(capsys.readouterr().out)
     assert result["average_return"] > 6.2  # random play scores 5
     assert set(result) == {
+        *("replay_control", "new_goal", "overlap", "cut_by_guessed_horizon"),
         "success_rate",
         "average_return",
         "per_task",
