@@ -31,7 +31,8 @@ class Run:
     seeds: Sequence[int] = (0,)
     # A JSON file's name, and the flags with which `metarl evaluate` writes it for every seed.
     scores: dict[str, str] = field(default_factory=dict)
-    # Likewise for the first seed alone, as check-NAME.json. `--ablate` is scout.py's flag.
+    shipped: dict[str, str] = field(default_factory=dict)  # likewise, for the first seed alone
+    # As `shipped`, but written as check-NAME.json. `--ablate` is scout.py's flag.
     checks: dict[str, str] = field(default_factory=dict)
     wrong_context: bool = False  # add the return after adapting on another task to its scores
     # What goes to data/baselines: every seed's logs and scores, or the first's weights too.
@@ -53,8 +54,8 @@ class Run:
         return first if seed == self.seeds[0] else first / f"seed-{seed}"
 
     def evaluations(self, seed: int) -> dict[str, str]:
-        checks = self.checks if seed == self.seeds[0] else {}
-        return self.scores | {f"check-{name}": flags for name, flags in checks.items()}
+        checks = {f"check-{name}": flags for name, flags in self.checks.items()}
+        return self.scores | (self.shipped | checks if seed == self.seeds[0] else {})
 
     def results(self, workspace: Path) -> list["Result"]:
         """Each seed's result: the kept one, if this run is kept."""

@@ -62,7 +62,7 @@ def _leaderboard(suite: str, rows: Sequence[Row]) -> Table:
         method = row.run.label or f"`{' '.join(words)}`"
         lines.append([method, row.aids, *sizes, str(len(row.results)), *scores])
     for method, steps, *figures in PUBLISHED.get(suite, ()):
-        lines.append([f"*{method}*", "", steps, "", *figures])
+        lines.append([f"*{method}*", "none, unlike ours", steps, "", *figures])
     headers = ["Method", "Aids", "Steps", "CPU minutes", "Seeds"]
     if held_out:
         return Table([*headers, "Training tasks", "Held out"], lines)
@@ -86,6 +86,29 @@ def _worst_fifth(row: Row) -> str:
     return cells.percentages([worst_mean(each) or 0 for each in rates])
 
 
+def _controls(rows: Sequence[Row]) -> Table:
+    def points(gain: dict[str, Any]) -> str:
+        low, high = (100 * limit for limit in gain["success_interval"])
+        return f"{100 * gain['success_rate']:+z.1f} [{low:+z.0f}, {high:+z.0f}]"
+
+    lines = []
+    for split in ("validation", "test"):
+        for row in rows:
+            if f"evaluation-{split}" not in row.run.evaluations(row.run.seeds[0]):
+                continue
+            result = row.results[0].evaluation(f"evaluation-{split}")
+            if not (replay := result.get("replay_control")):
+                continue
+            moved = result["new_goal"]
+            stages = result["before_adaptation"], result, replay, moved
+            before, after, replayed, new = (f"{100 * s['success_rate']:.1f}" for s in stages)
+            tasks = f"{split}, {len(result['per_task']) * result['protocol']['goals']}"
+            same_goal = before, f"**{after}**", replayed, points(replay["agent_lead"])
+            lines.append([f"`{row.run.name}`", tasks, *same_goal, new, points(moved["gain"])])
+    headers = ["Policy", "Goals", "Before", "Official score", "Replay"]
+    return Table([*headers, "Lead over replay", "New goal", "Gain there"], lines)
+
+
 def _adaptation(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
@@ -107,7 +130,7 @@ def _adaptation(rows: Sequence[Row]) -> Table:
 
 _SCOUT_SCORES = {
     "check-sampled": "validation, 4 goals a family, sampled actions",
-    "evaluation-validation": "validation, 4 goals a family",
+    "check-deterministic": "validation, 4 goals a family",
     "evaluation-test": "test",
     "evaluation-train": "train, 10 goals a family",
 }
@@ -117,7 +140,6 @@ _SCOUT_ABLATIONS = {
     "check-misled": "it adapts on another family's task",
     "check-no-views": "every attempt has the plain view",
     "check-no-trail": "only the best view is kept",
-    "check-replay": "the trail is replayed blindly",
 }
 
 
@@ -298,6 +320,7 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
         suite: functools.partial(_leaderboard, suite)
         for suite in ("mt50", "mt10", "ml45", "ml10", "ml1")
     },
+    "controls": _controls,
     "adaptation": _adaptation,
     "scout": _scout,
     "ablations": _ablations,

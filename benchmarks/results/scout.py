@@ -23,15 +23,9 @@ def _lose_the_trail(*arguments: Any) -> tuple[np.ndarray, ...]:
     return actions, waits, np.ones_like(lost)
 
 
-def _replay_the_trail(trails: np.ndarray, due: np.ndarray, *_: Any) -> tuple[np.ndarray, ...]:
-    never = np.zeros(len(due), bool)
-    return trails[np.arange(len(due)), due, -4:], never, never
-
-
 REPLACEMENTS: dict[str, tuple[Any, str, Any]] = {
     "views": (views.ViewList, "of", _plain_view),
     "trail": (agent, "follow", _lose_the_trail),
-    "steering": (agent, "follow", _replay_the_trail),
 }
 
 

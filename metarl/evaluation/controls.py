@@ -82,7 +82,7 @@ def new_goals(tasks: Sequence[Task], explored: Sequence[Task], pool: Sequence[Ta
     `pool` begins with `tasks`, so where all differ each is one trial's new goal. A trial with no
     new goal gets -1.
     """
-    by_family = defaultdict(list)
+    by_family: dict[str, list[int]] = defaultdict(list)
     ranks = []
     for place, task in enumerate(pool):
         ranks.append(len(by_family[task.family]))

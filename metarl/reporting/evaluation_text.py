@@ -123,8 +123,8 @@ def _controls(result: Figures) -> str:
 
 
 def _curve(curve: list[Figures]) -> str:
-    # A long trial shows ten of its episodes, the first and the last among them.
-    shown = sorted({round(tenth * (len(curve) - 1) / 9) for tenth in range(10)})
+    # A long trial shows eleven of its episodes, the first and the last among them.
+    shown = sorted({round(tenth * (len(curve) - 1) / 10) for tenth in range(11)})
     rows = [[index + 1, _success(curve[index]), _return(curve[index])] for index in shown]
     headers = ["Adaptation episode", "Success", "Return"]
     if "gradient_steps" in curve[0]:
