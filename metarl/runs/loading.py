@@ -24,6 +24,7 @@ from metarl.runs.directory import (
     reading_config,
 )
 from metarl.runs.kept_options import added_to, kept_on, settled
+from metarl.runs.migrations import migrate
 from metarl.runs.recorded_spaces import as_trained_on
 from metarl.runs.snapshots import Snapshots
 from metarl.runs.trust import require_trust
@@ -31,6 +32,7 @@ from metarl.sampling.agent import Agent
 from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import find_benchmark, make_benchmark
+from metarl.tasks.soundness import require_reachable_horizon
 
 
 def build_algorithm(
@@ -59,7 +61,8 @@ def build_algorithm(
             # Checked here, so that a bad value is blamed on the file.
             flat_keys.from_flat(AidSettings, aids)
             flat_keys.from_flat(config_type, {k: settings[k] for k in settings if k not in aids})
-        benchmark = as_trained_on(directory, config, _benchmark(directory, recipe, engine))
+        benchmark = migrate(directory).benchmark(config, _benchmark(directory, recipe, engine))
+        benchmark = as_trained_on(directory, config, benchmark)
         benchmark, own = configured(config_type, benchmark, {**settings, **(planning or {})})
         return kind(benchmark, own, seed=seed, device=device)
 
@@ -172,7 +175,9 @@ def _target(algorithm: Algorithm, name: str | None, options: dict[str, Any]) -> 
     if same and entry.options.checked_among(options) == entry.options.checked_among(kept):
         return None
     seed = recipe["seed"] if recipe else algorithm.seed
-    return as_policy_reads(own, make_benchmark(name, seed=seed, **options))
+    target = make_benchmark(name, seed=seed, **options)
+    require_reachable_horizon(target)
+    return as_policy_reads(own, target)
 
 
 def _require_options(benchmark: str, options: dict[str, Any], known: list[str]) -> None:

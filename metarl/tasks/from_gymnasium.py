@@ -43,8 +43,6 @@ from metarl.tasks.sampler import ListSampler, TaskSampler
 Keywords = Mapping[str, Any]
 Split = Sequence[Keywords] | Callable[[np.random.Generator], Keywords]
 
-_HORIZON_ATTRIBUTES = ("max_episode_length", "_max_episode_length", "max_path_length")
-
 Wrapper = Callable[[gymnasium.Env], Any]
 
 
@@ -212,13 +210,6 @@ def _made(name: str, make_env: Callable[[], Any], keywords: Keywords | None) -> 
             raise InputError(f"can't make {name} with {shown}: {error!r}") from None
         error.add_note(f"while making {name}")
         raise
-
-
-def declared_horizon(env: gymnasium.Env) -> int | None:
-    """The time limit that an environment declares, in Gymnasium's way or in garage's."""
-    own = [env.get_wrapper_attr(name) for name in _HORIZON_ATTRIBUTES if env.has_wrapper_attr(name)]
-    limits = [env.spec and env.spec.max_episode_steps, *own]
-    return next((int(steps) for steps in limits if steps and np.isfinite(steps)), None)
 
 
 def load_wrappers(wrappers: Sequence[Wrapper | str]) -> list[Wrapper]:

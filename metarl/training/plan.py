@@ -82,6 +82,7 @@ class Plan:
         timeout: float,
     ) -> "Plan":
         """Plan a run of a built algorithm. `workers` are on this machine, or None on a cluster."""
+        from metarl.tasks.soundness import require_sound
         from metarl.training.distributed import require_learners_fit
         from metarl.training.fine_tuning import inherit
         from metarl.training.memory import require_memory
@@ -89,6 +90,7 @@ class Plan:
 
         with setting_up(timeout), limited_to(train.memory_gb):
             require_learners_fit(algorithm, learners)
+            require_sound(algorithm.benchmark)
             origin, notes = inherit(algorithm, parent)
             n_bytes = require_memory(algorithm, workers, train.memory_gb)
             monitor = Monitor(algorithm, train)

@@ -8,6 +8,7 @@ import pytest
 from gymnasium import wrappers
 
 import metarl
+from metarl.cli.main import main
 from metarl.tasks.soundness import require_sound
 
 
@@ -86,3 +87,10 @@ def test_a_wrapper_that_starts_afresh_is_not_blamed_for_another(wrapper):
     require_sound(metarl.gymnasium_benchmark("Pendulum-v1", wrappers=[wrapper]))
     with pytest.raises(metarl.InputError, match="wrapper Peak"):
         require_sound(metarl.gymnasium_benchmark("Pendulum-v1", wrappers=[wrapper, Peak]))
+
+
+def test_train_refuses_before_it_writes_anything(tmp_path, capsys):
+    wrapper = "--wrappers gymnasium.wrappers:NormalizeReward"
+    assert main(f"train ppo Pendulum-v1 {wrapper} --log-dir {tmp_path / 'run'}".split()) == 2
+    assert "--normalise-rewards" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()

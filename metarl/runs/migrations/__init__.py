@@ -38,6 +38,12 @@ class Migration:
     def config(self, config: dict[str, Any]) -> dict[str, Any]:
         return configs.from_format_1(config, self.run) if config["format_version"] == 1 else config
 
+    def benchmark(self, config: Mapping[str, Any], built: "Benchmark") -> "Benchmark":
+        """A run's newly built benchmark, with the tasks and time limits that it had."""
+        from metarl.runs.migrations.tasks import as_built_then
+
+        return as_built_then(config, built)
+
     def spaces(
         self, config: Mapping[str, Any], benchmark: "Benchmark"
     ) -> tuple[Mapping[str, Any], "Benchmark"]:

@@ -21,8 +21,9 @@ from metarl.envs.boundary.actions import ActionLayout, range_of
 from metarl.envs.boundary.observations import ObservationLayout, picture_of
 from metarl.envs.boundary.record import Record, reading_record
 from metarl.envs.spec import EnvSpec
+from metarl.runs.migrations.tasks import declared_horizon
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.from_gymnasium import declared_horizon, make_wrapped
+from metarl.tasks.from_gymnasium import make_wrapped
 
 _FIRST_DEFAULT_HORIZON = 1000
 _MOST_COLOURS = 4
