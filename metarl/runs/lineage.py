@@ -150,7 +150,10 @@ def _listed(sampler: TaskSampler) -> list[Task]:
 def _digests(task: Task) -> set[str]:
     """A task is known by its id, and a user's also by what it is made of."""
     by_id = {_digest(task.id)}
-    return by_id if isinstance(task.make_env, Simulator) else by_id | {_content(task)}
+    if isinstance(task.make_env, Simulator):
+        return by_id
+    is_a_place = task.params is None and task.id.isdigit()  # in a list of environments
+    return {_content(task)} if is_a_place else by_id | {_content(task)}
 
 
 def _content(task: Task) -> str:

@@ -1,5 +1,6 @@
 """The small benchmarks, whose tasks are drawn afresh without end."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from metarl.envs.task import Task
 from metarl.seeding import draw_seed, generator
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.from_gymnasium import gymnasium_benchmark
+from metarl.tasks.identity import fingerprint
 from metarl.tasks.options import (
     BanditOptions,
     NavigationOptions,
@@ -43,6 +45,17 @@ from metarl.tasks.sampler import TaskSampler
 Draw = Callable[[np.random.Generator], Any]  # one task's `params`
 
 
+@dataclasses.dataclass(frozen=True)
+class TwoWays:
+    """A `Draw` of one of two tasks, of which an evaluation has equally many."""
+
+    one: Any
+    other: Any
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        return self.other if rng.choice(2) else self.one
+
+
 class DrawingSampler(TaskSampler):
     def __init__(self, family: str, make_env: Any, draw: Draw, seed: int) -> None:
         super().__init__([family], seed=seed)
@@ -50,17 +63,21 @@ class DrawingSampler(TaskSampler):
         self._draw = draw
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        label = draw_seed(self.rng)
+        draw_seed(self.rng)  # part of the stream that gives each seed its tasks
+        return [self._task(self._draw(self.rng)) for _ in range(n_tasks)]
+
+    def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
+        tasks = super().evaluation_tasks(per_family, seed)
+        if not isinstance(self._draw, TwoWays):
+            return tasks
+        # Drawn by chance, more would go one way, and reward a policy that never finds out which.
+        ways = [self._task(way) for way in (self._draw.one, self._draw.other)]
+        first = ways.index(tasks[0])
+        return [ways[(first + index) % 2] for index in range(per_family)]
+
+    def _task(self, params: Any) -> Task:
         family = self.families[0]
-        return [
-            Task(
-                family=family,
-                id=f"{label:x}-{index}",
-                make_env=self._make_env,
-                params=self._draw(self.rng),
-            )
-            for index in range(n_tasks)
-        ]
+        return Task(family=family, id=fingerprint(params), make_env=self._make_env, params=params)
 
 
 def drawn_benchmark(
@@ -143,9 +160,7 @@ def _in_room(name: str, seed: int, room: Room, *, episodes: int, nearest: int) -
 
 def t_maze(name: str, seed: int, options: TMazeOptions) -> Benchmark:
     maze = TMaze(options.corridor)
-    return drawn_benchmark(
-        name, seed, maze.spec, maze, lambda rng: int(rng.choice((1, -1))), trial_episodes=1
-    )
+    return drawn_benchmark(name, seed, maze.spec, maze, TwoWays(1, -1), trial_episodes=1)
 
 
 def navigation(name: str, seed: int, options: NavigationOptions) -> Benchmark:

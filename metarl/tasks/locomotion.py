@@ -8,7 +8,7 @@ import numpy as np
 from metarl.envs.locomotion import AntDir, CheetahDir, CheetahVel
 from metarl.envs.spec import EnvSpec
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.classic import Draw, drawn_benchmark
+from metarl.tasks.classic import Draw, TwoWays, drawn_benchmark
 from metarl.tasks.options import AntDirOptions, CheetahVelOptions, LocomotionOptions
 
 
@@ -17,17 +17,16 @@ def cheetah_vel(name: str, seed: int, options: CheetahVelOptions) -> Benchmark:
 
 
 def cheetah_dir(name: str, seed: int, options: LocomotionOptions) -> Benchmark:
-    return _build(name, seed, options, CheetahDir, lambda rng: [float(rng.choice([-1, 1]))])
+    return _build(name, seed, options, CheetahDir, TwoWays([-1.0], [1.0]))
 
 
 def ant_dir(name: str, seed: int, options: AntDirOptions) -> Benchmark:
     def direction(rng: np.random.Generator) -> list[float]:
-        if options.forward_backward:
-            return [float(rng.choice([-1, 1])), 0.0]
         angle = rng.uniform(0, 2 * np.pi)
         return [np.cos(angle), np.sin(angle)]
 
-    return _build(name, seed, options, AntDir, direction, goal_size=2)
+    draw: Draw = TwoWays([-1.0, 0.0], [1.0, 0.0]) if options.forward_backward else direction
+    return _build(name, seed, options, AntDir, draw, goal_size=2)
 
 
 def _build(
