@@ -142,7 +142,7 @@ def _split_problems(benchmark: Benchmark, split: str) -> list[str]:
     except InputError as error:
         return [f"the protocol can't be met: {error}"]
     counts = Counter(task.family for task in tasks)
-    if counts != dict.fromkeys(sampler.families, goals):
+    if counts != sampler.goal_counts(goals):
         return [
             f"evaluation needs {goals} tasks of each family, and got {dict(counts)}; override "
             "evaluation_tasks"

@@ -186,7 +186,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     with contextlib.ExitStack() as stack:
         if saves_steps:
             each = protocol.adapts_before_scoring + protocol.unscored_episodes + protocol.episodes
-            count = len(evaluator.families) * protocol.goals * each
+            goals = benchmark.splits[evaluator.split].goal_counts(protocol.goals)
+            count = sum(goals[family] for family in evaluator.families) * each
             listeners.append(recorder := EpisodeRecorder(benchmark.spec, count))
             file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         # The run's shard count, so that its logged evaluations come out the same on any machine.

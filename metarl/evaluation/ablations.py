@@ -1,6 +1,7 @@
 """Part of the means of adapting taken away, to show what that part was worth."""
 
 import dataclasses
+from collections import Counter
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class MisledEvaluator(MetaEvaluator):
                 "before the scored ones"
             )
         order = np.argsort([task.family for task in tasks], kind="stable")
-        others = np.roll(order, -protocol.goals if len(self.families) > 1 else -1)
+        goals = max(Counter(task.family for task in tasks).values())
+        others = np.roll(order, -goals if len(self.families) > 1 else -1)
         return [tasks[other] for other in others[order.argsort()]]
 
 

@@ -59,6 +59,9 @@ class MetaEvaluator:
         self.families = _chosen(benchmark, self.split, families)
         self._seed, self._horizon = seed, benchmark.spec.max_episode_length
         self._before_adaptation, self._controls = before_adaptation, controls
+        if protocol and protocol.goals == benchmark.protocol.goals:  # which is only the most
+            goals = benchmark.protocol_for(by_gradient=False, split=self.split).goals
+            protocol = dataclasses.replace(protocol, goals=goals)
         self._protocols = {
             by_gradient: protocol
             or benchmark.protocol_for(by_gradient=by_gradient, split=self.split)
@@ -238,7 +241,7 @@ def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tu
 def _even_tasks(source: TaskSampler, goals: int, seed: int) -> list[Task]:
     tasks = source.evaluation_tasks(goals, seed)
     counts = Counter(task.family for task in tasks)
-    if counts != dict.fromkeys(source.families, goals):
+    if counts not in (source.goal_counts(goals), dict.fromkeys(source.families, goals)):
         raise InputError(
             f"evaluation needs {goals} tasks of each family, but "
             f"{type(source).__name__}.evaluation_tasks gave {dict(counts)}"

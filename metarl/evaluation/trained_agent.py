@@ -86,7 +86,9 @@ class TrainedAgent:
         known = [name for split in splits for name in split.families]
         family = require_choice("family", family or known[0], known)
         source = next(split for split in splits if family in split.families)
-        tasks = source.evaluation_tasks(self.protocol.goals, self._seed)
+        split = next(name for name, each in benchmark.splits.items() if each is source)
+        protocol = benchmark.protocol_for(by_gradient=self._agent.adapts_by_gradient, split=split)
+        tasks = source.evaluation_tasks(protocol.goals, self._seed)
         tasks = [task for task in tasks if task.family == family]
         if not 0 <= goal < len(tasks):
             raise InputError(f"goal must be from 0 to {len(tasks) - 1}, got {goal}")

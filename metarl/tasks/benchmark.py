@@ -103,10 +103,10 @@ class Benchmark:
         return {name: True for name in allowed if allowed[name]} | suggested
 
     def protocol_for(self, *, by_gradient: bool, split: str | None = None) -> EvaluationProtocol:
-        """The protocol for a kind of agent, with no more goals than each family of `split` has.
+        """The protocol for a kind of agent, with no more goals than `split` has in a family.
 
         `split` defaults to the one that an evaluation scores: "test", or else "train".
         """
         protocol = (by_gradient and self.gradient_protocol) or self.protocol
         source = self.splits.get(split or "test", self.train)
-        return replace(protocol, goals=source.goals_available(protocol.goals))
+        return replace(protocol, goals=max(source.goal_counts(protocol.goals).values()))

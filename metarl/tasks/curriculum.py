@@ -56,8 +56,8 @@ class _ByFamily(TaskSampler):
         ]
         return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
 
-    def goals_available(self, wanted: int) -> int:
-        return self._source.goals_available(wanted)
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return self._source.goal_counts(most)
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._source.evaluation_tasks(per_family, seed)
@@ -201,8 +201,8 @@ class _UserCurriculum(TaskSampler):
     def update(self, results: Sequence[TaskResult]) -> None:
         self._chooser.update(results)
 
-    def goals_available(self, wanted: int) -> int:
-        return self._original.goals_available(wanted)
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return self._original.goal_counts(most)
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._original.evaluation_tasks(per_family, seed)

@@ -140,7 +140,7 @@ def gymnasium_benchmark(
         return Benchmark(name=name, spec=spec, train=only, protocol=protocol)
 
     usual = FEW_EPISODES.goals
-    goals = max((splits[kind].goals_available(usual) for kind in asked), default=usual)
+    goals = max((splits[kind].goal_counts(usual)[name] for kind in asked), default=usual)
     return Benchmark(
         name=name,
         spec=spec,

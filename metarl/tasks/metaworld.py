@@ -78,8 +78,8 @@ class _Validation(TaskSampler):
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         return self._tasks.sample(n_tasks, with_replacement)
 
-    def goals_available(self, wanted: int) -> int:
-        return min(wanted, GOALS_PER_FAMILY)
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return dict.fromkeys(self.families, min(most, GOALS_PER_FAMILY))
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
         return self._tasks.evaluation_tasks(per_family, seed)

@@ -63,20 +63,25 @@ class TaskSampler(ABC):
     def takes_feedback(self) -> bool:
         return type(self).update is not TaskSampler.update
 
-    def goals_available(self, wanted: int) -> int:
-        """How many of the `wanted` tasks in each family an evaluation can have."""
-        if self.n_tasks is None:
-            return wanted
-        if self.n_tasks > _MOST_COUNTED:
-            return min(wanted, self.n_tasks // len(self.families))
-        every = draw_tasks(copy.deepcopy(self), self.n_tasks)
-        return min(wanted, *Counter(task.family for task in every).values())
+    def goal_counts(self, most: int) -> dict[str, int]:
+        """How many tasks of each family an evaluation of up to `most` goals has."""
+        if self.n_tasks is None or self.n_tasks > _MOST_COUNTED:
+            return dict.fromkeys(self.families, most)
+        counts = Counter(task.family for task in draw_tasks(copy.deepcopy(self), self.n_tasks))
+        return {family: min(most, counts[family]) for family in self.families}
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
-        """The tasks that an evaluation with `seed` runs on. This sampler is left as it was."""
+        """The tasks that an evaluation with `seed` runs on: all of a family that has too few.
+
+        This sampler is left as it was.
+        """
         fork = copy.deepcopy(self)
         fork.rng = generator(self._seed, "evaluation", seed)
         count = per_family * len(self.families)
+        if len(set(self.goal_counts(per_family).values())) > 1:
+            every = fork.sample(self.n_tasks or 0)
+            own = ([task for task in every if task.family == family] for family in self.families)
+            return [task for tasks in own for task in tasks[:per_family]]
         tasks = fork.sample(count)
         if Counter(task.family for task in tasks) == dict.fromkeys(self.families, per_family):
             return tasks
@@ -145,15 +150,15 @@ class ListSampler(TaskSampler):
                 tasks.append(pile[pick] if with_replacement else pile.pop(pick))
         return tasks
 
-    def goals_available(self, wanted: int) -> int:
-        return min(wanted, *map(len, self._by_family.values()))
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return {family: min(most, len(tasks)) for family, tasks in self._by_family.items()}
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
-        for family, tasks in self._by_family.items():
-            if per_family > len(tasks):
-                raise InputError(
-                    f"goals must be at most {len(tasks)}, all that {family} has; got {per_family}"
-                )
+        family = max(self.families, key=lambda family: len(self._by_family[family]))
+        if per_family > (most := len(self._by_family[family])):
+            raise InputError(
+                f"goals must be at most {most}, all that {family} has; got {per_family}"
+            )
         return super().evaluation_tasks(per_family, seed)
 
 

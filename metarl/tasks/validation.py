@@ -72,11 +72,15 @@ class _Filtered(TaskSampler):
             tasks += self._own(draw_tasks(s, n_tasks + len(s.families)) for s in self._sources)
         raise InputError(f"there are too few tasks of {', '.join(self.families)}")
 
-    def goals_available(self, wanted: int) -> int:
-        return min(source.goals_available(wanted) for source in self._sources)
+    def goal_counts(self, most: int) -> dict[str, int]:
+        counts = [source.goal_counts(most) for source in self._sources]
+        return {f: counts[_first_with(f, self._sources)][f] for f in self.families}
 
     def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
-        return self._own(source.evaluation_tasks(per_family, seed) for source in self._sources)
+        return self._own(
+            source.evaluation_tasks(max(source.goal_counts(per_family).values()), seed)
+            for source in self._sources
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"sources": [source.state_dict() for source in self._sources]}
