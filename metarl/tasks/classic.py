@@ -42,6 +42,8 @@ from metarl.tasks.options import (
 from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
 
+_MOST_GRADIENT_EPISODES = 1000  # which are played side by side
+
 Draw = Callable[[np.random.Generator], Any]  # one task's `params`
 
 
@@ -91,7 +93,8 @@ def drawn_benchmark(
 ) -> Benchmark:
     """A benchmark whose tasks are drawn afresh, without end.
 
-    With `trial_episodes`, the score is the return of a whole trial of that many.
+    With `trial_episodes`, the score is the return of a whole trial of that many. An agent that
+    adapts by gradient takes a step on that many instead, and is scored on the episodes after it.
     """
 
     def split(kind: str) -> TaskSampler:
@@ -101,6 +104,13 @@ def drawn_benchmark(
     if trial_episodes:
         protocol = gradient_protocol = EvaluationProtocol(
             goals=1000, adaptation_episodes=0, episodes=trial_episodes, whole_trial=True
+        )
+    if trial_episodes and trial_episodes > 1:  # no gradient step fits inside one episode
+        gradient_protocol = dataclasses.replace(
+            ONE_GRADIENT_STEP,
+            goals=protocol.goals,
+            adaptation_episodes=min(trial_episodes, _MOST_GRADIENT_EPISODES),
+            sampled_actions=True,  # as in a trial; a greedy choice would hide the step's size
         )
     return Benchmark(
         name=name,

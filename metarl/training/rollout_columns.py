@@ -23,7 +23,8 @@ def rollout_columns(
     """
     columns = {}
     if outcomes:
-        whole_trial = algorithm.benchmark.protocol.whole_trial
+        by_gradient = algorithm.agent.adapts_by_gradient
+        whole_trial = algorithm.benchmark.protocol_for(by_gradient=by_gradient).whole_trial
         columns = outcomes.columns("", whole_trial)
         for family, score in outcomes.by_family(whole_trial).items():
             # Some environments mention success only when it happens.

@@ -200,7 +200,7 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         (lambda: smoke("airl", navigation(), core="gru"), "core must be mlp"),
         (lambda: smoke("f-irl", navigation(), state_indices=[2]), "has 2, but .* are 0 to 1"),
         (lambda: metarl.PEARL(make_benchmark("bandit")), "continuous actions.*try rl2"),
-        (lambda: metarl.MAML(make_benchmark("tabular-mdp")), "maml can't do; try rl2"),
+        (lambda: metarl.MAML(make_benchmark("t-maze")), "maml can't do; try rl2"),
         (lambda: metarl.Scout(navigation()), "needs Meta-World's hand and object.*try rl2"),
         (lambda: metarl.Scout(make_benchmark("mt1:reach-v3")), "with the goal hidden"),
         (lambda: metarl.VariBAD(make_benchmark("catch")), "varibad can't read images"),

@@ -3,11 +3,13 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from metarl import InputError, LocalSampler, make_benchmark
+from metarl import MAML, InputError, LocalSampler, make_benchmark, preset
 from metarl.algos.maml.meta_gradient import inner_step, stacked_weights
+from metarl.cli.main import main
 from metarl.learners.minibatches import log_ratios_of
 from metarl.learners.trpo import flat_gradient
 from metarl.system.resources import torch_threads
+from tests.release.probes import rows
 from tests.toys import hidden_side_benchmark, meta_batch_of, score, smoke, train
 
 RNG = np.random.default_rng
@@ -171,3 +173,33 @@ def test_two_threads_learn_the_same_as_one_and_exactly_the_same_each_time():
 
     torch.testing.assert_close(learned(2), learned(2), rtol=0, atol=0)
     torch.testing.assert_close(learned(2), learned(1), rtol=0, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_gradient_step_on_a_trials_pulls_finds_a_better_arm():
+    recipe = preset("maml", make_benchmark("bandit"), "default")
+    algorithm = MAML(recipe.benchmark, recipe.config)
+    assert recipe.config.episodes_per_step == 10
+    untrained = score(algorithm)["average_return"]
+    train(algorithm, 15)
+    result = score(algorithm)
+    assert result["protocol"]["adaptation_episodes"] == 10
+    # A blind pull pays 1/2, and the best of five arms 5/6.
+    assert max(untrained + 0.03, 0.6) < result["average_return"] < 5 / 6
+
+
+@pytest.mark.slow
+def test_a_gradient_step_helps_on_a_tabular_mdp():
+    recipe = preset("maml", make_benchmark("tabular-mdp"), "default")
+    algorithm = MAML(recipe.benchmark, recipe.config)
+    train(algorithm, 5)
+    result = score(algorithm, goals=100, adaptation_episodes=10, sampled_actions=True)
+    assert result["average_return"] > 12  # blind play earns 10
+
+
+@pytest.mark.slow
+def test_a_bandits_log_has_the_return_of_one_pull(tmp_path):
+    flags = "--preset smoke --sampler local --shards 1 --threads 1 --episodes-per-step 20"
+    assert main(["train", "maml", "bandit", *flags.split(), "--log-dir", str(tmp_path / "a")]) == 0
+    returns = [float(x) for name, x in rows(tmp_path / "a")[-1].items() if "AverageReturn" in name]
+    assert returns and max(returns) <= 1

@@ -146,7 +146,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         ("train ppo CartPole-v9", "did you mean 'CartPole-v1'"),
         ("train ppo LunarLander-v3", "Gymnasium can't make LunarLander-v3"),
         ("train sac CartPole-v1", "sac needs continuous actions"),
-        ("train maml bandit --sampler local", "maml can't do; try rl2"),
+        ("train maml t-maze --sampler local", "maml can't do; try rl2"),
         ("train rl2 ml10 --log-dir run", "already holds a run"),
         ("train rl2 ml10 --log-dir run/config.json", "is a file"),
         ("train rl2 ml10 --device gpu", "unknown device 'gpu'"),

@@ -94,7 +94,7 @@ def test_a_sweeps_runs_end_with_it(number, status, tmp_path):
     [
         ("sac,dqn CartPole-v1", "of sac-CartPole-v1: sac needs continuous actions"),
         ("sac,dqn CartPole-v1,Pendulum-v1", "And of dqn-Pendulum-v1: dqn needs discrete"),
-        ("rl2,maml bandit", "of maml-bandit: bandit scores"),
+        ("rl2,maml t-maze", "of maml-t-maze: t-maze scores"),
         ("sac Pendulum-v1 --grid replay_size=10,1e12", "size=1000000000000: these settings need"),
         ("gail Pendulum-v1 --demonstrations none.npz", "none.npz"),
         ("ppo CartPole-v1 --evaluate test", "no held-out tasks"),

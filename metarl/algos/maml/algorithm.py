@@ -9,7 +9,6 @@ from metarl.algos.base import (
     ModularAlgorithm,
     adaptation_statistics,
     require_batch_fits,
-    require_scored_by_episode,
     require_vectors,
 )
 from metarl.algos.maml.agent import MAMLAgent
@@ -17,6 +16,7 @@ from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig
 from metarl.algos.maml.meta_gradient import MetaLearner
 from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.envs.task import Task
+from metarl.errors import InputError
 from metarl.learners.minibatches import PolicyUpdate
 from metarl.learners.ppo import PPOUpdate
 from metarl.learners.relabeller import Trajectories
@@ -44,7 +44,11 @@ class MAML(ModularAlgorithm[Any]):
     def make_agent(self) -> MAMLAgent:
         config = self.config
         spec = self.benchmark.spec
-        require_scored_by_episode(self.name, self.benchmark)
+        if self.benchmark.protocol_for(by_gradient=True).whole_trial:
+            raise InputError(
+                f"{self.benchmark.name} scores what an agent learns during a trial, with no batch "
+                f"of episodes for a gradient step, which {self.name} can't do; try rl2"
+            )
         require_vectors(self.name, self.benchmark)
         require_batch_fits(
             trials=config.trials,

@@ -48,6 +48,16 @@ _LOCOMOTION: Preset = {
     "inner_learning_rate": 0.1,
     "evaluation_goals": 10,
 }
+# Bandits, tabular MDPs and rooms. They keep tanh: a bandit's input is 0, where ReLU has no slope.
+_FEW_EPISODES: Preset = {
+    "trials": 20,
+    "policy_sizes": (32, 32),
+    "inner_learning_rate": 3.0,
+    "discount": 0.95,
+    "normalise_inputs": False,
+    "evaluation_goals": 200,
+}
+_TABULAR: Preset = {"inner_learning_rate": 10.0, "gae_lambda": 0.3}
 _MANIPULATION: Preset = {
     "episodes_per_step": 2,
     "max_kl": 0.04,
@@ -68,6 +78,12 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     horizon = traits.horizon
     if preset == "smoke":
         return _TINY | {"steps": 16 * horizon}
+    if episodes := min(traits.trial_episodes, 1000):
+        epoch = _FEW_EPISODES["trials"] * 2 * episodes * horizon
+        few = _FEW_EPISODES | {"episodes_per_step": episodes, "steps": 200 * epoch}
+        if preset == "paper":  # as pytorch-maml-rl has it
+            return _PAPERS | few | {"inner_learning_rate": 0.5, "steps": 500 * epoch}
+        return few | (_TABULAR if traits.discrete_states else {})
     if not traits.manipulation:
         if preset == "paper":
             return _PAPERS | _FINN_ET_AL | {"steps": 500 * 20 * 40 * horizon}
