@@ -47,7 +47,7 @@ def roll_out(
     repeat = agent.action_repeat
     limit = request.episode_length
     fine_tape = Tape(keys) if request.every_step and (repeat > 1 or features) else None
-    ages = first_steps * repeat  # in simulated steps
+    ages = slots.steps_under(first_steps, repeat)
     explored = np.zeros_like(first_steps)
     history = underway.history if underway else {}
     observations: Any = underway and underway.observations
@@ -68,7 +68,7 @@ def roll_out(
         if repeat == 1 and not fine_tape:
             step, taken = slots.step(actions, active, rng), active
         else:
-            counts = active * (np.minimum(limit - ages, repeat) if limit else repeat)
+            counts = active * (np.clip(limit - ages, 1, repeat) if limit else repeat)
             if fine_tape:
                 held = list(slots.repeat(actions, counts, rng))
                 step, taken = fine_tape.record_held(raw, actions, held)
@@ -117,7 +117,7 @@ def _begin_episodes(
     explored = np.zeros(len(starting), int)
     for choose in explore:
         actions, counts = choose(len(starting), rng)
-        counts = np.asarray(counts) * starting
+        counts = np.asarray(counts) * starting * slots.allows(np.asarray(actions))
         if counts.any():
             step, taken = slots.hold(np.asarray(actions), counts, rng)
             explored += taken

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from metarl import LocalSampler, gymnasium_benchmark
+from metarl import Aid, LocalSampler, gymnasium_benchmark
 from tests.algos.test_teams import Game, Sacrifice
 from tests.toys import smoke, train
 
@@ -108,3 +108,24 @@ def test_random_starts_shorter_than_the_repeat_are_played():
 
     algorithm = smoke("ppo", gymnasium_benchmark(Clock), action_repeat=4, random_start_steps=3)
     assert set(played(algorithm, slots=50).observations[:, 0, 0]) == {0, 1, 2, 3}
+
+
+def test_an_aid_never_explores_with_a_forbidden_action():
+    class Explorer(Aid):
+        def explore(self, count, rng):
+            return np.arange(count) % 2, np.full(count, 5)
+
+    algorithm = smoke("ppo", gymnasium_benchmark(Turns, action_masks=True), aid=[Explorer])
+    assert played(algorithm, slots=2).observations[:, 0, -1].tolist() == [3, 0]
+
+
+def test_a_short_episode_keeps_its_length_across_collections():
+    benchmark = gymnasium_benchmark(Turns, action_masks=True)
+    algorithm = smoke("ppo", benchmark, action_repeat=4, episode_length=11)
+    sampler = algorithm.aids.around(LocalSampler(shards=1))
+    shards = sampler.start(algorithm.agent, benchmark.train.sample(1), np.random.default_rng(0))
+    rewards = []
+    for _ in range(5):
+        batch, shards = sampler.collect(algorithm.agent, shards, steps=1)
+        rewards.append(batch.rewards.item())
+    assert rewards == [3, 3, 3, 2, 3]
