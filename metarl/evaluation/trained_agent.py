@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from metarl.envs.env_checks import one_number
 from metarl.envs.features import History
 from metarl.envs.gym_slots import GymSlots, simulator_of
+from metarl.envs.masks import forbidden
+from metarl.envs.members import members_of, outcome
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
 from metarl.evaluation.blinding import hides_tasks
@@ -152,8 +153,9 @@ class TrainedAgent:
 
     def observe(self, observation: Any, reward: float, terminated: bool, truncated: bool) -> None:
         """Take in what the environment's `step` gave. An exploring episode teaches at its end."""
-        ends = (bool(one_number("an episode's end", flag)) for flag in (terminated, truncated))
-        self._observe(self._agent.spec.flatten(observation), one_number("reward", reward), *ends)
+        spec = self._agent.spec
+        result = outcome(members_of(spec.action_space), reward, terminated, truncated)
+        self._observe(spec.flatten(observation), *result)
 
     def finish_exploring(self) -> None:
         """Take the gradient step on the episodes explored so far. Only MAML waits for this."""
@@ -193,9 +195,11 @@ class TrainedAgent:
         if episode is None or episode.last is None or not episode.awaits_step:
             raise InputError("observe must follow act")
         episode.awaits_step, episode.earned = False, [*episode.earned, float(reward)]
-        if len(episode.earned) < self._agent.action_repeat and not (terminated or truncated):
-            return
         observations, actions = episode.last
+        spec = self._agent.spec.environment
+        holds = len(episode.earned) < self._agent.action_repeat and not (terminated or truncated)
+        if holds and not (spec.action_mask and forbidden(spec, seen[None], actions)[0]):
+            return
         episode.last_earned, episode.earned = episode.earned, []
         rewards = np.array([sum(episode.last_earned)], float)
         ends = np.array([[terminated], [truncated]], bool)

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from metarl.algos.ppo.team import SharedTeam
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import Choices, Entry, nested
+from metarl.envs.masks import forbidden
 from metarl.errors import InputError
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.nets.cores import State
@@ -82,7 +83,7 @@ class _Step:
         self._agent, self._rng, self._told = agent, rng, told
         self._features, self._repeat = agent.spec.features, agent.action_repeat
         self._playable = _Playable(agent.spec.action_layout)
-        spec = agent.spec.environment
+        self._spec = spec = agent.spec.environment
         self._blank = np.zeros((1, spec.observation_size), spec.observation_dtype)
         self._initial, self._remembers = self._new_trials(families)
 
@@ -129,7 +130,10 @@ class _Step:
         decided = self._decide(observation[None], earned, first[None], state)
         if self._repeat > 1:
             held = state | {f"{_LAST}earned": earned, f"{_LAST}steps": steps + 1}
-            decided = _where(first | (steps[0] % self._repeat == 0), decided, held)
+            due = first | (steps[0] % self._repeat == 0)
+            if self._spec.action_mask:
+                due = due | forbidden(self._spec, observation[None], state[f"{_LAST}action"])[0]
+            decided = _where(due, decided, held)
         memory = {name: decided[name][0].to(x.dtype, copy=True) for name, x in memory.items()}
         return self._playable(decided[f"{_LAST}action"][0]), memory
 

@@ -3,9 +3,12 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from metarl import Aid, LocalSampler, gymnasium_benchmark
+from metarl.evaluation.trained_agent import TrainedAgent
+from metarl.training.export import exported
 from tests.algos.test_teams import Game, Sacrifice
 from tests.toys import smoke, train
 
@@ -129,3 +132,25 @@ def test_a_short_episode_keeps_its_length_across_collections():
         batch, shards = sampler.collect(algorithm.agent, shards, steps=1)
         rewards.append(batch.rewards.item())
     assert rewards == [3, 3, 3, 2, 3]
+
+
+@pytest.mark.parametrize("env", [Turns, SeveralChoices])
+def test_a_loaded_agent_chooses_again_too(env):
+    benchmark = gymnasium_benchmark(env, action_masks=True)
+    agent = TrainedAgent(smoke("rl2", benchmark, action_repeat=4).agent, benchmark)
+    assert agent.play(benchmark.train.sample(1)[0]).rewards.sum() == HORIZON
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", [Turns, SeveralChoices])
+def test_an_exported_policy_chooses_again_too(env):
+    benchmark = gymnasium_benchmark(env, action_masks=True)
+    program = exported(smoke("ppo", benchmark, action_repeat=4).agent, benchmark, sampled=False)
+    policy, memory = program.module(), program.example_inputs[0][3]
+    game = benchmark.train.sample(1)[0].make_env()
+    seen, _ = game.reset()
+    for time in range(HORIZON):
+        inputs = map(torch.tensor, (benchmark.spec.flatten(seen), 0.0, time == 0))
+        action, memory = policy(*inputs, memory)
+        assert game.unwrapped.is_legal(action.numpy())
+        seen, *_ = game.step(action.numpy())

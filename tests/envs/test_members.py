@@ -7,6 +7,7 @@ from gymnasium.spaces import Dict, Discrete, Tuple
 
 from metarl import InputError, gymnasium_benchmark
 from metarl.envs.members import outcome
+from metarl.evaluation.trained_agent import TrainedAgent
 from tests.toys import score, smoke, train
 
 
@@ -51,6 +52,20 @@ def test_the_team_earns_the_mean_until_its_last_member_is_done(env):
     assert train(algorithm, 1)[0].outcomes is None
     assert (train(algorithm, 1)[0].outcomes.returns == 10).all()
     assert score(algorithm, goals=1, adaptation_episodes=0, episodes=1)["average_return"] == 10
+
+
+def test_a_loop_of_ones_own_passes_on_each_members_reward_and_end():
+    benchmark, env = gymnasium_benchmark(Pair), Pair()
+    agent = TrainedAgent(smoke("rl2", benchmark).agent, benchmark)
+    seen, _ = env.reset()
+    agent.reset()
+    blank = agent.memory
+    agent.begin_episode(explore=True)
+    for _ in range(5):
+        seen, *result, _ = env.step(agent.act(seen))
+        agent.observe(seen, *result)
+    agent.begin_episode()  # which would drop an episode that hadn't ended
+    assert any((agent.memory[name] != blank[name]).any() for name in blank)
 
 
 def test_a_team_is_cut_short_if_any_member_could_have_gone_on():
