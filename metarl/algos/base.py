@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
+from gymnasium.spaces import Box
 
 from metarl.aids.choosing import aids_of
 from metarl.aids.config import PRIVILEGED
@@ -224,9 +225,13 @@ def require_batch_fits(**factors: int) -> None:
 def require_bounded_actions(algorithm: str, benchmark: Benchmark, instead: str) -> None:
     spec = benchmark.spec
     if not spec.action_layout.bounded:
+        space = spec.action_space
+        note = (
+            ", which stands for no limit" if isinstance(space, Box) and space.is_bounded() else ""
+        )
         raise InputError(
             f"{algorithm} needs continuous actions with finite bounds, but {benchmark.name} has "
-            f"{spec.action_space}; try {instead}"
+            f"{spec.action_space}{note}; try {instead}"
         )
 
 

@@ -15,6 +15,7 @@ from metarl.envs.boundary.record import (
     Record,
     actions_record,
     difference,
+    members_record,
     observations_record,
     reading_record,
     recorded_actions,
@@ -215,7 +216,10 @@ class EnvSpec:
         same = own["reading"] == {**record["reading"], "horizon": spec.max_episode_length}
         if same or difference(record, own):
             return self
-        changed = replace(spec, _derived=spec._derived._replace(record=record))
+        member = spec.member and spec.member.with_reading(
+            members_record(record, spec.member.record())
+        )
+        changed = replace(spec, _derived=spec._derived._replace(record=record, member=member))
         return self if spec.reads_like(changed) else changed
 
     def reads_like(self, other: "EnvSpec") -> bool:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from metarl import EnvSpec, InputError, gymnasium_benchmark, preset
 from metarl.envs.boundary.actions import ActionLayout
 from metarl.runs.recorded_spaces import as_trained_on
+from tests.algos.test_teams import Game
 from tests.release.test_odd_spaces import old_config
 from tests.toys import Target, smoke
 
@@ -50,7 +51,7 @@ def test_a_range_that_is_only_wide_or_far_is_kept(low, high):
 
 
 def test_an_algorithm_that_needs_bounds_is_refused():
-    with pytest.raises(InputError, match="finite bounds"):
+    with pytest.raises(InputError, match=r"finite bounds.*stands for no limit"):
         smoke("sac", benchmark_with(action_space=box(-1e10, 1e10)))
 
 
@@ -67,3 +68,11 @@ def test_a_run_that_took_them_literally_still_does():
     benchmark = benchmark_with(action_space=box(0, 1e10))
     layout = as_trained_on(Path("run"), old_config(2, benchmark), benchmark).spec.action_layout
     assert layout.bounded and (layout.units.centre, layout.units.scale) == (5e9, 5e9)
+
+
+@pytest.mark.parametrize("moves", [box(0, 1e10), Dict({"push": box(0, 1e10), "call": Discrete(2)})])
+def test_so_does_each_member_of_its_team(moves):
+    benchmark = gymnasium_benchmark(type("Wide", (Game,), {"moves": moves}), team="shared")
+    assert benchmark.spec.member.action_layout.units.scale[0] == 1
+    spec = as_trained_on(Path("run"), old_config(2, benchmark), benchmark).spec
+    assert spec.member.action_layout.units.scale[0] == 5e9
