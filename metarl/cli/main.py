@@ -51,11 +51,19 @@ def _dispatch(words: list[str]) -> None:
     if "--trust-code" in words and run_holding(Path.cwd()):
         search_current_folder(trusted=True)
     parser = Parser(prog=f"metarl {name}", description=command.__doc__)
+    parser.commands_with = _commands_with
     with refusing_exits():  # it imports users' algorithms
         command.add_arguments(parser, words[1:])
     arguments = parser.parse(words[1:]) | {"words": words}
     with refusing_exits():
         command.run(arguments)
+
+
+def _commands_with(flag: str) -> list[str]:
+    parsers = {name: Parser() for name in _COMMANDS}
+    for name, parser in parsers.items():
+        _COMMANDS[name].add_arguments(parser, [])
+    return [name for name, parser in parsers.items() if parser.has(flag)]
 
 
 def _overview() -> Parser:
