@@ -17,6 +17,7 @@ from metarl.config.settings import Setting, settings_of
 from metarl.errors import InputError, MetaRLError
 from metarl.runs.config import SweepConfig
 from metarl.runs.directory import locked
+from metarl.runs.kept_options import added_to
 from metarl.runs.trust import references_in
 from metarl.sampling.backends import require_startable
 from metarl.system.resources import available_bytes, available_cores
@@ -67,6 +68,8 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
     base = reader.read(arguments | {"aids": None}, _OWN)
     if not isinstance(base.get("grid", {}), dict):
         raise InputError("grid must map settings to their values")
+    if base.get("recorded_parent"):  # refuses one that has been replaced
+        planning.parent_of(base, reader.trusted)
     config = SweepConfig(**SweepConfig.among(base))
     folder = Path(base.get("log_dir") or "data/local/sweep").expanduser()
     grid = _grid(base, arguments, reader.settings)
@@ -117,7 +120,7 @@ def _combination(reader: FlagReader, arguments: dict[str, Any], base: Flags, poi
     if flags.get("preset") is None:  # the config.json of a run that had none
         flags.pop("preset", None)
     several = "workers" in flags or flags.get("learners", 1) > 1 or "learners" in point
-    return ({"threads": 1} if several else _ONE_CORE) | flags | point
+    return ({"threads": 1} if several else _ONE_CORE) | added_to(flags, point)
 
 
 def _dry_run(jobs: Collection[Job], chosen: Collection[str]) -> int:
