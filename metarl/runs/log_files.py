@@ -9,22 +9,35 @@ from pathlib import Path
 from typing import Any
 
 from metarl.errors import InputError
+from metarl.runs.csv_files import read_sheet
 from metarl.runs.directory import EVENTS, PROGRESS, replacing
 
-_KEEP_BYTES = "surrogateescape"  # a kill can cut a character in half
+_ALWAYS_LOGGED = ("Epoch", "TotalEnvSteps", "Time/Total")
 
 
 def read_rows(directory: Path) -> tuple[list[str], list[list[str]]]:
-    """The header, and the rows that were written whole."""
+    """The header, and the rows that were written whole, as metarl writes them."""
     path = directory / PROGRESS
-    if not path.exists():
+    sheet = read_sheet(path, lambda names: "Epoch" in names) if path.exists() else None
+    if sheet is None:
         return [], []
-    with path.open(newline="", encoding="utf-8-sig", errors=_KEEP_BYTES) as file:
-        header, *rows = list(csv.reader(file)) or [[]]
-    rows = [row for row in rows if row and len(row) == len(header)]
-    if header[:1] not in ([], ["Epoch"]) or not all(row[0].isdecimal() for row in rows):
+    cells, known = sheet.cells, [name for name in _ALWAYS_LOGGED if name in sheet.cells]
+    if list(cells)[:1] != ["Epoch"] or not all(map(str.isdecimal, cells["Epoch"])):
         raise InputError(f"{path} is damaged: its first column isn't Epoch, in whole numbers")
-    return header, rows
+    if not sheet.is_plain(known):
+        # Every column is needed, since the next row would mix two notations in it.
+        numbers = sheet.numbers([*known, *sheet.numeric_columns()], "TotalEnvSteps")
+        cells = cells | {
+            name: [_rewritten(name, *each) for each in zip(cells[name], own, strict=True)]
+            for name, own in numbers.items()
+        }
+    return [*map(as_text, cells)], [list(row) for row in zip(*cells.values(), strict=True)]
+
+
+def _rewritten(column: str, text: str, number: float) -> str:
+    if not text or text.removeprefix("-").isdecimal():
+        return text
+    return f"{number:.0f}" if column == "TotalEnvSteps" else repr(number)
 
 
 def drop_rows_after(directory: Path, epoch: int) -> None:
@@ -42,7 +55,7 @@ class ProgressWriter:
 
     def append(self, values: Mapping[str, Any]) -> None:
         """Add a row, and any new columns. A value that isn't given is blank."""
-        cells = {as_text(name): as_text(value) for name, value in values.items()}
+        cells = {as_text(name.strip()): as_text(value) for name, value in values.items()}
         if new := [name for name in cells if name not in self._columns]:
             rows = [row + [""] * len(new) for row in read_rows(self._directory)[1]]
             _rewrite(self._directory, [self._columns + new, *rows])
@@ -56,7 +69,7 @@ class ProgressWriter:
 def _rewrite(directory: Path, lines: list[list[str]]) -> None:
     with (
         replacing(directory / PROGRESS) as new,
-        new.open("w", newline="", encoding="utf-8", errors=_KEEP_BYTES) as file,
+        new.open("w", newline="", encoding="utf-8") as file,
     ):
         csv.writer(file).writerows(lines)
 

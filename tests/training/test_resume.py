@@ -195,11 +195,12 @@ def test_a_log_saved_by_a_spreadsheet_resumes_or_is_refused_untouched(tmp_path, 
     start(tmp_path, bandit(), 32)
     path, rows = tmp_path / "progress.csv", read_progress(tmp_path)
     text = path.read_bytes()
-    path.write_bytes(text.replace(b",", b";"))
+    path.write_bytes(text.replace(b"Epoch", b"Row"))
     with pytest.raises(InputError, match=r"progress\.csv is damaged"):
         resume(tmp_path, steps=48)
-    assert path.read_bytes() == text.replace(b",", b";")
-    path.write_bytes(b"\xef\xbb\xbf" + text.replace(b"\r\n", b"\n").rstrip())
+    assert path.read_bytes() == text.replace(b"Epoch", b"Row")
+    saved = text.decode().replace(",", ";").replace(".", ",").replace("\r\n", "\n").rstrip()
+    path.write_bytes(saved.encode("utf-16"))
     resume(tmp_path, steps=48)
     assert read_progress(tmp_path)[:-1] == rows
 
