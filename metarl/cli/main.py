@@ -9,6 +9,7 @@ import metarl
 from metarl.cli import evaluate, export, listing, plot, report, resume, sweep, train, video
 from metarl.cli.options import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
+from metarl.reporting.matplotlibrc import ignore_matplotlibrc_here
 from metarl.system.user_code import require_no_link_in_a_run, run_holding, search_current_folder
 from metarl.system.watchdog import refusing_exits
 
@@ -48,6 +49,7 @@ def _dispatch(words: list[str]) -> None:
     name = require_choice("command", words[0], _COMMANDS)
     command = _COMMANDS[name]
     require_no_link_in_a_run(Path("MUJOCO_LOG.TXT"))  # where MuJoCo adds its warnings
+    ignore_matplotlibrc_here()  # dowel and some environments import matplotlib too
     if "--trust-code" in words and run_holding(Path.cwd()):
         search_current_folder(trusted=True)
     parser = Parser(prog=f"metarl {name}", description=command.__doc__)

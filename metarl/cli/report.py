@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from metarl.cli.options import Parser
 from metarl.errors import InputError, require_choice
-from metarl.reporting.matplotlibrc import ignore_matplotlibrc_here
 from metarl.system.user_code import require_no_link_in_a_run
 
 if TYPE_CHECKING:
@@ -92,7 +91,6 @@ def add_runs(parser: Parser) -> None:
 
 def compared(arguments: dict[str, Any]) -> "Comparison":
     """The comparison that the arguments of `add_runs` ask for."""
-    ignore_matplotlibrc_here()
     return compare(*(arguments[name] for name in ("runs", "metric", "garage_benchmark", "labels")))
 
 

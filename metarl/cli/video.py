@@ -18,7 +18,6 @@ from metarl.cli.options import (
 )
 from metarl.errors import InputError, MetaRLError
 from metarl.reporting.config import VideoConfig
-from metarl.reporting.matplotlibrc import ignore_matplotlibrc_here
 
 if TYPE_CHECKING:
     from metarl.envs.task import Task
@@ -46,7 +45,6 @@ def run(arguments: dict[str, Any]) -> None:
     if live and arguments["output"]:
         raise InputError("--play saves nothing, so it can't go with --output")
     path = arguments["output"] and output_path(arguments["output"], ".mp4", ".gif")
-    ignore_matplotlibrc_here()
     no_opengl = _prepare_graphics(live)
     saved = open_policy(arguments)
 
