@@ -35,9 +35,9 @@ def learners(config: SamplerConfig, device: str, words: Sequence[str]) -> Iterat
     Yields the device for this rank to learn on.
     """
     if config.learners == 1:
-        yield require_learners_startable(config, device)
+        yield device_of_learners(config, device)
     elif _launched():
-        device = require_learners_startable(config, device)
+        device = device_of_learners(config, device)
         rank, place = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
         folder = Path(os.environ[_MEETING]) if _MEETING in os.environ else None
         if folder:
@@ -56,7 +56,7 @@ def _launched() -> bool:
     return os.environ.keys() >= {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
 
 
-def require_learners_startable(config: SamplerConfig, device: str) -> str:
+def device_of_learners(config: SamplerConfig, device: str) -> str:
     """The device that all ranks take: for "auto", GPUs only if there is one for each.
 
     Refuses a count of learners that torchrun didn't start, or that has too few GPUs for "cuda".
@@ -95,7 +95,7 @@ def _leading(
     try:
         for rank in range(1, size):
             others[rank] = _start(folder, rank, size, words)
-        device = require_learners_startable(config, device)
+        device = device_of_learners(config, device)
         _wait_until_ready(folder, others)
         with _joined(config, device, 0, 0, folder):
             try:

@@ -79,7 +79,10 @@ def run(arguments: dict[str, Any]) -> None:
         require_no_links(directory)
 
     require_startable(sampling, limits.get("memory_gb"))
-    with make_sampler(sampling) as sampler, learners(sampling, device, arguments["words"]):
+    with (
+        make_sampler(sampling) as sampler,
+        learners(sampling, device, arguments["words"]) as device,
+    ):
         with loading():
             from metarl.training.distributed import require_learners_fit
             from metarl.training.trainer import Trainer
@@ -90,7 +93,7 @@ def run(arguments: dict[str, Any]) -> None:
                     directory,
                     from_epoch=arguments["from_epoch"],
                     trust_code=arguments["trust_code"],
-                    device=arguments.get("device"),
+                    device=device,
                 )
         require_learners_fit(algorithm, sampling.learners)
         warn_of_unused(unused_settings(arguments, sampling))

@@ -119,7 +119,7 @@ def _combination(reader: FlagReader, arguments: dict[str, Any], base: Flags, poi
     flags = {name: base[name] for name in reader.settings if name in base and name != "log_dir"}
     if flags.get("preset") is None:  # the config.json of a run that had none
         flags.pop("preset", None)
-    several = "workers" in flags or flags.get("learners", 1) > 1 or "learners" in point
+    several = flags.get("learners", 1) > 1 or "learners" in point
     return ({"threads": 1} if several else _ONE_CORE) | added_to(flags, point)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metarl.cli.learners import follows, learners, require_learners_startable
+from metarl.cli.learners import device_of_learners, follows, learners
 from metarl.cli.options import (
     Parser,
     load_outputs,
@@ -74,8 +74,9 @@ def _train(flags: Flags, chosen: Collection[str], arguments: dict[str, Any]) -> 
     benchmark, sampling = _first_checks(flags, writes=writes)
     with (
         _sampler(flags, sampling, benchmark) as sampler,
-        learners(sampling, flags.get("device", "auto"), arguments["words"]),
+        learners(sampling, flags.get("device", "auto"), arguments["words"]) as device,
     ):
+        flags = flags | {"device": device}
         with loading():
             from metarl.training.trainer import follow_run, start_run
 
@@ -98,12 +99,12 @@ def _train(flags: Flags, chosen: Collection[str], arguments: dict[str, Any]) -> 
 def _dry_run(flags: Flags, chosen: Collection[str], arguments: dict[str, Any]) -> dict[str, Any]:
     """Make every check of `_train` that starts no process. Returns the run's config."""
     benchmark, sampling = _first_checks(flags, writes=True)
-    require_learners_startable(sampling, flags.get("device", "auto"))
+    flags = flags | {"device": device_of_learners(sampling, flags.get("device", "auto"))}
     with loading():
         plan = Plan.from_flags(flags, benchmark(), sampling, trusted=arguments["trust_code"])
     load_outputs(arguments)
     warn_of_unused(unused_in(plan, sampling, chosen))
-    return plan.config(planning.shards_of(sampling))
+    return plan.config(sampling.shards)
 
 
 @contextlib.contextmanager

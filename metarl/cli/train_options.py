@@ -281,6 +281,5 @@ def _values_in_use(flags: Flags, trusted: bool) -> dict[str, Any]:
         **vars(recipe.train),
         **vars(sampling),
         "workers": workers or sampling.workers,
-        "shards": planning.shards_of(sampling),
-        "threads": planning.threads_of(recipe.train, sampling.learners, workers),
+        "threads": planning.threads_of(recipe.train, sampling.learners),
     }

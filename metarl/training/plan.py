@@ -97,7 +97,7 @@ class Plan:
             algorithm.prepare()
         return cls(
             algorithm=algorithm,
-            train=dataclasses.replace(train, threads=threads_of(train, learners, workers)),
+            train=dataclasses.replace(train, threads=threads_of(train, learners)),
             snapshots=snapshots,
             learners=learners,
             monitor=monitor,
@@ -311,23 +311,14 @@ def sampling_of(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> SamplerCo
     options, given = find_benchmark(flags["benchmark"])[1].options, SamplerConfig.among(flags)
     one_task = options in (EXTERNAL.options, Settings) and Traits.of(benchmark()).one_task
     in_process = one_task or getattr(config_class(flags["algorithm"]), "samples_in_process", False)
-    if in_process and "workers" not in given and given.get("learners", 1) == 1:
-        given = {"sampler": "local", "shards": 1} | given
+    if in_process and given.get("learners", 1) == 1:
+        given = {"shards": 1} | ({} if "workers" in given else {"sampler": "local"}) | given
     return SamplerConfig.for_shards(given.pop("shards", None), **given)
 
 
-def shards_of(sampling: SamplerConfig) -> int | None:
-    """The shards that its sampler will have, or None if a Ray cluster's size decides."""
-    if sampling.shards or (sampling.sampler == "ray" and not sampling.workers):
-        return sampling.shards
-    if sampling.sampler == "local":
-        return available_cores()
-    return max(sampling.workers or 1, available_cores())
-
-
-def threads_of(train: TrainConfig, learners: int, workers: int | None) -> int:
-    """A lone learner has a thread a core, and one of several has a thread a worker."""
-    return train.threads or (available_cores() if learners == 1 else workers or 1)
+def threads_of(train: TrainConfig, learners: int) -> int:
+    """A lone learner has a thread a core, and one of several has one thread."""
+    return train.threads or (available_cores() if learners == 1 else 1)
 
 
 def _seed(flags: Flags) -> int:

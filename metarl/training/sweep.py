@@ -49,8 +49,8 @@ class Job:
 
     @property
     def cores(self) -> int:
-        each = max(self.flags.get(name) or 1 for name in ("threads", "workers"))
-        return max(each * self.flags.get("learners", 1), self.flags.get("shards") or 1)
+        threads = (self.flags.get("threads") or 1) * self.flags.get("learners", 1)
+        return max(threads, self.flags.get("shards") or 1)
 
     @property
     def has_begun(self) -> bool:
@@ -66,6 +66,8 @@ class Job:
         require_no_link_in_a_run(self.directory / _FLAGS)
         with reading_config(self.directory):
             then = dict(json.loads((self.directory / _FLAGS).read_bytes()))
+            if "shards" in self.flags:  # naming the count that the run took changes nothing
+                then.setdefault("shards", read_config(self.directory)["sampler"]["shards"])
         now = json.loads(json.dumps(self.flags, default=str))
         for name in sorted((then.keys() | now.keys()) - set(_LAUNCH_ONLY)):
             if then.get(name) != now.get(name):

@@ -140,10 +140,14 @@ def test_another_ranks_error_comes_with_its_traceback(tmp_path, capsys, monkeypa
 
 
 @pytest.mark.slow
-def test_a_run_of_one_learner_carries_on_with_two_and_their_workers(tmp_path, capsys):
+def test_a_run_of_one_learner_carries_on_with_two_and_their_workers(tmp_path, capsys, monkeypatch):
     words = "train ppo navigation --horizon 10 --preset smoke --slots-per-family 4 --overlap"
     assert main([*words.split(), "--shards", "1", "--log-dir", "run"]) == 0
-    assert main(["resume", "run", "--learners", "2", "--workers", "2", "--steps", "200"]) == 0
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # too few, so they take the CPU
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    words = "resume run --learners 2 --workers 2 --steps 200 --device auto"
+    assert main(words.split()) == 0
     said = capsys.readouterr().out
     assert "was 1 at an earlier launch and is 2 now" in said and "Finished 200 steps" in said
     config = json.loads((tmp_path / "run/config.json").read_text())

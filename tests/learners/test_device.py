@@ -8,6 +8,7 @@ import torch
 
 from metarl import ExperimentContext, InputError, LocalSampler, TrainConfig, Trainer, make_benchmark
 from metarl.algos import base as algorithm_module
+from metarl.cli.main import main
 from metarl.learners.device import DeviceCopy, choose_device
 from metarl.registry import ALGORITHMS
 from metarl.runs.loading import open_run
@@ -144,6 +145,12 @@ def test_auto_takes_gpus_if_each_learner_has_one_and_cuda_insists(
     else:
         with pytest.raises(InputError, match="need a GPU each" if gpus else "finds no GPU"):
             choose_device("cuda", learners=learners)
+
+
+def test_more_learners_than_gpus_take_the_cpu(with_gpus, capsys):
+    with_gpus(1)
+    assert main(["train", "rl2", "bandit", "--preset=smoke", "--learners=2", "--dry-run"]) == 0
+    assert json.loads(capsys.readouterr().out)["device"] == "cpu"
 
 
 def test_a_gpu_is_asked_for_deterministic_kernels(with_gpus):

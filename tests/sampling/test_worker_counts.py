@@ -1,10 +1,13 @@
 """The count of workers decides nothing that results depend on."""
 
+import json
 import os
 
 import pytest
 
 from metarl import LocalSampler, MultiprocessingSampler
+from metarl.cli import sweep
+from metarl.cli.main import main
 from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
 from metarl.sampling.pool import PoolSampler
@@ -33,6 +36,27 @@ def test_workers_that_would_have_no_shard_are_not_started(learners, started, cap
     assert (sampler.local_workers, sampler.shards) == (started, 5)
     [warning] = caplog.messages
     assert f"only {started} of the 8" in warning and warning.endswith(f"--shards {8 * learners}")
+
+
+@pytest.mark.parametrize(
+    "run",
+    ["rl2 bandit", "sac Pendulum-v1", "ppo CartPole-v1", "rl2 bandit --learners 2 --shards 4"],
+)
+def test_a_runs_whole_config_ignores_its_workers(run, capsys):
+    def config(flags):
+        assert main(f"train {run} --preset smoke --dry-run {flags}".split()) == 0
+        return json.loads(capsys.readouterr().out)
+
+    assert config("") == config("--workers 1") == config(f"--workers {available_cores() + 1}")
+
+
+def test_a_sweeps_runs_ignore_its_workers(monkeypatch, tmp_path):
+    jobs = []
+    monkeypatch.setattr(sweep, "run_jobs", lambda given, *_: jobs.extend(given))
+    for flags in ([], ["--workers=3"]):
+        words = ["sweep", "rl2", "bandit", "--preset=smoke", "--seeds=0", f"--log-dir={tmp_path}"]
+        assert main([*words, *flags]) == 0
+    assert jobs[1].flags == jobs[0].flags | {"workers": 3} and jobs[0].flags["shards"] == 1
 
 
 def test_cores_are_counted_where_affinity_is_refused(monkeypatch):
