@@ -122,8 +122,12 @@ class Algorithm(ABC, Generic[Config]):
 
     def run_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Call `train_epoch` as the trainer does: with the run's aids, and its own randomness."""
-        with torch.random.fork_rng(devices=[]):
+        on_gpu = self.device.type == "cuda"
+        with torch.random.fork_rng(devices=[self.device] if on_gpu else []):
             torch.set_rng_state(self._torch_rng.get_state())
+            if on_gpu:  # from the CPU's generator, so that a snapshot needs no more than that one
+                with torch.cuda.device(self.device):
+                    torch.cuda.manual_seed(int(torch.randint(2**62, ())))
             aided: Any = self.aids.around(sampler)
             result = self.train_epoch(aided, progress)
             self._torch_rng.set_state(torch.get_rng_state())

@@ -108,20 +108,13 @@ def run(arguments: dict[str, Any]) -> None:
 
         print(evaluation_text(saved.label, result))
     if arguments["save"]:
-        from metarl.runs.evaluations import write_evaluation
+        from metarl.runs.evaluations import planned_path, write_evaluation
 
-        for place in _places(saved.directory, arguments, result["protocol"]):
-            write_evaluation(place, played, result)
-
-
-def _places(directory: Path, arguments: dict[str, Any], protocol: dict[str, Any]) -> list[Path]:
-    """The files that --save writes: a planner's own, and the final policy's."""
-    from metarl.runs.evaluations import planned_path
-
-    places = [planned_path(directory, protocol)] if _plans(directory) else []
-    if arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments):
-        places.append(evaluation_path(directory, protocol["split"]))
-    return places
+        if _plans(saved.directory):
+            write_evaluation(planned_path(saved.directory, result["protocol"]), played, result)
+        if arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments):
+            path = evaluation_path(saved.directory, played.circumstances.split)
+            write_evaluation(path, played, result)
 
 
 def _plans(directory: Path) -> bool:
@@ -152,7 +145,7 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.evaluator import MetaEvaluator, chosen_split
     from metarl.evaluation.wave import Listener
     from metarl.reporting.evaluation_text import overlap_text
-    from metarl.runs.evaluations import evaluation_record, overlap_in, require_no_loss
+    from metarl.runs.evaluations import evaluation_record, overlap_in
 
     benchmark = saved.benchmark
     without = arguments["without"]
@@ -175,10 +168,6 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     if isinstance(config := saved.algorithm.config, PlannerSettings):
         facts["planner"] = config.planner_name
 
-    if arguments["save"]:
-        asked = dataclasses.asdict(protocol) | facts | {"split": split, "epoch": saved.epoch}
-        for place in _places(saved.directory, arguments, asked):
-            require_no_loss(place, asked, usual, controls=not arguments["no_controls"])
 
     listeners: list[Listener] = []
     path = arguments["save_episodes"]

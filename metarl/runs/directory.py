@@ -22,6 +22,7 @@ PROGRESS = "progress.csv"
 DEBUG_LOG = "debug.log"
 SNAPSHOTS = "snapshots"
 PLANNED = "planned-"
+REDUCED = "reduced-"
 POLICY = "policy.pt"
 EVENTS = "events.out.tfevents.*"
 USER_BENCHMARK = "benchmark.pkl"
@@ -29,7 +30,7 @@ USER_ALGORITHM = "algorithm.pkl"
 SUPERSEDED = "superseded"
 _LOCK = ".lock"
 
-_FINAL_RESULTS = ("evaluation-*.json", "episodes-*.csv")
+_FINAL_RESULTS = ("evaluation-*.json", "episodes-*.csv", f"{REDUCED}*.json")
 _WRITTEN_IN_PLACE = (PROGRESS, DEBUG_LOG, EVENTS, SNAPSHOTS, SUPERSEDED, _LOCK)
 # config.json comes last, so any copy that has one is whole.
 _COPIED = (

@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from metarl.errors import InputError
+from metarl.errors import InputError, notices
 from metarl.evaluation.result import Evaluation, weights_checksum
 from metarl.runs import lineage
 from metarl.runs.directory import (
     PLANNED,
+    REDUCED,
     evaluation_path,
     package_versions,
     read_config,
@@ -22,6 +23,8 @@ from metarl.runs.log_files import read_rows
 from metarl.runs.snapshots import Snapshots
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
+
+_COUNTS = ("goals", "episodes")
 
 
 def evaluation_record(
@@ -62,38 +65,42 @@ def planned_path(directory: Path, protocol: dict[str, Any]) -> Path:
 
 
 def write_evaluation(path: Path, result: Evaluation, record: dict[str, Any]) -> Path:
-    """Write the record, and beside the final policy's a row for each episode."""
+    """Write the record, and for the final policy a row for each episode. Returns where it went.
+
+    It goes beside a saved evaluation that says more, which stays the run's.
+    """
     split = result.circumstances.split
-    if path == evaluation_path(path.parent, split):
+    if loss := _loss(path, result, record):
+        fuller, path = path, path.with_name(f"{REDUCED}{path.name}")
+        notices.warning("%s is fuller, with %s, so this one is saved as %s", fuller, loss, path.name)
+    elif path == evaluation_path(path.parent, split):
         write_episodes(episodes_path(path.parent, split), result)
     with replacing(path) as partial:
         partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return path
 
 
-def require_no_loss(
-    path: Path, protocol: dict[str, Any], official: EvaluationProtocol, *, controls: bool
-) -> None:
-    """Refuse to replace a saved evaluation of the same epoch by one that says less."""
+def _loss(path: Path, result: Evaluation, record: dict[str, Any]) -> str | None:
+    """What a saved evaluation of the same epoch has that this record lacks."""
+    benchmark, split, *_ = result.circumstances
+    official = vars(benchmark.protocol_for(by_gradient=result.by_gradient, split=split))
+    now = record["protocol"]
     try:
         saved = json.loads(path.read_bytes())
-        then = dataclasses.asdict(official) | saved["protocol"]
-        same_epoch = then["epoch"] == protocol["epoch"]
-        more = [name for name in ("goals", "episodes") if then[name] > protocol[name]]
+        then = official | saved["protocol"]
+        if then["epoch"] != now["epoch"]:
+            return None
+        losses = [f"{then[name]} {name}" for name in _COUNTS if then[name] > now[name]]
     except (FileNotFoundError, LookupError, TypeError, ValueError):  # there is nothing to lose
-        return
-    losses = [f"{then[name]} {name}" for name in more] + [
+        return None
+    losses += [
         f"the benchmark's own {name}"
-        for name, usual in dataclasses.asdict(official).items()
-        if name not in ("goals", "episodes") and then[name] == usual != protocol[name]
+        for name, usual in official.items()
+        if name not in _COUNTS and then[name] == usual != now[name]
     ]
-    if saved.get("replay_control") and not controls:
+    if saved.get("replay_control") and not record["replay_control"]:
         losses.append("the controls")
-    if same_epoch and losses:
-        raise InputError(
-            f"{path} holds a fuller evaluation, with {losses[0]}; delete it to save this one, or "
-            "redirect --json to a file"
-        )
+    return next(iter(losses), None)
 
 
 def save_evaluation(result: Evaluation, run: str | Path) -> Path:
@@ -126,7 +133,4 @@ def save_evaluation(result: Evaluation, run: str | Path) -> Path:
     record = evaluation_record(
         result, config["aids"], epoch, steps, overlap_in(result, directory, benchmark)
     )
-    official = benchmark.protocol_for(by_gradient=result.by_gradient, split=split)
-    controls = result.replay is not None or not result.protocol.adapts_before_scoring
-    require_no_loss(path, record["protocol"], official, controls=controls)
     return write_evaluation(path, result, record)

@@ -36,8 +36,6 @@ class Monitor:
             for prefix, split in _logged_splits(benchmark, config.split).items()
             if config.evaluation_goals
         }
-        for evaluator in self._evaluators.values():
-            self._agent.initial_state(evaluator.families)  # refuses a family that it can't be told
         episodes = sum(evaluator.n_episodes(self._agent) for evaluator in self._evaluators.values())
         cost = _TRAINING_STEPS_PER_EVALUATION_STEP * episodes * benchmark.spec.max_episode_length
         count = min(max(config.steps // max(cost, 1), _FEWEST_EVALUATIONS), _MOST_EVALUATIONS)

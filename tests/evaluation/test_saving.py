@@ -23,12 +23,13 @@ def save(run, flags=""):
     return main(["evaluate", str(run), "--save", *flags.split()])
 
 
-def test_a_saved_evaluation_gives_way_only_to_one_that_says_as_much(run, capsys):
+def test_a_saved_evaluation_gives_way_only_to_one_that_says_as_much(run, caplog):
     assert save(run, "--goals 3 --adaptation-episodes 1 --no-controls") == save(run) == 0
     files = [run / "evaluation-test.json", run / "episodes-test.csv"]
     full = [path.read_bytes() for path in files]
     assert json.loads(full[0])["replay_control"]["gain"]["return_interval"]
-    capsys.readouterr()
+    reduced = run / "reduced-evaluation-test.json"
+    assert not reduced.exists()
     for flags, loss in {
         "--goals 1": "40 goals",
         "--episodes 1": "3 episodes",
@@ -36,15 +37,14 @@ def test_a_saved_evaluation_gives_way_only_to_one_that_says_as_much(run, capsys)
         "--sampled-actions": "the benchmark's own sampled_actions",
         "--no-controls": "the controls",
     }.items():
-        assert save(run, flags) == 2
-        printed = capsys.readouterr()
-        assert f"a fuller evaluation, with {loss}" in printed.err and not printed.out
+        assert save(run, flags) == 0
+        assert f"is fuller, with {loss}" in caplog.messages[-1]
+    assert json.loads(reduced.read_text())["replay_control"] is None
     agent = metarl.load(run)
     evaluator = metarl.MetaEvaluator(agent.benchmark, protocol=metarl.EvaluationProtocol(goals=1))
-    with pytest.raises(metarl.InputError, match="a fuller evaluation"):
-        metarl.save_evaluation(evaluator.evaluate(agent, metarl.LocalSampler()), run)
+    assert metarl.save_evaluation(evaluator.evaluate(agent, metarl.LocalSampler()), run) == reduced
     assert [path.read_bytes() for path in files] == full
-    assert save(run, "--goals 41") == 0
+    assert save(run, "--goals 41") == 0 and files[0].read_bytes() != full[0]
 
 
 class Hoarding(metarl.Agent):
