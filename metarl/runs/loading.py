@@ -10,7 +10,7 @@ from metarl.aids.config import AidSettings, aids_among
 from metarl.algos.base import Algorithm
 from metarl.algos.pets.config import PlannerSettings
 from metarl.config import flat_keys
-from metarl.errors import InputError
+from metarl.errors import InputError, MetaRLError
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.transfer import as_policy_reads, transferred
 from metarl.registry import algorithm_class, config_class
@@ -27,6 +27,7 @@ from metarl.runs.kept_options import added_to, kept_on, settled
 from metarl.runs.migrations import migrate
 from metarl.runs.recorded_spaces import as_trained_on
 from metarl.runs.snapshots import Snapshots
+from metarl.runs.storage import is_out_of_memory
 from metarl.runs.trust import require_trust
 from metarl.sampling.agent import Agent
 from metarl.system import user_code
@@ -70,7 +71,9 @@ def build_algorithm(
 def load_state(directory: Path, target: Any, state: dict[str, Any]) -> None:
     try:
         target.load_state_dict(state)
-    except (KeyError, RuntimeError, ValueError):
+    except (KeyError, RuntimeError, ValueError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise MetaRLError(f"there isn't enough memory to load {directory}'s snapshot") from None
         raise InputError(f"the snapshot in {directory} doesn't fit its {CONFIG}") from None
 
 

@@ -115,6 +115,8 @@ class Trainer:
         monitor = Monitor(algorithm, train)
         if self._context is not None:
             require_unused(self._context.log_dir)
+            if not trust_code:  # or the copy would take in what they point to
+                require_no_links(directory)
         elif distributed.writes():
             require_unlocked(directory)
 

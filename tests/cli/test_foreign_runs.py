@@ -200,6 +200,14 @@ def test_a_resume_copies_in_nothing_through_a_link(run, link, status, tmp_path):
     assert (run / "superseded/1/config.json").exists() == (status == 0)
 
 
+@pytest.mark.parametrize("link", ["benchmark.pkl", "progress.csv", "snapshots"])
+def test_restoring_into_a_copy_follows_no_link(run, link, tmp_path):
+    (run / link).symlink_to((run / link).rename(tmp_path / "private"))
+    with pytest.raises(metarl.InputError, match="is a link"):
+        metarl.Trainer(metarl.ExperimentContext(tmp_path / "copy")).restore(run)
+    assert not (tmp_path / "copy").exists()
+
+
 def test_a_link_to_a_run_is_the_users_own(run, read_progress):
     Path("latest").symlink_to(run)
     assert main(["resume", "latest", "--steps", "25"]) == 0
