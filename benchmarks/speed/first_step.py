@@ -9,7 +9,7 @@ MARK = "first step taken"
 
 def announce_first_step() -> None:
     """It loads only what a worker would load next anyway, and in the same way."""
-    from metarl.system.resources import loading
+    from metarl.system.imports import loading
 
     with loading():
         import metarl.sampling.rollout  # noqa: F401

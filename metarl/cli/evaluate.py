@@ -168,7 +168,6 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     if isinstance(config := saved.algorithm.config, PlannerSettings):
         facts["planner"] = config.planner_name
 
-
     listeners: list[Listener] = []
     path = arguments["save_episodes"]
     saves_steps = path and path.suffix.lower() == ".npz"

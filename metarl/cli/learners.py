@@ -14,7 +14,7 @@ from metarl.errors import InputError
 from metarl.sampling.config import SamplerConfig
 from metarl.system import distributed
 from metarl.system.child import start_child
-from metarl.system.resources import loading
+from metarl.system.imports import loading
 
 _MEETING = "METARL_LEARNERS_MEET_IN"  # a folder, if the first rank started the others
 # A rank that is stuck in an environment reports its own timeout, with a traceback, in this time.

@@ -34,6 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise  # from a user's environment, so the traceback and the note on its task matter
         print(f"metarl: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError as error:
+        print(f"metarl: out of memory. {error}".strip(), file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("metarl: interrupted", file=sys.stderr)
         return 130

@@ -19,6 +19,7 @@ from metarl.runs.kept_options import settled
 from metarl.runs.trust import require_trust
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
+from metarl.system.imports import loading
 from metarl.system.watchdog import setting_up
 from metarl.tasks.catalog import BENCHMARK_OPTIONS, find_benchmark
 from metarl.tasks.options import MetaWorldOptions
@@ -208,7 +209,8 @@ def open_policy(arguments: dict[str, Any]) -> "SavedRun":
     require_trust(directory, read_config(directory), arguments["trust_code"])
     name = arguments.get("benchmark") and find_benchmark(arguments["benchmark"])[0]
 
-    from metarl.runs.loading import open_run
+    with loading():
+        from metarl.runs.loading import open_run
 
     with setting_up(arguments.get("timeout", SamplerConfig.timeout)):
         saved = open_run(

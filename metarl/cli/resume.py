@@ -25,7 +25,8 @@ from metarl.runs.directory import (
 from metarl.runs.trust import require_trust
 from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
-from metarl.system.resources import limited_to, loading
+from metarl.system.imports import loading
+from metarl.system.resources import limited_to
 from metarl.system.watchdog import setting_up
 
 

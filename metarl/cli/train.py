@@ -26,7 +26,7 @@ from metarl.runs.trust import needs_trust, references_in
 from metarl.sampling.backends import make_sampler, require_startable
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
-from metarl.system.resources import loading
+from metarl.system.imports import loading
 from metarl.tasks.catalog import EXTERNAL, find_benchmark
 from metarl.training import plan as planning
 from metarl.training.context import ExperimentContext, new_log_dir

@@ -30,7 +30,7 @@ from metarl.runs.kept_options import added_to, standing_alone
 from metarl.runs.trust import references_in
 from metarl.sampling.config import SamplerConfig
 from metarl.system import user_code
-from metarl.system.resources import loading
+from metarl.system.imports import loading
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
 from metarl.tasks.options import TaskSamplerOptions
 from metarl.training import plan as planning

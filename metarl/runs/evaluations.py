@@ -1,6 +1,5 @@
 """An evaluation as `evaluate --json` prints it, and as a run keeps it for `plot` and `report`."""
 
-import dataclasses
 import json
 import re
 from pathlib import Path
@@ -22,7 +21,6 @@ from metarl.runs.episode_rows import episodes_path, write_episodes
 from metarl.runs.log_files import read_rows
 from metarl.runs.snapshots import Snapshots
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.protocol import EvaluationProtocol
 
 _COUNTS = ("goals", "episodes")
 
@@ -72,7 +70,9 @@ def write_evaluation(path: Path, result: Evaluation, record: dict[str, Any]) -> 
     split = result.circumstances.split
     if loss := _loss(path, result, record):
         fuller, path = path, path.with_name(f"{REDUCED}{path.name}")
-        notices.warning("%s is fuller, with %s, so this one is saved as %s", fuller, loss, path.name)
+        notices.warning(
+            "%s is fuller, with %s, so this one is saved as %s", fuller, loss, path.name
+        )
     elif path == evaluation_path(path.parent, split):
         write_episodes(episodes_path(path.parent, split), result)
     with replacing(path) as partial:

@@ -11,12 +11,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import dowel
-
 from metarl.errors import InputError, MetaRLError
 from metarl.runs.directory import CONFIG, DEBUG_LOG, replacing
 from metarl.runs.log_files import EventFile, ProgressWriter, read_rows
+from metarl.system.imports import deferring
 from metarl.system.user_code import run_holding
+
+# dowel needs these only to log a figure or a distribution, and they take over a second to load.
+with deferring("matplotlib.pyplot", "scipy.stats"):
+    import dowel
 
 if TYPE_CHECKING:
     from metarl.runs.logs import Terminal

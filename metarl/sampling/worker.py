@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from metarl.errors import MetaRLError, WorkerError, notices
-from metarl.system.resources import loading
+from metarl.system.imports import loading
 
 SAFE_PATH = "PYTHONSAFEPATH"
 SAFE_PATH_OURS = "metarl"

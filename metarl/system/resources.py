@@ -1,9 +1,9 @@
 """The cores and memory that this process may use. Quick to import."""
 
 import contextlib
-import gc
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
@@ -97,10 +97,20 @@ BYTES_A_PROCESS = 300_000_000  # Python, PyTorch and MuJoCo
 _limit: ContextVar[float | None] = ContextVar("memory limit", default=None)
 
 
+def _address_space() -> float:
+    """The bytes that `ulimit -v` allows."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return math.inf if limit == resource.RLIM_INFINITY else limit
+
+
 def available_bytes() -> float:
     import psutil
 
-    return min(psutil.virtual_memory().total, granted_bytes())
+    return min(psutil.virtual_memory().total, granted_bytes(), _address_space())
 
 
 @contextlib.contextmanager
@@ -129,15 +139,3 @@ def too_large(need: str) -> InputError:
     return InputError(
         f"these settings need {need}; make them smaller, or give another limit as --memory-gb"
     )
-
-
-@contextlib.contextmanager
-def loading() -> Iterator[None]:
-    """Pause the garbage collector, which otherwise takes a fifth of a large import's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -16,6 +16,7 @@ from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.boundary.entries import Choices, Entry, nested
 from metarl.envs.masks import forbidden
 from metarl.errors import InputError
+from metarl.evaluation.blinding import hides_tasks
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.nets.cores import State
 from metarl.sampling.agent import Agent, Memory
@@ -31,6 +32,8 @@ _LARGEST_OBSERVATION = 255  # in the check. Some spaces have float32's limits as
 def told_families(agent: Agent, benchmark: Benchmark) -> tuple[str, ...]:
     """The names that a program's `family` indexes. There are none if the agent isn't told it."""
     agent = _acting(agent)
+    if hides_tasks(benchmark, agent):
+        return ()
     if agent.told_family:
         return tuple(getattr(agent, "known_families", benchmark.train.families))
     memory = agent.initial_state(benchmark.train.families)  # it may read them without saying so
@@ -50,7 +53,9 @@ def exported(agent: Agent, benchmark: Benchmark, *, sampled: bool) -> torch.expo
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         try:
             told = told_families(agent, benchmark)
-            families = told or benchmark.train.families[:1]
+            families = told or (
+                [""] if hides_tasks(benchmark, agent) else benchmark.train.families[:1]
+            )
             step = _Step(agent, families, rng, told=bool(told))
             program = traced(step.__call__, step.examples())
             same = _plays_the_same(program, _Reference(agent, benchmark, rng), families)
