@@ -15,6 +15,7 @@ AID_WORDS = {
     "episode_length": "short",
     "random_start_steps": "starts",
     "disguise": "disguise",
+    "coarse_physics": "coarse",
     "success_bonus": "success",
     "object_bonus": "object",
     "offsets": "features",

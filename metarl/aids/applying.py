@@ -8,7 +8,7 @@ import numpy as np
 
 from metarl.aids.base import Aid, aided
 from metarl.aids.config import KINDS, AidSettings, aids_in_use
-from metarl.aids.exploration import Disguise, RandomStarts
+from metarl.aids.exploration import CoarsePhysics, Disguise, RandomStarts
 from metarl.aids.features import (
     FrameDifferences,
     HiddenOrientations,
@@ -165,6 +165,8 @@ def _parts(settings: AidSettings, benchmark: Benchmark) -> Iterator[tuple[str, A
     spec, families = benchmark.spec, benchmark.train.families
     if settings.disguise:
         yield "disguise", Disguise(benchmark, settings.disguise)
+    if settings.coarse_physics:
+        yield "coarse_physics", CoarsePhysics(benchmark, settings.coarse_physics)
     if settings.random_start_steps:
         yield "random_start_steps", RandomStarts(benchmark, settings.random_start_steps)
     if settings.success_bonus:

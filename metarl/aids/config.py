@@ -18,7 +18,7 @@ AID_SETS = ("none", "all")  # the values of --aids
 PRIVILEGED = ("critic_sees_goal", "critic_sees_family", "goal_weight")
 # The kinds of aid that an algorithm can refuse as a whole, with the built-in ones of each kind.
 KINDS = {
-    "tasks": ("disguise",),
+    "tasks": ("disguise", "coarse_physics"),
     "explore": ("random_start_steps",),
     "rewards": ("success_bonus", "object_bonus"),
     "features": ("offsets", "frame_differences", "orientations", "reward_slope"),
@@ -45,6 +45,12 @@ class AidSettings(PartSettings):
     )
     disguise: float = setting(
         0.0, "mirror half of the training scenes, and shift all by about this many metres", low=0
+    )
+    coarse_physics: int | None = setting(
+        None,
+        "simulate each training step in this many substeps, in place of Meta-World's five",
+        low=2,
+        high=4,
     )
     success_bonus: float = setting(
         0.0, "add this to the learner's reward for a successful step; no policy sees it", low=0

@@ -173,3 +173,7 @@ class Simulator(ABC):
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         """The task with its scene shifted by about `spread` metres, and perhaps mirrored."""
         raise InputError(f"only Meta-World's tasks can be disguised, and {task.family} isn't one")
+
+    def coarsened(self, task: Task, substeps: int) -> Task:
+        """The task with each step simulated in fewer, longer substeps."""
+        raise InputError(f"only Meta-World has coarse physics, and {task.family} isn't part of it")

@@ -12,7 +12,13 @@ from metarl.envs.metaworld.fast import FamilyModel, FastSlot
 from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.official import VERIFIED_VERSIONS, unverified_versions
 from metarl.envs.metaworld.slot import Moment, ReferenceSlot, Slot
-from metarl.envs.metaworld.suites import ENGINES, HORIZON, OBSERVATION_SIZE, REWARD_VERSIONS
+from metarl.envs.metaworld.suites import (
+    ENGINES,
+    HORIZON,
+    OBSERVATION_SIZE,
+    REWARD_VERSIONS,
+    SUBSTEPS,
+)
 from metarl.errors import InputError, SimulationError, notices, require_choice
 
 _METRES_PER_UNIT_ACTION = 0.01
@@ -92,6 +98,7 @@ class Engine:
             slot or self._new_slot(goal.family) for slot, goal in zip(reused, goals, strict=True)
         ]
         self.goals = list(goals)
+        self.substeps = [SUBSTEPS] * len(goals)  # the fast path can take fewer, for training
         self.observations = np.zeros((len(goals), OBSERVATION_SIZE))
         self._observation_rows = self.observations.reshape(-1).view(np.uint8).data
         self.targets = np.zeros((len(goals), 3))  # hidden or not
@@ -116,9 +123,10 @@ class Engine:
             slot = self._slots[index]
             action = actions[index]
             move = moves[index]
+            substeps = self.substeps[index]
             start = index * _ROW
             for _ in range(count):
-                stable = slot.simulate(action, move)
+                stable = slot.simulate(action, move, substeps)
                 if not stable:
                     self._report_blow_up(index)
                 rows[start : start + _ROW], reward, success = slot.result()

@@ -20,9 +20,8 @@ from metarl.envs.metaworld.official import (
 )
 from metarl.envs.metaworld.scene import NO_ORIENTATION, Layout, Scene, Vector, memory_of
 from metarl.envs.metaworld.slot import Moment, Slot
-from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, GOALS_PER_FAMILY
+from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, GOALS_PER_FAMILY, SUBSTEPS
 
-_SUBSTEPS = 5
 _NO_POSE = ((0.0, 0.0, 0.0), NO_ORIENTATION)
 _GRIPPER_SPAN = 0.1
 _read_point = Struct("3d").unpack_from
@@ -55,20 +54,28 @@ class FamilyModel:
         self.entries_kept = entries_kept(env.model)
         self._body_positions = env.model.body_pos
         self._arranged: Start | None = None
+        self._official_timestep, self._substeps = env.model.opt.timestep, SUBSTEPS
         self.mocap_bounds = (*env.mocap_low.tolist(), *env.mocap_high.tolist())
         self.hand_bounds = (*env._HAND_SPACE.low.tolist(), *env._HAND_SPACE.high.tolist())
         # A reset simulates up to 250 substeps, and its result depends on the goal alone.
         self.start = functools.lru_cache(maxsize=4 * GOALS_PER_FAMILY)(self._simulate_reset)
 
-    def arrange(self, start: Start) -> None:
+    def arrange(self, start: Start, substeps: int = SUBSTEPS) -> None:
         """Put the furniture where one goal has it. A reset also moves sites, but only markers."""
         if self._arranged is not start:
             self._body_positions[:] = start.body_positions
             self._arranged = start
+        if self._substeps != substeps:
+            self._divide_steps(substeps)
+
+    def _divide_steps(self, substeps: int) -> None:
+        self.model.opt.timestep = self._official_timestep * (SUBSTEPS / substeps)
+        self._substeps = substeps
 
     def _simulate_reset(self, goal: Goal) -> Start:
         env = self._env
         self._arranged = None
+        self._divide_steps(SUBSTEPS)
         env.set_task(goal.to_official())
         observation, _ = env.reset()
         space = env.sawyer_observation_space
@@ -100,12 +107,12 @@ class FastSlot(Slot):
         self._go_to(start.physics, {}, start.observation)
         return start.observation
 
-    def simulate(self, action: np.ndarray, move: Vector) -> bool:
+    def simulate(self, action: np.ndarray, move: Vector, substeps: int) -> bool:
         shared = self._shared
         model = self.model
         data = self.data
         memory = self._memory
-        shared.arrange(self._start)
+        shared.arrange(self._start, substeps)
         self._action = action
         at = shared.layout
         effort = action.item(3)
@@ -122,7 +129,7 @@ class FastSlot(Slot):
         mj_referenceConstraint(model, data)
         mj_step2(model, data)
 
-        mj_step(model, data, _SUBSTEPS - 1)
+        mj_step(model, data, substeps - 1)
         # Kinematics alone wouldn't do: this also sets the next step's warm start.
         mj_forward(model, data)
         before, self._time = self._time, data.time

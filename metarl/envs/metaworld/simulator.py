@@ -8,11 +8,21 @@ import numpy as np
 
 from metarl.envs.metaworld.disguise import Disguised, Views
 from metarl.envs.metaworld.engine import Engine, SlotState, choose_path
+from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.slot import Moment
-from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, HAND, HORIZON, OBJECT, SECOND_OBJECT
+from metarl.envs.metaworld.suites import (
+    FRAME_SIZE,
+    GOAL,
+    HAND,
+    HORIZON,
+    OBJECT,
+    SECOND_OBJECT,
+    SUBSTEPS,
+)
 from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
+from metarl.errors import InputError
 
 _HIDDEN_GOALS = {
     "action_repeat": 2,
@@ -41,6 +51,14 @@ def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
         positions=positions,
         orientations=tuple(f + o + 3 for f in (0, FRAME_SIZE) for o in (OBJECT, SECOND_OBJECT)),
     )
+
+
+@dataclass(frozen=True)
+class Coarse:
+    """A task whose steps are each simulated in fewer substeps than the official five."""
+
+    scene: Goal | Disguised
+    substeps: int
 
 
 @dataclass(frozen=True)
@@ -82,16 +100,25 @@ class MetaWorldSimulator(Simulator):
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         return replace(task, params=Disguised.draw(task.params, spread, rng))
 
+    def coarsened(self, task: Task, substeps: int) -> Task:
+        path, reason = choose_path(self.engine, self.reward_version)
+        if path != "fast":
+            raise InputError(f"coarse physics needs the fast engine, and this isn't it: {reason}")
+        return replace(task, params=Coarse(task.params, substeps))
+
 
 class MetaWorldSlots(Slots):
-    """The engine's slots. A task's `params` is a `Goal`, or a `Disguised` one."""
+    """The engine's slots. A task's `params` is a `Goal`, which may be `Disguised` or `Coarse`."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
-        self._views = Views([task.params for task in tasks])
+        params = (task.params for task in tasks)
+        timed = [each if isinstance(each, Coarse) else Coarse(each, SUBSTEPS) for each in params]
+        self._views = Views([each.scene for each in timed])
         self._engine.set_goals(self._views.goals)
+        self._engine.substeps = [each.substeps for each in timed]
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._engine.reset(mask.nonzero()[0])

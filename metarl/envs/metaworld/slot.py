@@ -37,7 +37,7 @@ class Slot(ABC):
     # A step is these two, in order.
 
     @abstractmethod
-    def simulate(self, action: np.ndarray, move: Vector) -> bool:
+    def simulate(self, action: np.ndarray, move: Vector, substeps: int) -> bool:
         """Step the physics, and return False on a blow-up. `move` is the action in metres."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class ReferenceSlot(Slot):
         self.target = self._env._target_pos.tolist()
         return observation
 
-    def simulate(self, action: np.ndarray, move: Vector) -> bool:
+    def simulate(self, action: np.ndarray, move: Vector, substeps: int) -> bool:
         before = self.data.time
         self._stepped = self._env.step(action)
         return self.data.time > before

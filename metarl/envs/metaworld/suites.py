@@ -2,6 +2,7 @@
 
 from metarl.errors import InputError, require_choice
 
+SUBSTEPS = 5  # of the physics, in each step
 HORIZON = 500
 GOALS_PER_FAMILY = 50
 # An observation is the current frame, the previous frame, then the goal.
