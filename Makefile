@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 NOW := $(shell date +%Y%m%d-%H%M%S)
 RUN := data/local/rl2-ml10-$(NOW)
-REDUCED := --goals 2 --adaptation-episodes 2 --episodes 1
+REDUCED := --goals 2 --adaptation-episodes 1 --episodes 1
 # Tests run side by side, where a thread that spins as it waits takes another test's core.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
