@@ -152,7 +152,7 @@ def test_maml_adapts_discrete_actions():
 
 def test_maml_gets_its_own_protocol_and_each_step_gets_fresh_episodes():
     benchmark = make_benchmark("navigation", horizon=5)
-    assert len(score(smoke("maml", benchmark))["adaptation_curve"]) == 40
+    assert len(score(smoke("maml", benchmark))["adaptation_curve"]) == 40 + 1  # after the step
     assert len(score(smoke("pearl", benchmark))["adaptation_curve"]) == 2
     algorithm = smoke("maml", benchmark, initial_std=0.1)
     with pytest.raises(InputError, match="at most 1000"):

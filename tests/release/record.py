@@ -12,11 +12,13 @@ That trains a few tiny runs into the folder, and measures them and any newly shi
 import argparse
 import contextlib
 import json
+import math
 import platform
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -34,10 +36,41 @@ def _runs_in(folder):
     return sorted(path.parent for path in folder.glob("*/config.json"))
 
 
+def _rounded_otherwise(seed):
+    """Load weights as if another processor had rounded them."""
+    load, generator = torch.nn.Module.load_state_dict, torch.Generator().manual_seed(seed)
+
+    def load_and_nudge(module, *arguments, **keywords):
+        loaded = load(module, *arguments, **keywords)
+        for weight in module.parameters():
+            weight.data *= 1 + 3e-7 * torch.randn(weight.shape, generator=generator)
+        return loaded
+
+    return mock.patch.object(torch.nn.Module, "load_state_dict", load_and_nudge)
+
+
+def steady_score(run, flags=""):
+    """A light score that rounding leaves alone, with its flags.
+
+    Contacts amplify rounding on some goals, by up to 6% of the score, so those are passed over.
+    """
+
+    def is_steady(own, found, trial):
+        with _rounded_otherwise(trial):
+            return math.isclose(score(run, own), found, rel_tol=2e-4, abs_tol=1e-5)
+
+    for seed in range(100):
+        own = f"{flags} --seed {seed}".strip() if seed else flags
+        found = score(run, own)
+        if all(is_steady(own, found, trial) for trial in range(5)):
+            return {"score": found} | ({"flags": own} if own else {})
+    raise AssertionError(f"no score of {run} is steady")
+
+
 def _measure_run(run):
     """Its light score, and how far one more epoch moves its weights."""
     copy = shutil.copytree(run, f"{run.parent.name}-{run.name}")
-    figures, before = {"score": score(copy)}, weights(copy)
+    figures, before = steady_score(copy), weights(copy)
     next_row(copy)
     return figures | {"step": float(np.linalg.norm(weights(copy) - before))}
 
@@ -45,8 +78,7 @@ def _measure_run(run):
 def _measure_shipped(run):
     if run.name not in SCORED:
         return {}
-    flags = f"--split train --families {SCORED[run.name]}"
-    return {"score": score(run, flags), "flags": flags}
+    return steady_score(run, f"--split train --families {SCORED[run.name]}")
 
 
 def _arrays(run):
