@@ -43,7 +43,7 @@ def test_a_shipped_policy_still_solves_its_training_tasks(run, capsys):
     goals, least = ("10", 0.9) if one_family else ("1", LEAST.get(run.name, 0.6))
     adapting = "5" if run.name.startswith("pearl") else "0"
     reduced = ["--split=train", "--goals", goals, "--adaptation-episodes", adapting, "--episodes=1"]
-    assert main(["evaluate", str(run), *reduced, "--json"]) == 0
+    assert main(["evaluate", str(run), *reduced, "--no-controls", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["success_rate"] >= least
 
 

@@ -85,9 +85,12 @@ class MetaEvaluator:
         sampler: Sampler,
         *,
         listeners: Sequence[Listener] = (),
-        progress: Callable[[int], object] = lambda episodes: None,
+        progress: Callable[[int], object] | None = None,
     ) -> Evaluation:
-        """Score the agent on the benchmark as it is, with no training aid but its features."""
+        """Score the agent on the benchmark as it is, with no training aid but its features.
+
+        `listeners` hear of all but the controls' episodes. `progress` is told every count played.
+        """
         blinded, sampler = self._blinded(agent), sampler.plain
         trials, unadapted, places = self._plan(blinded)
         protocol, count = trials.protocol, len(trials.tasks)

@@ -57,10 +57,10 @@ class Wave:
         trials: Trials,
         places: range,
         listeners: Sequence[Listener],
-        progress: Callable[[int], object],
+        progress: Callable[[int], object] | None,
     ) -> None:
         self._agent, self._sampler, self._trials = agent, sampler, trials
-        self._listeners, self._progress = listeners, progress
+        self._listeners, self._progress = listeners, progress or (lambda episodes: None)
         self._places = places
         shares = distributed.own(sampler._shares(len(places)))
         self._own = [places[at] for share in shares for at in share]

@@ -70,7 +70,8 @@ def test_before_is_the_score_with_no_adaptation_and_episodes_are_saved(runs, eva
     returns = np.add.reduceat(saved["rewards"], ends - saved["lengths"])
     assert returns[saved["phases"] == "scored"].mean() == pytest.approx(result["average_return"])
     last_move = saved["actions"][ends - 1].clip(-0.1, 0.1)
-    assert saved["final_observations"] == pytest.approx(saved["observations"][ends - 1] + last_move)
+    arrived = saved["observations"][ends - 1] + last_move
+    assert saved["final_observations"] == pytest.approx(arrived, abs=1e-7)  # float32's rounding
 
 
 @pytest.mark.slow

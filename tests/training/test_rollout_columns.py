@@ -1,7 +1,5 @@
 """The logged figures of training rollouts don't follow which episodes happened to end."""
 
-from types import SimpleNamespace
-
 import gymnasium
 import numpy as np
 import pytest
@@ -77,7 +75,7 @@ def test_a_round_never_takes_up_an_episode_that_is_under_way(once):
 
 
 def test_a_family_that_an_epoch_leaves_out_keeps_its_place_in_the_average():
-    algorithm = SimpleNamespace(benchmark=metarl.make_benchmark("navigation"))
+    algorithm = smoke("rl2", metarl.make_benchmark("navigation"))
     sampler, latest = metarl.LocalSampler(shards=1), {}
 
     def average(**scores):
