@@ -144,8 +144,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.episode_file import EpisodeRecorder
     from metarl.evaluation.evaluator import MetaEvaluator, chosen_split
     from metarl.evaluation.wave import Listener
-    from metarl.reporting.evaluation_text import overlap_text
     from metarl.runs.evaluations import evaluation_record, overlap_in
+    from metarl.runs.lineage import overlap_text
 
     benchmark = saved.benchmark
     without = arguments["without"]

@@ -7,6 +7,7 @@ from tabulate import SEPARATING_LINE, tabulate
 
 from metarl.evaluation.intervals import worst_count, worst_mean
 from metarl.reporting.aids import active_aids, aids_text
+from metarl.runs.lineage import overlap_text
 
 Figures = dict[str, Any]
 
@@ -56,13 +57,6 @@ def _heading(algorithm: str, result: Figures) -> str:
     if protocol["goals"] > 1:
         lines.append("[low, high] is a 95% confidence interval over tasks")
     return "\n".join(lines)
-
-
-def overlap_text(found: Figures, split: str) -> str:
-    parts = [f"the {split} families {', '.join(found['families'])}"] if found["families"] else []
-    if found["tasks"]:
-        parts.append(f"{found['tasks']:,} of the {found['of']:,} {split} tasks")
-    return f"this run or an ancestor trained on {' and '.join(parts)}"
 
 
 def _families(result: Figures) -> str:

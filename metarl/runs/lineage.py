@@ -91,15 +91,15 @@ def resumed_entries(
 
 def overlap_warnings(config: Mapping[str, Any]) -> list[str]:
     """A line for each held-out split that a config.json marks."""
-    lines = []
-    for split, found in config.get("overlap", {}).items():
-        parts = []
-        if found["families"]:
-            parts.append(f"the {split} families {', '.join(found['families'])}")
-        if found["tasks"]:
-            parts.append(f"{found['tasks']:,} of the {found['of']:,} {split} tasks")
-        lines.append(f"warning: this run or an ancestor trained on {' and '.join(parts)}")
-    return lines
+    marks = config.get("overlap", {})
+    return [f"warning: {overlap_text(found, split)}" for split, found in marks.items()]
+
+
+def overlap_text(found: Mapping[str, Any], split: str) -> str:
+    parts = [f"the {split} families {', '.join(found['families'])}"] if found["families"] else []
+    if found["tasks"]:
+        parts.append(f"{found['tasks']:,} of the {found['of']:,} {split} tasks")
+    return f"this run or an ancestor trained on {' and '.join(parts)}"
 
 
 def _overlap(
