@@ -158,8 +158,9 @@ def test_maml_gets_its_own_protocol_and_each_step_gets_fresh_episodes():
     with pytest.raises(InputError, match="at most 1000"):
         score(algorithm, adaptation_episodes=1001)
     result = score(algorithm, goals=30, adaptation_episodes=20, adaptation_steps=3)
-    curve = [episode["average_return"] for episode in result["adaptation_curve"]]
+    *curve, last = [episode["average_return"] for episode in result["adaptation_curve"]]
     rounds = np.reshape(curve, (3, 20)).mean(axis=1)
+    assert last > rounds[0]
     assert rounds[0] < rounds[1] < rounds[2] and result["per_task"]["navigation"]["episodes"] == 90
 
 
