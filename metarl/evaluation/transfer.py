@@ -6,6 +6,7 @@ from dataclasses import replace
 from metarl.aids.base import aided_like
 from metarl.envs.boundary.record import difference
 from metarl.errors import InputError, notices
+from metarl.evaluation.blinding import hides_tasks
 from metarl.sampling.agent import Agent
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import make_benchmark
@@ -44,11 +45,7 @@ def require_same_spaces(trained_on: Benchmark, target: Benchmark) -> None:
 
 def transferred(agent: Agent, trained_on: Benchmark, target: Benchmark) -> Agent:
     require_same_spaces(trained_on, target)
-    if agent.told_family and target.test is not None:
-        raise InputError(
-            f"this policy is told its family, which {target.name} doesn't allow; evaluate it on a "
-            "multi-task benchmark"
-        )
+    hides_tasks(target, agent)  # refuses a policy that must be told its family
     # The same spaces hold a position more where the goal is visible.
     points = [len(each.spec.positions) for each in (trained_on, target)]
     if all(points) and points[0] != points[1]:
