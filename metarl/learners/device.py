@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -47,6 +48,34 @@ def _use_deterministic_kernels() -> None:
         torch.use_deterministic_algorithms(True)
 
 
+@contextlib.contextmanager
+def quick_products() -> Iterator[None]:
+    """Multiply matrices with oneDNN's kernels, on a processor where they keep float32's precision.
+
+    PyTorch's usual library, MKL, leaves half the width of a recent AMD processor unused.
+    """
+    with _products_in("bf16") if _onednn_is_precise() else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def _products_in(precision: str) -> Iterator[None]:
+    """Allowing bfloat16 is what sends float32 products to oneDNN, which may or may not round."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, products.fp32_precision = products.fp32_precision, precision
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
+
+
+@functools.cache
+def _onednn_is_precise() -> bool:
+    finer_than_bfloat16 = torch.full((256, 256), 1 + 2**-12)
+    with _products_in("bf16"):
+        return torch.equal(finer_than_bfloat16 @ torch.eye(256), finer_than_bfloat16)
+
+
 def device_of(module: nn.Module) -> torch.device:
     return next(module.parameters()).device
 
@@ -78,7 +107,8 @@ class DeviceCopy:
         with torch.no_grad():
             for own, twin in self._pairs:
                 twin.copy_(own)
-        yield
+        with quick_products():
+            yield
         with torch.no_grad():
             for own, twin in self._pairs:
                 own.copy_(twin)
