@@ -20,6 +20,7 @@ from .algos.maml.algorithm import MAML as MAML
 from .algos.maml.algorithm import MAMLPPO as MAMLPPO
 from .algos.maml.config import MAMLConfig as MAMLConfig
 from .algos.maml.config import MAMLPPOConfig as MAMLPPOConfig
+from .algos.maml.inner_loop import InnerRule as InnerRule
 from .algos.pearl.algorithm import PEARL as PEARL
 from .algos.pearl.config import PEARLConfig as PEARLConfig
 from .algos.pets.algorithm import PETS as PETS

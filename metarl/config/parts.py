@@ -150,6 +150,21 @@ GRADIENT_RULES = Seam(
     },
     given=("gradients", "rng"),
 )
+INNER_RULES = Seam(
+    "inner_rule",
+    {
+        "gradient": BuiltIn("metarl.algos.maml.inner_rules:Gradient"),
+        "anil": BuiltIn("metarl.algos.maml.inner_rules:ANIL"),
+        "meta-sgd": BuiltIn("metarl.algos.maml.inner_rules:MetaSGD"),
+        "natural": BuiltIn(
+            "metarl.algos.maml.inner_rules:Natural", "metarl.algos.maml.config:NaturalSettings"
+        ),
+        "context": BuiltIn(
+            "metarl.algos.maml.inner_rules:Context", "metarl.algos.maml.config:ContextSettings"
+        ),
+    },
+    offered=("weights", "learning_rate", "spec"),
+)
 TASK_SAMPLERS = Seam(
     "task_sampler",
     {
@@ -163,7 +178,8 @@ TASK_SAMPLERS = Seam(
 )
 AIDS = Seam("aid", {}, offered=("spec", "families"))
 SEAMS = {
-    seam.name: seam for seam in (CORES, TRUNKS, AUX_LOSSES, GRADIENT_RULES, TASK_SAMPLERS, AIDS)
+    seam.name: seam
+    for seam in (CORES, TRUNKS, AUX_LOSSES, GRADIENT_RULES, INNER_RULES, TASK_SAMPLERS, AIDS)
 }
 # The settings that name parts.
 SEAM_FLAGS = SEAMS | {"critic_gradient_rule": GRADIENT_RULES}

@@ -7,6 +7,7 @@ import numpy as np
 
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
+from metarl.evaluation.schedule import schedule_of
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.tasks.benchmark import Benchmark
@@ -31,6 +32,7 @@ class AgentWrapper(Agent):
         super().__init__(spec or agent.spec)
         self.agent = agent
         self.adapts_by_gradient = agent.adapts_by_gradient
+        self.gradient_schedule = schedule_of(agent)
         self.action_repeat = agent.action_repeat
         self.told_family = agent.told_family
         self.planning_bytes = agent.planning_bytes

@@ -11,6 +11,7 @@ from metarl.errors import InputError, require_choice
 from metarl.evaluation.blinding import Blinded
 from metarl.evaluation.controls import new_goals
 from metarl.evaluation.result import Circumstances, Evaluation, NewGoals, weights_checksum
+from metarl.evaluation.schedule import stages_of, steps_before
 from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.evaluation.wave import Listener, Trials, Wave
 from metarl.sampling.agent import Agent
@@ -112,7 +113,7 @@ class MetaEvaluator:
 
         def play_unadapted(tasks: list[Task], purpose: str, *listeners: Listener) -> Outcomes:
             once = dataclasses.replace(protocol, adaptation_episodes=0, episodes=1)
-            return play(Trials(once, 1, tasks, tasks), purpose, "before", listeners)[0]["protocol"]
+            return play(Trials(once, [], tasks, tasks), purpose, "before", listeners)[0]["protocol"]
 
         before = new_goal = None
         if unadapted:  # on a stream of its own, so that it changes no score
@@ -132,6 +133,7 @@ class MetaEvaluator:
             replay=played.get("replay"),
             new_goal=new_goal,
             by_gradient=blinded.adapts_by_gradient,
+            gradient_steps=steps_before(trials.stages) if blinded.adapts_by_gradient else (),
             after_step=played.get("after step"),
             cut_by_guessed_horizon=cut_short if self._benchmark.spec.has_default_horizon else 0,
         )
@@ -147,7 +149,13 @@ class MetaEvaluator:
         """The trials, the tasks for the unadapted agent, and each new goal's place among those."""
         protocol = self._protocols[agent.adapts_by_gradient]
         tasks = self._tasks[protocol.goals]
-        trials = Trials(protocol, _width(protocol, agent), tasks, self._explored(tasks, protocol))
+        stages = stages_of(protocol, agent)
+        trials = Trials(protocol, stages, tasks, self._explored(tasks, protocol))
+        if trials.width > _MOST_EPISODES_AT_ONCE:
+            raise InputError(
+                "a gradient step's episodes are played side by side, so adaptation_episodes must "
+                f"be at most {_MOST_EPISODES_AT_ONCE}; got {trials.width}"
+            )
         if not (self._before_adaptation and protocol.adapts_before_scoring):
             return trials, [], None
         trials = dataclasses.replace(
@@ -211,16 +219,6 @@ def missing_split(benchmark: Benchmark, split: str) -> InputError:
     several = len(benchmark.train.families) > 1
     hint = "; --validation-families sets some aside in training" if several else ""
     return InputError(f"{benchmark.name} has no validation tasks{hint}")
-
-
-def _width(protocol: EvaluationProtocol, agent: Agent) -> int:
-    width = max(protocol.adaptation_episodes, 1) if agent.adapts_by_gradient else 1
-    if width > _MOST_EPISODES_AT_ONCE:
-        raise InputError(
-            f"a gradient step's episodes are played side by side, so adaptation_episodes must be "
-            f"at most {_MOST_EPISODES_AT_ONCE}; got {width}"
-        )
-    return width if protocol.unscored_episodes else 1
 
 
 def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tuple[str, ...]:

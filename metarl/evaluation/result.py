@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ class Evaluation:
     replay: Outcomes | None = None  # of the unadapted agent's best episode
     new_goal: NewGoals | None = None
     by_gradient: bool = False
+    gradient_steps: Sequence[int] = ()  # taken before each of the curve's episodes
     after_step: Outcomes | None = None  # a sampled episode after the last gradient step
     cut_by_guessed_horizon: int = 0  # scored episodes
 
@@ -97,8 +98,8 @@ class Evaluation:
         episodes += [self.after_step] if self.after_step else []
         curve = [_figures(each.average(whole_trial=False)) for each in episodes]
         if self.by_gradient and protocol.adapts_before_scoring:
-            for index, figures in enumerate(curve):
-                figures["gradient_steps"] = index // protocol.adaptation_episodes
+            for figures, steps in zip(curve, self.gradient_steps, strict=False):
+                figures["gradient_steps"] = steps
         return curve
 
 

@@ -16,6 +16,7 @@ from metarl.envs.members import members_of, outcome
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, require_choice
 from metarl.evaluation.blinding import hides_tasks
+from metarl.evaluation.schedule import schedule_of
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.rollout import Tape
@@ -67,6 +68,7 @@ class TrainedAgent:
         self._family: str | None = None
         self._episode: _Underway | None = None
         self._unlearned: list[EpisodeBatch] = []  # waiting for a gradient step
+        self._steps_taken = 0  # since the last `finish_exploring`
 
     @property
     def protocol(self) -> EvaluationProtocol:
@@ -135,7 +137,7 @@ class TrainedAgent:
             raise InputError("this policy is told its family: call reset(family) first")
         told = "" if hides_tasks(self.benchmark, self._agent) else family or ""
         self._adapted, self._family = self._agent.initial_state([told]), family
-        self._episode, self._unlearned = None, []
+        self._episode, self._unlearned, self._steps_taken = None, [], 0
 
     def begin_episode(self, *, explore: bool = False) -> None:
         """Start an episode, and drop any that was under way."""
@@ -159,10 +161,24 @@ class TrainedAgent:
 
     def finish_exploring(self) -> None:
         """Take the gradient step on the episodes explored so far. Only MAML waits for this."""
+        self._learn()
+        self._steps_taken = 0
+
+    def _take_in(self, episode: EpisodeBatch) -> None:
+        schedule = schedule_of(self._agent)
+        if schedule and self._steps_taken == schedule.steps:
+            return
+        self._unlearned.append(episode)
+        is_due = schedule and len(self._unlearned) == schedule.episodes
+        if is_due or not self._agent.adapts_by_gradient:
+            self._learn()
+
+    def _learn(self) -> None:
         if self._unlearned and self._adapted is not None:
             batch, self._unlearned = EpisodeBatch.concatenate(self._unlearned), []
             with torch_threads(1):
                 self._adapted = self._agent.adapt(self._adapted, batch)
+            self._steps_taken += 1
 
     def _act(self, observation: np.ndarray) -> np.ndarray:
         if self._episode is None:
@@ -214,9 +230,7 @@ class TrainedAgent:
             self._adapted = episode.memory
             final = self._with_features(episode, seen)
             episode.tape.record_endings(done, final)
-            self._unlearned.append(episode.tape.to_batch([""], [""], np.zeros(1, int), final))
-            if not self._agent.adapts_by_gradient:
-                self.finish_exploring()
+            self._take_in(episode.tape.to_batch([""], [""], np.zeros(1, int), final))
 
     def _play(self, slots: Slots, explore: bool, record_memory: bool) -> Episode:
         self.begin_episode(explore=explore)

@@ -10,6 +10,7 @@ from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.evaluation.controls import BestEpisodes, Replayer
 from metarl.evaluation.episode_file import EpisodeRecorder
+from metarl.evaluation.schedule import Stage
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
@@ -27,12 +28,17 @@ class Trials:
     """An evaluation's trials, and what each one plays beyond the protocol."""
 
     protocol: EvaluationProtocol
-    width: int  # adaptation episodes that a trial plays at once
+    stages: list[Stage]  # of its adaptation episodes
     tasks: list[Task]  # on which each is scored
     explored: list[Task]  # on which each adapts
     replay: bool = False
     new_goals: list[Task] | None = None
     after_step: bool = False  # a sampled episode after the last gradient step, to end the curve
+
+    @property
+    def width(self) -> int:
+        """The most episodes that a trial plays at once, as it does in its first stage."""
+        return self.stages[0].episodes if self.stages else 1
 
     @property
     def episodes_each(self) -> int:
@@ -90,9 +96,9 @@ class Wave:
         """`spare` are the same trials with nothing in memory, and randomness of their own."""
         trials, protocol = self._trials, self._trials.protocol
         unadapted, first_round, adaptation = shards, None, []
-        for index in range(protocol.unscored_episodes // trials.width):
-            batch, shards = self._collect(shards, "adaptation", width=trials.width, adapt=True)
-            adaptation.append(Outcomes.of(batch, trials.width))
+        for index, (width, adapts) in enumerate(trials.stages):
+            batch, shards = self._collect(shards, "adaptation", width=width, adapt=adapts)
+            adaptation.append(Outcomes.of(batch, width))
             if index == 0 and trials.replay and trials.shares_first_round:
                 first_round = batch
         scored = self._scored(self._moved(shards, trials.tasks), phase)
@@ -133,9 +139,9 @@ class Wave:
 
     def _replayed(self, shards: list[Shard], first_round: EpisodeBatch | None) -> Outcomes:
         """Play as many episodes as the agent adapts on, with no memory, and replay the best."""
-        protocol, width = self._trials.protocol, self._trials.width
+        protocol = self._trials.protocol
         best, tried = BestEpisodes(len(self._own)), []
-        for index in range(protocol.unscored_episodes // width):
+        for index, (width, _) in enumerate(self._trials.stages):
             if index == 0 and first_round:
                 batch = first_round
             else:

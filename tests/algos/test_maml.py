@@ -4,7 +4,6 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from metarl import MAML, InputError, LocalSampler, make_benchmark, preset
-from metarl.algos.maml.meta_gradient import inner_step, stacked_weights
 from metarl.cli.main import main
 from metarl.learners.minibatches import log_ratios_of
 from metarl.learners.trpo import flat_gradient
@@ -73,11 +72,11 @@ def test_the_first_order_gradient_is_the_mean_gradient_at_the_adapted_weights():
     algorithm, batches = warmed_up(first_order=True)
     rounds = [in_double(steps) for steps in meta_batch_of(algorithm, batches)._rounds]
     objective, parameters = meta_objective(algorithm, batches)
-    found, policy = flat_gradient(objective(), parameters), algorithm.agent.policy
+    found, loop = flat_gradient(objective(), parameters), algorithm.agent.inner_loop
 
-    adapted = inner_step(policy, stacked_weights(policy, 3), rounds[0], 0.002, differentiable=False)
-    further = inner_step(policy, adapted, rounds[1], 1.0, differentiable=False)
-    expected = torch.cat([(further[name] - adapted[name]).mean(0).ravel() for name in adapted])
+    adapted = loop.step(loop.start(3), rounds[0])
+    further = loop.step(adapted, rounds[1])
+    expected = torch.cat([(further[n] - adapted[n]).mean(0).ravel() / 0.002 for n in adapted])
     torch.testing.assert_close(found, expected)
     assert (found - finite_differences(objective, parameters)).norm() > 0.05 * found.norm()
 

@@ -1,4 +1,4 @@
-"""MAML's agent: a policy whose memory is a copy of its own weights."""
+"""MAML's agent: a policy whose memory is a copy of the weights that it adapts."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,14 +8,11 @@ import torch
 
 from metarl.algos.agents import NormalisingAgent
 from metarl.algos.maml.config import MAMLSettings
-from metarl.algos.maml.meta_gradient import (
-    Weights,
-    inner_step,
-    stacked_distributions,
-    stacked_weights,
-    steps_by_task,
-)
+from metarl.algos.maml.inner_loop import InnerLoop, InnerRule, Weights
+from metarl.algos.maml.meta_gradient import steps_by_task
+from metarl.config.parts import INNER_RULES
 from metarl.envs.spec import EnvSpec
+from metarl.evaluation.schedule import GradientSchedule
 from metarl.learners.minibatches import Minibatch
 from metarl.learners.replay import Transitions
 from metarl.learners.vime import Curiosity
@@ -33,31 +30,46 @@ class MAMLAgent(NormalisingAgent):
         super().__init__(spec, config)
         self._config = config
         self.policy = Policy(self.input_size, spec, config)
+        self.inner_rule: InnerRule = INNER_RULES.make(
+            config.inner_rule,
+            config,
+            InnerRule,
+            weights={name: x.detach().clone() for name, x in self.policy.named_parameters()},
+            learning_rate=config.inner_learning_rate,
+            spec=spec,
+        )
         self.curiosity: Curiosity | None = None  # its bonus counts in every gradient step
+        self.gradient_schedule: GradientSchedule | None = None
+        self._actions_learned_from: int | None = None  # of each episode
+        if config.adapt_as_trained:
+            self.gradient_schedule = GradientSchedule(config.inner_steps, config.episodes_per_step)
+            self._actions_learned_from = config.episode_actions(spec)
+
+    @property
+    def inner_loop(self) -> InnerLoop:
+        return InnerLoop(self.policy, self.inner_rule)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
-        return _as_memory(stacked_weights(self.policy, len(families)))
+        return _as_memory(self.inner_loop.start(len(families)))
 
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         inputs = self.inputs(observations).unflatten(0, (_trials(memory), -1))
-        by_trial = stacked_distributions(self.policy, _as_weights(memory), inputs)
+        by_trial = self.inner_loop.distributions(_as_weights(memory), inputs)
         distributions = by_trial.flatten(0, 1).numpy()
         return self.policy.choose(distributions, rng), {"distribution": distributions}, memory
 
+    @torch.no_grad()
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
         steps = self.steps_by_task(batch, _trials(memory))
-        rate = self._config.inner_learning_rate
-        return _as_memory(
-            inner_step(self.policy, _as_weights(memory), steps, rate, differentiable=False)
-        )
+        return _as_memory(self.inner_loop.step(_as_weights(memory), steps))
 
     def as_sampled(self, batch: EpisodeBatch, trials: int) -> Minibatch:
         """A batch's [task, row] steps, with the distributions that they were drawn from."""
         steps = self.steps_by_task(batch, trials)
         sampled = torch.from_numpy(batch.agent_infos["distribution"])
-        sampled = sampled.view(*steps["weights"].shape, -1)
+        sampled = sampled[:, : self._actions_learned_from].reshape(*steps["weights"].shape, -1)
         log_probs = self.policy.actions.log_prob(sampled, steps["actions"])
         return steps | {"distributions": sampled, "log_probs": log_probs}
 
@@ -65,7 +77,8 @@ class MAMLAgent(NormalisingAgent):
         if self.curiosity:
             rewards = self.curiosity.rewards(Transitions.of(batch)) * batch.valid
             batch = dataclasses.replace(batch, rewards=rewards)
-        return steps_by_task(batch, self.inputs(batch.observations), trials, self._config)
+        inputs = self.inputs(batch.observations[:, : self._actions_learned_from])
+        return steps_by_task(batch, inputs, trials, self._config)
 
 
 def _trials(memory: Memory) -> int:

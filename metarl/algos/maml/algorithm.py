@@ -44,10 +44,18 @@ class MAML(ModularAlgorithm[Any]):
     def make_agent(self) -> MAMLAgent:
         config = self.config
         spec = self.benchmark.spec
-        if self.benchmark.protocol_for(by_gradient=True).whole_trial:
+        protocol = self.benchmark.protocol_for(by_gradient=True)
+        if protocol.whole_trial:
             raise InputError(
                 f"{self.benchmark.name} scores what an agent learns during a trial, with no batch "
                 f"of episodes for a gradient step, which {self.name} can't do; try rl2"
+            )
+        episodes = config.inner_steps * config.episodes_per_step
+        if config.adapt_as_trained and episodes > protocol.unscored_episodes:
+            raise InputError(
+                f"--adapt-as-trained needs inner_steps {config.inner_steps} x episodes_per_step "
+                f"{config.episodes_per_step} episodes, and {self.benchmark.name}'s protocol allows "
+                f"{protocol.unscored_episodes}"
             )
         require_vectors(self.name, self.benchmark)
         require_batch_fits(
@@ -64,7 +72,8 @@ class MAML(ModularAlgorithm[Any]):
         return agent
 
     def make_learner(self) -> MetaLearner:
-        return MetaLearner(self.agent.policy, self.make_policy_update, self.config, self.device)
+        policy, rule = self.agent.policy, self.agent.inner_rule
+        return MetaLearner(policy, rule, self.make_policy_update, self.config, self.device)
 
     def make_policy_update(self, policy: Policy) -> PolicyUpdate:
         return TRPOUpdate(policy, self.config)
@@ -76,6 +85,7 @@ class MAML(ModularAlgorithm[Any]):
         statistics = self.update(batches, progress)
         outcomes = [Outcomes.of(batch, self.config.episodes_per_step) for batch in batches]
         statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
+        statistics |= _gains(outcomes[0], outcomes[-1])
         steps = sum(batch.n_steps for batch in batches)
         return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
 
@@ -124,3 +134,11 @@ class MAMLPPO(MAML):
 
     def make_policy_update(self, policy: Policy) -> PolicyUpdate:
         return PPOUpdate(policy, self.config)
+
+
+def _gains(first: Outcomes, last: Outcomes) -> dict[str, float]:
+    before, after = (each.average(whole_trial=False) for each in (first, last))
+    gains = {"ReturnGain": after.average_return - before.average_return}
+    if before.success_rate is not None and after.success_rate is not None:
+        gains["SuccessGain"] = after.success_rate - before.success_rate
+    return gains

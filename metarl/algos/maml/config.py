@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from metarl.aids import tuned
 from metarl.algos.maml.presets import preset_of
 from metarl.algos.presets import AlgorithmSettings, trials
-from metarl.config.settings import architecture, setting
+from metarl.config.parts import INNER_RULES
+from metarl.config.settings import Settings, architecture, setting
 from metarl.learners.config import (
     OptimiserSettings,
     PolicyGradientSettings,
@@ -23,11 +24,36 @@ class MAMLSettings(AlgorithmSettings, PolicyGradientSettings, GaussianSettings, 
         4, "episodes of each task before an inner step, and after the last", low=1, high=10_000
     )
     inner_steps: int = setting(1, "gradient steps of adaptation", low=1, high=1000)
-    inner_learning_rate: float = architecture(0.02, "the learning rate of those steps", low=0)
+    inner_rule: str = INNER_RULES.setting(
+        "gradient", "what those steps change, and how", architecture=True
+    )
+    inner_learning_rate: float = architecture(
+        0.02,
+        "the learning rate of those steps",
+        low=0,
+        no_effect_with=[{"inner_rule": {"natural", "context"}}],
+    )
+    adapt_as_trained: bool = architecture(
+        False,
+        "when scored, take training's steps on as many episodes and as much of each, in place of "
+        "one step on all of the protocol's",
+    )
     first_order: bool = setting(False, "leave second derivatives out of the meta-gradient")
 
     presets = staticmethod(preset_of)
     tuned_aids = staticmethod(tuned.maml)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaturalSettings(Settings):
+    kl: float = setting(0.15, "the KL divergence of each inner step", above=0)
+    ridge: float = setting(0.3, "added to the diagonal of the features' second moments", low=1e-4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextSettings(Settings):
+    size: int = setting(5, "numbers in the context vector", low=1, high=8192)
+    rate: float = setting(1.0, "the learning rate of the context vector", above=0)
 
 
 _MAML = {"activation": "tanh", "entropy_bonus": 0.0}
