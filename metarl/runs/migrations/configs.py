@@ -45,7 +45,7 @@ _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
     ({"gae_lambda"}, {"steps_at_once": None}),
     ({"clip_range", "critic_sizes"}, _RULES | {"aux_loss": [], "overlap": False}),
     ({"head_sizes"}, _CONVOLUTIONS | {"previous_observation": False, "compress_rewards": False}),
-    ({"inner_steps"}, _NO_VIME),
+    ({"inner_steps"}, _NO_VIME | {"inner_rule": "gradient", "adapt_as_trained": False}),
     ({"slot_steps"}, _CONVOLUTIONS | {"told_families": [], "collections": 1}),
     (
         {"slot_steps", "gae_lambda"},
