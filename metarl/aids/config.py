@@ -49,7 +49,7 @@ class AidSettings(PartSettings):
     coarse_physics: int | None = setting(
         None,
         "simulate each training step in this many substeps, in place of Meta-World's five",
-        low=2,
+        low=1,
         high=4,
     )
     success_bonus: float = setting(

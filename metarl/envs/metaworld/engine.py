@@ -98,7 +98,7 @@ class Engine:
             slot or self._new_slot(goal.family) for slot, goal in zip(reused, goals, strict=True)
         ]
         self.goals = list(goals)
-        self.substeps = [SUBSTEPS] * len(goals)  # the fast path can take fewer, for training
+        self.substeps = [SUBSTEPS] * len(goals)  # training may take fewer
         self.observations = np.zeros((len(goals), OBSERVATION_SIZE))
         self._observation_rows = self.observations.reshape(-1).view(np.uint8).data
         self.targets = np.zeros((len(goals), 3))  # hidden or not

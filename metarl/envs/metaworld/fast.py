@@ -7,7 +7,14 @@ from struct import Struct
 
 import mujoco
 import numpy as np
-from mujoco import mj_forward, mj_makeConstraint, mj_referenceConstraint, mj_step, mj_step2
+from mujoco import (
+    mj_forward,
+    mj_kinematics,
+    mj_makeConstraint,
+    mj_referenceConstraint,
+    mj_step,
+    mj_step2,
+)
 
 from metarl.envs.metaworld.families import FAMILIES
 from metarl.envs.metaworld.goals import Goal
@@ -20,6 +27,7 @@ from metarl.envs.metaworld.official import (
 )
 from metarl.envs.metaworld.scene import NO_ORIENTATION, Layout, Scene, Vector, memory_of
 from metarl.envs.metaworld.slot import Moment, Slot
+from metarl.envs.metaworld.substeps import Substeps
 from metarl.envs.metaworld.suites import FRAME_SIZE, GOAL, GOALS_PER_FAMILY, SUBSTEPS
 
 _NO_POSE = ((0.0, 0.0, 0.0), NO_ORIENTATION)
@@ -54,7 +62,7 @@ class FamilyModel:
         self.entries_kept = entries_kept(env.model)
         self._body_positions = env.model.body_pos
         self._arranged: Start | None = None
-        self._official_timestep, self._substeps = env.model.opt.timestep, SUBSTEPS
+        self._substeps = Substeps(env.model)
         self.mocap_bounds = (*env.mocap_low.tolist(), *env.mocap_high.tolist())
         self.hand_bounds = (*env._HAND_SPACE.low.tolist(), *env._HAND_SPACE.high.tolist())
         # A reset simulates up to 250 substeps, and its result depends on the goal alone.
@@ -65,17 +73,13 @@ class FamilyModel:
         if self._arranged is not start:
             self._body_positions[:] = start.body_positions
             self._arranged = start
-        if self._substeps != substeps:
-            self._divide_steps(substeps)
-
-    def _divide_steps(self, substeps: int) -> None:
-        self.model.opt.timestep = self._official_timestep * (SUBSTEPS / substeps)
-        self._substeps = substeps
+        if self._substeps.count != substeps:
+            self._substeps.set(substeps)
 
     def _simulate_reset(self, goal: Goal) -> Start:
         env = self._env
         self._arranged = None
-        self._divide_steps(SUBSTEPS)
+        self._substeps.set(SUBSTEPS)
         env.set_task(goal.to_official())
         observation, _ = env.reset()
         space = env.sawyer_observation_space
@@ -122,16 +126,19 @@ class FastSlot(Slot):
         _write_point(memory, at.mocap, x, y, z)
         _write_point(memory, at.mocap_body, x, y, z)
 
-        # The last forward pass left the position and velocity stages' results for this very
-        # state. Only the mocap body has moved since, and it collides with nothing, so the first
-        # substep needs no more of them than new constraints.
-        mj_makeConstraint(model, data)
-        mj_referenceConstraint(model, data)
-        mj_step2(model, data)
-
-        mj_step(model, data, substeps - 1)
-        # Kinematics alone wouldn't do: this also sets the next step's warm start.
-        mj_forward(model, data)
+        if substeps == SUBSTEPS:
+            # The last forward pass left the position and velocity stages' results for this very
+            # state. Only the mocap body has moved since, and it collides with nothing, so the
+            # first substep needs no more of them than new constraints.
+            mj_makeConstraint(model, data)
+            mj_referenceConstraint(model, data)
+            mj_step2(model, data)
+            mj_step(model, data, substeps - 1)
+            # Kinematics alone wouldn't be exact: this also sets the next step's warm start.
+            mj_forward(model, data)
+        else:
+            mj_step(model, data, substeps)
+            mj_kinematics(model, data)
         before, self._time = self._time, data.time
         return self._time > before
 

@@ -22,7 +22,6 @@ from metarl.envs.metaworld.suites import (
 from metarl.envs.metaworld.vector import action_space, observation_space
 from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator, Slots, Step, Task
-from metarl.errors import InputError
 
 _HIDDEN_GOALS = {
     "action_repeat": 2,
@@ -101,9 +100,6 @@ class MetaWorldSimulator(Simulator):
         return replace(task, params=Disguised.draw(task.params, spread, rng))
 
     def coarsened(self, task: Task, substeps: int) -> Task:
-        path, reason = choose_path(self.engine, self.reward_version)
-        if path != "fast":
-            raise InputError(f"coarse physics needs the fast engine, and this isn't it: {reason}")
         return replace(task, params=Coarse(task.params, substeps))
 
 

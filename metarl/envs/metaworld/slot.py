@@ -11,7 +11,8 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.official import read_physics, write_physics
 from metarl.envs.metaworld.scene import Vector
-from metarl.envs.metaworld.suites import FRAME_SIZE
+from metarl.envs.metaworld.substeps import Substeps
+from metarl.envs.metaworld.suites import FRAME_SIZE, SUBSTEPS
 
 # Everything that an official v1 or v2 reward writes during an episode.
 _LATCHES = ("_target_to_obj_init", "reachCompleted", "pickCompleted", "placeCompleted")
@@ -56,19 +57,22 @@ class Slot(ABC):
 
 
 class ReferenceSlot(Slot):
-    """A slot that steps the official environment, unchanged."""
+    """A slot that steps the official environment."""
 
     def __init__(self, family: str, reward_version: str) -> None:
         self._env: Any = ALL_V3_ENVIRONMENTS[family](reward_function_version=reward_version)
         self.model, self.data = self._env.model, self._env.data
+        self._substeps = Substeps(self.model)
 
     def reset(self, goal: Goal) -> np.ndarray:
+        self._divide_steps(SUBSTEPS)
         self._env.set_task(goal.to_official())
         observation, _ = self._env.reset()
         self.target = self._env._target_pos.tolist()
         return observation
 
     def simulate(self, action: np.ndarray, move: Vector, substeps: int) -> bool:
+        self._divide_steps(substeps)
         before = self.data.time
         self._stepped = self._env.step(action)
         return self.data.time > before
@@ -87,3 +91,7 @@ class ReferenceSlot(Slot):
     def restore(self, moment: Moment, observation: np.ndarray) -> None:
         write_physics(self.model, self.data, moment.physics)
         vars(self._env).update(moment.latches, _prev_obs=observation[:FRAME_SIZE].copy())
+
+    def _divide_steps(self, substeps: int) -> None:
+        self._substeps.set(substeps)
+        self._env.frame_skip = substeps
