@@ -138,23 +138,19 @@ class AidedSampler:
     def collect(
         self, agent: Agent, shards: Sequence[Shard], **request: Any
     ) -> tuple[EpisodeBatch, list[Shard]]:
-        batch, shards = self.play(agent, shards, **request)
+        batch, shards = self.plain.collect(agent, shards, **self._aided(**request))
         return self._aids.rewarded(batch), shards
 
     def play(
-        self,
-        agent: Agent,
-        shards: Sequence[Shard],
-        *,
-        episode_length: int | None = None,
-        **request: Any,
+        self, agent: Agent, shards: Sequence[Shard], **request: Any
     ) -> tuple[EpisodeBatch, list[Shard]]:
-        """As `collect`, but without the bonuses, so it changes no aid's state."""
+        """As `collect`, but without the bonuses or the log's figures, so it changes no state."""
+        return self.plain.play(agent, shards, **self._aided(**request))
+
+    def _aided(self, episode_length: int | None = None, **request: Any) -> dict[str, Any]:
         limits = [n for n in (episode_length, self._aids.settings.episode_length) if n is not None]
         explore = [part.explore for part in self._aids.with_hook("explore")]
-        return self.plain.collect(
-            agent, shards, episode_length=min(limits, default=None), explore=explore, **request
-        )
+        return request | {"episode_length": min(limits, default=None), "explore": explore}
 
 
 def _parts(settings: AidSettings, benchmark: Benchmark) -> Iterator[tuple[str, Aid]]:

@@ -79,7 +79,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         parser,
         "simulation",
         SamplerConfig,
-        only=("sampler", "workers", "timeout", "ray_address"),
+        only=("sampler", "workers", "shards", "timeout", "ray_address"),
         show_defaults=False,
     )
     add_settings(parser, "limits", TrainConfig, only=("memory_gb",), show_defaults=False)
@@ -179,7 +179,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
             listeners.append(recorder := EpisodeRecorder(benchmark.spec, count))
             file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         # The run's shard count, so that its logged evaluations come out the same on any machine.
-        sampling = SamplerConfig.for_shards(saved.shards, **SamplerConfig.among(arguments))
+        given = {"shards": saved.shards} | SamplerConfig.among(arguments)
+        sampling = SamplerConfig.for_shards(**given)
         warn_of_unused(unused_settings(arguments, sampling))
         sampler = stack.enter_context(make_sampler(sampling))
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))

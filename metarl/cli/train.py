@@ -104,7 +104,7 @@ def _dry_run(flags: Flags, chosen: Collection[str], arguments: dict[str, Any]) -
         plan = Plan.from_flags(flags, benchmark(), sampling, trusted=arguments["trust_code"])
     load_outputs(arguments)
     warn_of_unused(unused_in(plan, sampling, chosen))
-    return plan.config(sampling.shards)
+    return plan.config()
 
 
 @contextlib.contextmanager

@@ -281,5 +281,5 @@ def _values_in_use(flags: Flags, trusted: bool) -> dict[str, Any]:
         **vars(recipe.train),
         **vars(sampling),
         "workers": workers or sampling.workers,
-        "threads": planning.threads_of(recipe.train, sampling.learners),
+        "threads": planning.threads_of(recipe.train, recipe.config, sampling.learners),
     }

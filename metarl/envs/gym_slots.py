@@ -23,6 +23,8 @@ from metarl.seeding import draw_seed
 
 @dataclass(frozen=True)
 class GymSimulator(Simulator):
+    slots_a_shard = 10
+
     def open(self, spec: EnvSpec) -> Slots:
         return GymSlots(spec)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -142,6 +142,9 @@ class ArraySlots(Slots):
 
 class Simulator(ABC):
     """A hashable description of `Slots` that step a built-in benchmark's tasks as a batch."""
+
+    # Enough that a shard's own cost a step, which is mostly its policy's, is a small share.
+    slots_a_shard: ClassVar[int] = 250
 
     @abstractmethod
     def open(self, spec: EnvSpec) -> Slots: ...

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +21,10 @@ from metarl.learners.minibatches import (
     log_ratios_of,
 )
 from metarl.learners.statistics import standardised_by_group, variance
+from metarl.learners.threads import side_by_side
 from metarl.nets.cores import State
 from metarl.nets.policy import Policy
+from metarl.seeding import draw_seed
 from metarl.state import Stateful
 
 _HEAVIEST_STEP = 3.0  # an importance weight's cap, so that a few rare actions can't carry an update
@@ -157,13 +160,23 @@ class ActorCritic(Stateful):
             valid, standardised_by_group(advantages, situations.families)
         )
 
-        self.critic.fit(situations, returns, config.learning_rate_at(progress), rng)
+        rate = config.learning_rate_at(progress)
+        critic_rng = np.random.default_rng(draw_seed(rng))
+        works: list[Callable[[], Any]] = [
+            lambda: self._improve_policy(experience, standardised, progress, rng),
+            lambda: self.critic.fit(situations, returns, rate, critic_rng),
+        ]
+        statistics, _ = side_by_side(works)
+        unexplained = variance(advantages) / (variance(returns) + 1e-8)
+        return statistics | {"ExplainedVariance": 1 - unexplained.item()}
+
+    def _improve_policy(
+        self, experience: Experience, advantages: Tensor, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
         batch = ChunkedBatch(
-            self.policy, experience, standardised, self._chunk_length, self._staggered
+            self.policy, experience, advantages, self._chunk_length, self._staggered
         )
         if self._batches_lag:
             at_once = max(self.policy_update.rows_at_once(batch.steps), 1)
             batch.centre_on_policy(max(math.ceil(batch.steps / at_once), 1))
-        statistics = self.policy_update.improve(batch, progress, rng)
-        unexplained = variance(advantages) / (variance(returns) + 1e-8)
-        return statistics | {"ExplainedVariance": 1 - unexplained.item()}
+        return self.policy_update.improve(batch, progress, rng)

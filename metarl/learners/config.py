@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from metarl.config.parts import AUX_LOSSES, GRADIENT_RULES, PartSettings
 from metarl.config.settings import Settings, architecture, setting
@@ -59,9 +59,9 @@ class PolicyGradientSettings(Settings):
         None, "split minibatches into parts of this many steps, to save memory", low=1
     )
 
-    def parts_of(self, steps: float, least: int = 1) -> int:
+    def parts_of(self, steps: float) -> int:
         """The number of parts into which a minibatch of so many steps is split."""
-        return max(least, math.ceil(steps / (self.steps_at_once or math.inf)))
+        return max(1, math.ceil(steps / (self.steps_at_once or math.inf)))
 
     def entropy_bonus_at(self, progress: float) -> float:
         return annealed(self.entropy_bonus, self.final_entropy_scale, progress)
@@ -86,6 +86,8 @@ class PPOSettings(PartSettings, OptimiserSettings):
     gradient_rule: str = gradient_rule()
     critic_gradient_rule: str | None = critic_gradient_rule()
     overlap: bool = overlap()
+    # Its operations are small. A second core fits the critic while the policy is updated.
+    default_threads: ClassVar[int] = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -165,16 +165,12 @@ class NeuralCritic(Critic):
             noise = torch.from_numpy(rng.standard_normal(len(rows["targets"]), np.float32))
             return self._standardised(rows) * noise.to(self._device)
 
-        with optimiser.threads() as threads:
-            split = config.parts_of(typical_size / distributed.count, threads)
-            sizes = len(returns), config.minibatches, split
-            for _ in range(config.passes):
-                for places in shuffled_parts(*sizes, rng, self._device):
-                    parts = [{k: x.index_select(0, at) for k, x in every.items()} for at in places]
-                    optimiser.optimiser.measure_curvature(
-                        functools.partial(log_likelihoods, parts[0])
-                    )
-                    optimiser.minimise(terms, parts, rate, rng)
+        sizes = len(returns), config.minibatches, config.parts_of(typical_size / distributed.count)
+        for _ in range(config.passes):
+            for places in shuffled_parts(*sizes, rng, self._device):
+                parts = [{k: x.index_select(0, at) for k, x in every.items()} for at in places]
+                optimiser.optimiser.measure_curvature(functools.partial(log_likelihoods, parts[0]))
+                optimiser.minimise(terms, parts, rate, rng)
 
     @torch.no_grad()
     def _predict(self, situations: Situations) -> Tensor:

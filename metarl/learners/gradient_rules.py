@@ -1,8 +1,7 @@
 """Gradient rules: from each family's gradient, one direction to descend."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,14 +10,8 @@ from torch import Tensor, nn
 
 from metarl.config.parts import GRADIENT_RULES
 from metarl.errors import InputError
-from metarl.learners.optimiser import (
-    Gradients,
-    GradientThreads,
-    Optimiser,
-    gradient_threads,
-    require_finite,
-    trainable,
-)
+from metarl.learners.optimiser import Gradients, Optimiser, require_finite, trainable
+from metarl.learners.threads import side_by_side
 from metarl.nets.cores import Core
 from metarl.system import distributed, user_code
 
@@ -110,26 +103,16 @@ class FamilyOptimiser:
         self._axis = axis
         self._unshared = unshared
         self._batched = rule is not None and _can_batch(optimiser.module)
-        self._threads = GradientThreads()
         self._weights = trainable(optimiser.module)
         self._sizes = [tensor.numel() for tensor in self._weights.values()]
-
-    @contextlib.contextmanager
-    def threads(self) -> Iterator[int]:
-        """A block in which `minimise` shares its parts among threads. It yields their number."""
-        device = next(iter(self._weights.values())).device
-        # A batched pass swaps the module's weights while it runs.
-        with gradient_threads(device, wanted=not self._batched) as self._threads:
-            try:
-                yield self._threads.count
-            finally:
-                self._threads = GradientThreads()
 
     def minimise(
         self, terms: Terms, parts: Sequence[Rows], rate: float, rng: np.random.Generator
     ) -> Sequence[dict[str, Tensor]]:
         """Take one step on a minibatch, given in parts. Returns each part's sums of the terms."""
-        results = self._threads.map(functools.partial(self.gradients, terms), parts)
+        works = [functools.partial(self.gradients, terms, part) for part in parts]
+        # A batched pass swaps the module's weights while it runs.
+        results = [work() for work in works] if self._batched else side_by_side(works)
         gradients, sums = zip(*results, strict=True)
         self.step(gradients, rate, rng)
         return sums

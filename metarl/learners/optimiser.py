@@ -1,18 +1,15 @@
-"""Optimisers, and the threads that share a minibatch."""
+"""Optimisers that clip a gradient and step along it."""
 
-import contextlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.rmsprop import rmsprop
 
 from metarl.errors import DivergenceError
-from metarl.system.resources import torch_threads
 
 Gradients = list[Tensor]
 
@@ -129,45 +126,3 @@ class ClippedRMSprop(Optimiser):
             momentum=0,
             centered=False,
         )
-
-
-Share = TypeVar("Share")
-Result = TypeVar("Result")
-
-
-class GradientThreads:
-    """One or two threads that share a minibatch.
-
-    PyTorch's own threads wait for each other at the end of every small operation, which is ruinous
-    when another program holds one of the cores. Two threads that each take half of the minibatch
-    are as fast on an idle machine, and meet only once a gradient step.
-    """
-
-    def __init__(self, helper: Executor | None = None) -> None:
-        self._helper = helper
-        self.count = 2 if helper else 1
-
-    def map(self, work: Callable[[Share], Result], parts: Sequence[Share]) -> list[Result]:
-        """The results of `work`, in the order of `parts`, whichever thread finishes first."""
-        if self._helper is None:
-            return [work(part) for part in parts]
-        half = (len(parts) + 1) // 2
-        others = [self._helper.submit(work, part) for part in parts[half:]]
-        return [*map(work, parts[:half]), *(other.result() for other in others)]
-
-
-@contextlib.contextmanager
-def gradient_threads(device: torch.device, *, wanted: bool = True) -> Iterator[GradientThreads]:
-    """Divide PyTorch's threads between two gradient threads.
-
-    More would queue for the interpreter lock.
-    """
-    each = torch.get_num_threads() // 2
-    if not (each and wanted) or device.type != "cpu":
-        yield GradientThreads()
-        return
-    with (
-        torch_threads(each),
-        ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(each,)) as helper,
-    ):
-        yield GradientThreads(helper)

@@ -53,14 +53,13 @@ class PPOUpdate(PolicyUpdate):
         optimiser = self._optimiser
         rate = config.learning_rate_at(progress)
         entropy_bonus = config.entropy_bonus_at(progress)
-        with optimiser.threads() as threads:
-            split = config.parts_of(batch.steps / config.minibatches, threads)
-            for passes_left in reversed(range(config.passes)):
-                loss = functools.partial(self._loss, batch, entropy_bonus, passes_left == 0)
-                figures = [
-                    optimiser.minimise(loss, minibatch, rate, rng)
-                    for minibatch in batch.minibatches(config.minibatches, split, rng)
-                ]
+        split = config.parts_of(batch.steps / config.minibatches)
+        for passes_left in reversed(range(config.passes)):
+            loss = functools.partial(self._loss, batch, entropy_bonus, passes_left == 0)
+            figures = [
+                optimiser.minimise(loss, minibatch, rate, rng)
+                for minibatch in batch.minibatches(config.minibatches, split, rng)
+            ]
         return _means(figures) | {"LearningRate": rate}
 
     def rows_at_once(self, steps: int) -> float:

@@ -24,7 +24,11 @@ class TrainConfig(Settings):
         None, "finish once the average return on training tasks reaches this"
     )
     threads: int | None = setting(
-        None, "the learner's threads (default: one a core)", low=1, high=1024
+        None,
+        "PyTorch's threads for each of the learner's operations; they change its rounding "
+        "(default: 1 for PPO's update, with overlap or with several learners, and otherwise 2)",
+        low=1,
+        high=1024,
     )
     evaluation_goals: int = setting(
         4, "tasks of each family in evaluations during training; 0 for none", low=0, high=1_000_000

@@ -48,7 +48,7 @@ def make_sampler(config: SamplerConfig, *, may_fork: bool = False) -> "Sampler":
     # The sampler doesn't know that its learner plays only some of the shards.
     config.warn_of_spare(config.workers)
     return (ForkingSampler if may_fork else MultiprocessingSampler)(
-        workers=config.workers and config.local_workers(),
+        workers=config.workers and (config.local_workers() if config.shards else config.workers),
         shards=config.shards,
         timeout=config.timeout,
     )

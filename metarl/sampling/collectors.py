@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
+import dataclasses
 import math
 import statistics
-import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ class Collector(ABC):
         self._aids = algorithm.aids
         self._rng = algorithm.rng
         self._overlaps = getattr(algorithm.config, "overlap", False)
-        self._waiting: Played | None = None
+        self._waiting: Callable[[], Any] | None = None
         self._origin: dict[str, Any] | None = None
 
     @contextlib.contextmanager
@@ -58,25 +57,16 @@ class Collector(ABC):
         """A batch to learn from inside the block. Only an epoch's `last` may precede a snapshot."""
         aided = self._aids.around(sampler)
         if not self._overlaps:
-            yield self._rewarded(self._draw(aided, agent)())
+            yield self._received(aided, agent, self._draw(aided, agent))
             return
-        played = self._rewarded(self._waiting or self._first(aided, agent))
+        waiting = self._waiting or aided.in_background(self._draw_first(aided, agent))
+        # Queued before this batch is waited for, the next leaves no worker idle between the two.
+        played = self._received(aided, agent, waiting) if self._carries_on() else None
         frozen = copy.deepcopy(agent)
         if last:
             self._origin = copy.deepcopy(self._draws()) | {"agent": frozen.state_dict()}
-        play = self._draw(aided, frozen)
-        plain = aided.plain
-        if not plain.works_elsewhere:  # the same results, in turn
-            yield played
-            self._waiting = play()
-            return
-        with ThreadPoolExecutor(1) as background:
-            seconds = plain.seconds
-            playing = background.submit(play)
-            yield played
-            began = time.perf_counter()
-            self._waiting = playing.result()
-        plain.seconds = seconds + time.perf_counter() - began  # only the wait holds the run up
+        self._waiting = aided.in_background(self._draw(aided, frozen))
+        yield played or self._received(aided, agent, waiting)
 
     def state_dict(self) -> dict[str, Any]:
         return {"steps": self.steps, "origin": self._origin, "position": self._position()}
@@ -88,8 +78,19 @@ class Collector(ABC):
         self._go_to(state["position"])
 
     @abstractmethod
-    def _draw(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Played]:
-        """Make every random draw now. Returns the playing, which may run beside the learner."""
+    def _draw(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Any]:
+        """Make every random draw now, and return the playing.
+
+        That may run on another thread, so it uses `sampler.play` and changes nothing.
+        """
+
+    def _counted(self, result: Any) -> Played:
+        """Take in what a playing returned, on the main thread, where the ranks may talk."""
+        return result
+
+    def _carries_on(self) -> bool:
+        """Whether the next batch starts where the one drawn last ends."""
+        return False
 
     def _position(self) -> Any:
         """The position of the episodes under way, as arrays and plain values."""
@@ -103,14 +104,18 @@ class Collector(ABC):
         rng = self._rng.bit_generator.state
         return {"tasks": self._source.state_dict(), "rng": rng, "position": self._position()}
 
-    def _rewarded(self, played: Played) -> Played:
+    def _received(self, sampler: "AidedSampler", agent: Agent, play: Callable[[], Any]) -> Played:
+        with sampler.timed():
+            result = play()
+        played = self._counted(result)
+        sampler.infos.add(played.batch, agent.spec.info_names)
         self.steps += distributed.total(played.batch.n_steps)
         return played._replace(batch=self._aids.rewarded(played.batch))
 
-    def _first(self, sampler: "AidedSampler", agent: Agent) -> Played:
-        """A launch's first batch. After a resume, it is the one that was waiting."""
+    def _draw_first(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Any]:
+        """Draw a launch's first batch. After a resume, it is the one that was waiting."""
         if self._origin is None:
-            return self._draw(sampler, agent)()
+            return self._draw(sampler, copy.deepcopy(agent))
         tasks = copy.deepcopy(self._source.state_dict())
         rng = self._rng.bit_generator.state
         agent = copy.deepcopy(agent)
@@ -118,12 +123,11 @@ class Collector(ABC):
         self._source.load_state_dict(self._origin["tasks"])
         self._rng.bit_generator.state = self._origin["rng"]
         self._go_to(self._origin["position"])
-        played = self._draw(sampler, agent)()
-        sampler.plain.infos.take()  # they were logged when it was first played
-        # Episodes under way are where the batch left them. Learning has since drawn on the rest.
+        play = self._draw(sampler, agent)
+        # Learning has since drawn on both.
         self._source.load_state_dict(tasks)
         self._rng.bit_generator.state = rng
-        return played
+        return play
 
 
 class TrialCollector(Collector):
@@ -143,6 +147,22 @@ class TrialCollector(Collector):
         return play
 
 
+@dataclasses.dataclass
+class _Turn:
+    """This rank's slots of a stream, for as long as they keep their tasks."""
+
+    shards: list[Shard]
+    returns: np.ndarray  # of the episodes under way
+    successes: np.ndarray
+    steps: int = 0  # simulated in each slot, with those of a batch that is still being played
+    rounds: Rounds = dataclasses.field(default_factory=Rounds)
+
+    @classmethod
+    def starting(cls, shards: list[Shard]) -> "_Turn":
+        slots = sum(len(shard.tasks) for shard in shards)
+        return cls(shards, np.zeros(slots), np.full(slots, np.nan))
+
+
 class StreamCollector(Collector):
     """Chooses a few `actions` in every slot, and carries on with the same episodes next time.
 
@@ -158,12 +178,9 @@ class StreamCollector(Collector):
         changing = self._source.takes_feedback or self._aids.with_hook("tasks")
         self._plays_every_task = (self._source.n_tasks or math.inf) <= slots and not changing
         self._drawn = Drawn(self._source, self._new_tasks)
-        self._shards: list[Shard] = []
-        self._steps_on_these_tasks = 0
-        # Of the episodes under way in this rank's slots.
-        self._returns, self._successes = np.zeros(0), np.zeros(0)
+        self._episode_steps = self._aids.settings.episode_steps(algorithm.benchmark.spec)
+        self._turn = _Turn.starting([])
         self._info_names = algorithm.benchmark.spec.info_names
-        self._rounds = Rounds()
         self._finals: dict[str, list[float]] = defaultdict(list)
 
     def take_final_infos(self) -> dict[str, float]:
@@ -171,63 +188,59 @@ class StreamCollector(Collector):
         finals, self._finals = self._finals, defaultdict(list)
         return {name: statistics.fmean(values) for name, values in finals.items()}
 
-    def _draw(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Played]:
-        had_their_turn = self._steps_on_these_tasks >= self._aids.settings.episode_steps(agent.spec)
-        if not self._shards or (had_their_turn and not self._plays_every_task):
+    def _carries_on(self) -> bool:
+        turn = self._turn
+        return bool(turn.shards) and (self._plays_every_task or turn.steps < self._episode_steps)
+
+    def _draw(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Any]:
+        if not self._carries_on():
             self._drawn.draw()
-            self._shards = sampler.plain.start(agent, self._drawn.tasks, self._rng)
-            self._steps_on_these_tasks = 0
-            slots = sum(len(shard.tasks) for shard in self._shards)
-            self._returns, self._successes = np.zeros(slots), np.full(slots, np.nan)
-            self._rounds = Rounds()
+            self._turn = _Turn.starting(sampler.plain.start(agent, self._drawn.tasks, self._rng))
+        turn, shards = self._turn, self._turn.shards
+        turn.steps += self._actions * agent.action_repeat
+        return lambda: (turn, *sampler.play(agent, shards, steps=self._actions))
 
-        def play() -> Played:
-            before = self._shards
-            batch, self._shards = sampler.play(agent, before, steps=self._actions)
-            _report_restarts(before, batch)
-            self._steps_on_these_tasks += self._actions * agent.action_repeat
-            return Played(batch, None, [shard.memory for shard in before])
-
-        return play
-
-    def _rewarded(self, played: Played) -> Played:
-        """Also find the outcomes: here, because the ranks talk on the main thread alone."""
+    def _counted(self, result: tuple[_Turn, EpisodeBatch, list[Shard]]) -> Played:
+        turn, batch, after = result
+        before, turn.shards = turn.shards, after
+        _report_restarts(before, batch)
         own_slots, slots = range(0), 0
         episodes: list[Ended] = []
-        own = len(self._returns), self._tally(played.batch)
+        own = len(turn.returns), self._tally(turn, batch)
         for rank, (count, theirs) in enumerate(distributed.all_gather(own)):
             episodes += [episode._replace(slot=slots + episode.slot) for episode in theirs]
             own_slots = range(slots, slots + count) if rank == distributed.index else own_slots
             slots += count
-        counted = self._rounds.add(episodes, slots, once=not self._plays_every_task)
+        counted = turn.rounds.add(episodes, slots, once=not self._plays_every_task)
         for name, value in (item for episode in counted for item in episode.final_infos.items()):
             self._finals[name].append(value)
         outcomes = outcomes_of([episode for episode in counted if episode.slot in own_slots])
-        return super()._rewarded(played._replace(outcomes=outcomes))
+        return Played(batch, outcomes, [shard.memory for shard in before])
 
     def _position(self) -> dict[str, Any]:
         """On the rank that writes, the position of every rank's slots."""
-        own = [shard.state_dict() for shard in self._shards], self._returns, self._successes
+        turn = self._turn
+        own = [shard.state_dict() for shard in turn.shards], turn.returns, turn.successes
         shards, returns, successes = zip(*distributed.gather(own), strict=True)
         return {
             "tasks": self._drawn.origin,
             "shards": [shard for each in shards for shard in each],
-            "steps_on_these_tasks": self._steps_on_these_tasks,
+            "steps_on_these_tasks": turn.steps,
             "returns": np.concatenate(returns),
             "successes": np.concatenate(successes),
-            "rounds": self._rounds.state_dict(),
+            "rounds": turn.rounds.state_dict(),
         }
 
     def _go_to(self, position: dict[str, Any]) -> None:
         """With fewer shards than there are ranks now, the episodes under way are dropped."""
         self._drawn.draw_again(position["tasks"])
         every = shards_from(position["shards"], self._drawn.tasks)
-        self._shards = list(distributed.own(every)) if len(every) >= distributed.count else []
-        self._steps_on_these_tasks = position["steps_on_these_tasks"]
+        shards = list(distributed.own(every)) if len(every) >= distributed.count else []
         owners = np.repeat(np.arange(len(every)), [len(shard.tasks) for shard in every])
-        own = np.isin(owners, [shard.index for shard in self._shards]).nonzero()[0]
-        self._returns, self._successes = position["returns"][own], position["successes"][own]
-        self._rounds.load_state_dict(position["rounds"])
+        own = np.isin(owners, [shard.index for shard in shards]).nonzero()[0]
+        so_far = position["returns"][own], position["successes"][own]
+        self._turn = _Turn(shards, *so_far, position["steps_on_these_tasks"])
+        self._turn.rounds.load_state_dict(position["rounds"])
 
     def _new_tasks(self) -> list[Task]:
         """These draw on the task sampler's generator alone, so that a resume can repeat them."""
@@ -237,18 +250,18 @@ class StreamCollector(Collector):
         tasks = source.sample(source.n_tasks or 0)
         return [tasks[slot % len(tasks)] for slot in range(self.slots)]
 
-    def _tally(self, batch: EpisodeBatch) -> list[Ended]:
+    def _tally(self, turn: _Turn, batch: EpisodeBatch) -> list[Ended]:
         """The episodes that ended in this rank's batch."""
         fresh = batch.first_steps == 0
         finished = []
-        self._returns[fresh], self._successes[fresh] = 0, np.nan
+        turn.returns[fresh], turn.successes[fresh] = 0, np.nan
         flags = batch.env_infos["success"].astype(float)
         counted = np.zeros(len(fresh), int)
         rewards = batch.raw_rewards.copy()
         for slot, end in np.argwhere(batch.done).tolist():
             episode = slot, slice(counted[slot], end + 1)
-            total = self._returns[slot] + rewards[episode].sum()
-            success = np.fmax.reduce(flags[episode], initial=self._successes[slot])
+            total = turn.returns[slot] + rewards[episode].sum()
+            success = np.fmax.reduce(flags[episode], initial=turn.successes[slot])
             last = {name: float(batch.env_infos[name][slot, end]) for name in self._info_names}
             infos = {name: value for name, value in last.items() if not math.isnan(value)}
             task = str(batch.families[slot]), str(batch.task_ids[slot])
@@ -256,9 +269,9 @@ class StreamCollector(Collector):
             rewards[episode] = 0
             flags[episode] = np.nan
             counted[slot] = end + 1
-            self._returns[slot], self._successes[slot] = 0, np.nan
-        self._returns += rewards.sum(axis=1)
-        self._successes = np.fmax(self._successes, np.fmax.reduce(flags, axis=1))
+            turn.returns[slot], turn.successes[slot] = 0, np.nan
+        turn.returns += rewards.sum(axis=1)
+        turn.successes = np.fmax(turn.successes, np.fmax.reduce(flags, axis=1))
         return finished
 
 

@@ -8,6 +8,17 @@ from metarl.config.settings import Settings, setting
 from metarl.errors import InputError, notices
 from metarl.system.resources import available_cores
 
+DEFAULT_SHARDS = 4  # of a sampler that no run has told its own count
+_MOST_SHARDS = 64
+
+
+def shards_for(slots: int, slots_a_shard: int) -> int:
+    """A run's default count of shards. Results depend on it, so it ignores the machine.
+
+    It is even, so that two workers get equal shares.
+    """
+    return min(2 * max(round(slots / slots_a_shard / 2), 1), _MOST_SHARDS)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerConfig(Settings):
@@ -24,8 +35,8 @@ class SamplerConfig(Settings):
     )
     shards: int | None = setting(
         None,
-        "groups that trials are split into, each with its own random stream "
-        "(default: one a core, or one a learner if there are several)",
+        "groups that trials are split into, each with its own random stream (default: a saved "
+        "run's own; one a learner if there are several; or else by the size of a batch)",
         low=1,
         high=4096,
     )
@@ -45,7 +56,7 @@ class SamplerConfig(Settings):
 
     @classmethod
     def for_shards(cls, shards: int | None, **given: Any) -> Self:
-        """A config for so many shards, or for the default count, which never follows `workers`.
+        """A config for so many shards, or for a lone learner's default, which its run settles.
 
         One shard needs no worker, nor do several learners, unless `given` asks for some.
         """
@@ -53,8 +64,7 @@ class SamplerConfig(Settings):
         learners = cls(**given).learners
         usual: dict[str, Any] = {"sampler": "local"} if alone and shards == 1 else {}
         if learners == 1:
-            return cls(**usual | given, shards=available_cores() if shards is None else shards)
-        # Not by this machine's cores, since all ranks must agree.
+            return cls(**usual | given, shards=shards)
         usual = {"sampler": "local", "workers": 1} if alone else {}
         config = cls(**usual | given)
         if config.sampler == "ray":
@@ -71,11 +81,11 @@ class SamplerConfig(Settings):
 
     def workers_of(self, offered: int) -> int:
         """How many of the `offered` workers a learner has shards for."""
-        return min(offered, math.ceil((self.shards or available_cores()) / self.learners))
+        return min(offered, math.ceil((self.shards or DEFAULT_SHARDS) / self.learners))
 
     def warn_of_spare(self, offered: int | None) -> None:
         """Say so if some of the `offered` workers would have no shard."""
-        if offered and (used := self.workers_of(offered)) < offered:
+        if offered and self.shards and (used := self.workers_of(offered)) < offered:
             notices.warning(
                 "warning: there are shards for only %d of the %d workers; a new run can use them "
                 "all with --shards %d",

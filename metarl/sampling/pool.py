@@ -2,11 +2,12 @@
 
 import dataclasses
 import pickle
+import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections import Counter, deque
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,8 @@ import cloudpickle
 
 from metarl.errors import InputError, WorkerError, notices
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.sampler import Sampler
+from metarl.sampling.config import SamplerConfig
+from metarl.sampling.sampler import Result, Sampler
 from metarl.sampling.shard import RolloutRequest, Shard, overdue
 
 if TYPE_CHECKING:
@@ -50,25 +52,53 @@ class Worker(ABC):
         self.ready = self.submit(b"", b"")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job:
-    shard: int
-    reply: Future[bytes]
-    seconds: float = 0.0
+    agent: Any
+    shard: Shard
+    request: RolloutRequest
+    attempts: int = 0
+    seconds: float = 0.0  # of this attempt
+    result: tuple[EpisodeBatch, Shard] | None = None
 
 
 class PoolSampler(Sampler):
-    """Gives each shard to whichever worker is free, and to another if that one is lost."""
+    """Gives each shard to a worker that is free, and to another if that one is lost.
+
+    Several threads may play at once. Their shards wait in one queue, which any of them moves on.
+    """
 
     works_elsewhere = True
+    _workers_given: int | None  # by the user, who is told if some would have no shard
 
     def _open_pool(self, size: int) -> None:
         self._pool: list[Worker] = []
-        self._stop = weakref.finalize(self, _stop_all, self._pool)
+        self._lock = threading.Lock()
+        self._stop = weakref.finalize(self, _stop_all, self._pool, self._lock)
         self._failed_starts: Counter[int] = Counter()
-        for _ in range(size):
+        self._queue: list[_Job] = []
+        self._running: dict[int, tuple[_Job, Future[bytes]]] = {}  # by the worker's place
+        self._background: list[Future[Any]] = []
+        self._failure: Exception | None = None
+        self._resize(size)
+
+    def _resize(self, size: int) -> None:
+        wait(self._background)
+        _stop_all(self._pool[size:], self._lock)
+        del self._pool[size:]
+        while len(self._pool) < size:
             self._pool.append(self._new_worker())
             self._pool[-1].probe()
+
+    def adopt(self, shards: int) -> None:
+        if self.shards_given:
+            return
+        self._require_open()
+        self.shards = shards
+        SamplerConfig(shards=shards).warn_of_spare(self._workers_given)
+        size = min(self.workers, shards)
+        self._resize(size)
+        self.local_workers = self.local_workers and size
 
     @abstractmethod
     def _new_worker(self) -> Worker: ...
@@ -77,52 +107,91 @@ class PoolSampler(Sampler):
         """The pickled agent, in the form that this pool's workers take it."""
         return agent
 
+    def in_background(self, playing: Callable[[], Result]) -> Callable[[], Result]:
+        played: Future[Result] = Future()
+
+        def play() -> None:
+            try:
+                played.set_result(playing())
+            except BaseException as error:
+                played.set_exception(error)
+
+        self._background = [*(each for each in self._background if not each.done()), played]
+        threading.Thread(target=play, daemon=True).start()
+        return played.result
+
     def _run(
         self, agent: "Agent", shards: Sequence[Shard], request: RolloutRequest
     ) -> list[tuple[EpisodeBatch, Shard]]:
-        if not self._pool:
-            raise InputError("this sampler is closed")
+        self._require_open()
         try:
-            return self._dispatch(self._share(cloudpickle.dumps(agent)), shards, request)
-        except BaseException:
-            self.close()  # workers may be in the middle of shards that nobody wants
+            shared = self._share(cloudpickle.dumps(agent))
+            return self._finish([_Job(shared, shard, request) for shard in shards])
+        except BaseException as error:
+            self._failure = self._failure or (error if isinstance(error, Exception) else None)
+            self._stop()  # workers may be in the middle of shards that nobody wants
             raise
 
-    def _dispatch(
-        self, agent: Any, shards: Sequence[Shard], request: RolloutRequest
-    ) -> list[tuple[EpisodeBatch, Shard]]:
-        waiting = deque(range(len(shards)))
-        attempts = Counter[int]()
-        jobs: dict[int, _Job] = {}  # by the worker's place in the pool
-        results: dict[int, tuple[EpisodeBatch, Shard]] = {}
-        stalled = 0.0
-        while len(results) < len(shards):
-            starting = [worker.ready for worker in self._pool if not worker.ready.done()]
-            for place in range(len(self._pool)):
-                if waiting and place not in jobs and self._is_ready(place):
-                    index = waiting.popleft()
-                    job = cloudpickle.dumps((shards[index], request))
-                    jobs[place] = _Job(index, self._pool[place].submit(agent, job))
+    def _require_open(self) -> None:
+        if self._failure and self._background:  # another thread met it, and this one may report it
+            raise self._failure
+        if not self._pool:
+            raise InputError("this sampler is closed")
 
-            seconds = _wait_a_moment([*starting, *(job.reply for job in jobs.values())])
-            stalled = 0.0 if jobs else stalled + seconds
+    def _finish(self, jobs: list[_Job]) -> list[tuple[EpisodeBatch, Shard]]:
+        with self._lock:
+            self._queue += jobs
+        seconds = stalled = 0.0
+        while True:
+            with self._lock:
+                self._require_open()
+                self._take_replies()
+                self._count_seconds(jobs, seconds)
+                starting = [worker.ready for worker in self._pool if not worker.ready.done()]
+                self._hand_out()
+                replies = [reply for _, reply in self._running.values()]
+                if all(job.result for job in jobs):
+                    return [job.result for job in jobs if job.result]
+            seconds = _wait_a_moment(starting + replies)
+            stalled = 0.0 if replies else stalled + seconds
             if stalled > _SECONDS_TO_START:
                 raise WorkerError(f"no worker has started in {_SECONDS_TO_START} s")
-            for place, running in list(jobs.items()):
-                shard = shards[running.shard]
-                running.seconds += seconds
-                if not running.reply.done():
-                    if running.seconds > request.timeout + _SECONDS_OF_GRACE:
-                        raise WorkerError(overdue(shard, request.timeout))
-                    continue
-                del jobs[place]
-                if error := running.reply.exception():
-                    attempts[running.shard] += 1
-                    self._recover(place, error, shard, attempts[running.shard], busy=jobs)
-                    waiting.append(running.shard)
-                else:
-                    results[running.shard] = _unpacked(running.reply.result(), shard)
-        return [results[index] for index in range(len(shards))]
+
+    def _take_replies(self) -> None:
+        for place, (job, reply) in list(self._running.items()):
+            if not reply.done():
+                continue
+            del self._running[place]
+            if error := reply.exception():
+                job.attempts += 1
+                self._recover(place, error, job)
+                self._queue.insert(0, job)
+            else:
+                job.result = _unpacked(reply.result(), job.shard)
+
+    def _count_seconds(self, jobs: list[_Job], seconds: float) -> None:
+        for job, _ in self._running.values():
+            job.seconds += seconds if job in jobs else 0
+            if job.seconds > job.request.timeout + _SECONDS_OF_GRACE:
+                raise WorkerError(overdue(job.shard, job.request.timeout))
+
+    def _hand_out(self) -> None:
+        for place in range(len(self._pool)):
+            if place in self._running or not self._queue or not self._is_ready(place):
+                continue
+            if job := next((job for job in self._queue if self._may_take(place, job)), None):
+                self._queue.remove(job)
+                job.seconds = 0.0
+                pickled = cloudpickle.dumps((job.shard, job.request))
+                self._running[place] = job, self._pool[place].submit(job.agent, pickled)
+
+    def _may_take(self, place: int, job: _Job) -> bool:
+        """Whether a worker may have a job. One that stops mid-episode keeps to its own worker.
+
+        Another would first have to bring its simulators to the same point.
+        """
+        own = job.shard.index % len(self._pool)
+        return not job.request.steps or place == own or not self._pool[own].ready.done()
 
     def _is_ready(self, place: int) -> bool:
         worker = self._pool[place]
@@ -139,16 +208,14 @@ class PoolSampler(Sampler):
         self._replace(place)
         return False
 
-    def _recover(
-        self, place: int, error: BaseException, shard: Shard, attempts: int, busy: dict[int, _Job]
-    ) -> None:
-        loss = f"{self._pool[place].fate(error)}; its shard held {shard}"
-        if attempts == _ATTEMPTS:
+    def _recover(self, place: int, error: BaseException, job: _Job) -> None:
+        loss = f"{self._pool[place].fate(error)}; its shard held {job.shard}"
+        if job.attempts == _ATTEMPTS:
             raise WorkerError(f"{loss}. That shard has lost {_ATTEMPTS} workers in a row")
         notices.warning("%s. Replacing it, and running the shard again", loss)
         # Idle workers may have gone with it, and mustn't use up the shard's attempts.
         for other, worker in enumerate(self._pool):
-            if other != place and other not in busy and worker.ready.done():
+            if other != place and other not in self._running and worker.ready.done():
                 worker.probe()
         self._replace(place)
 
@@ -158,7 +225,16 @@ class PoolSampler(Sampler):
         self._pool[place].probe()
 
     def close(self) -> None:
-        self._stop()
+        """Let what plays in the background finish, and stop the workers."""
+        try:
+            wait(self._background)
+        finally:
+            self._stop()
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if kind is not None:
+            self._stop()
+        self.close()
 
 
 def _wait_a_moment(futures: list[Future[bytes]]) -> float:
@@ -181,8 +257,9 @@ def _unpacked(reply: bytes, shard: Shard) -> tuple[EpisodeBatch, Shard]:
     return batch, dataclasses.replace(after, tasks=shard.tasks)
 
 
-def _stop_all(pool: list[Worker]) -> None:
-    for worker in pool:
-        worker.dismiss()
-    while pool:
-        pool.pop().stop()
+def _stop_all(pool: list[Worker], lock: threading.Lock) -> None:
+    with lock:
+        for worker in pool:
+            worker.dismiss()
+        while pool:
+            pool.pop().stop()

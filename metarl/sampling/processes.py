@@ -36,6 +36,7 @@ class MultiprocessingSampler(PoolSampler):
     ) -> None:
         config = SamplerConfig(workers=workers, shards=shards)
         self.workers = config.workers or available_cores()
+        self._workers_given = config.workers
         if workers and self.workers > _MAX_WORKERS:
             raise InputError(
                 f"workers must be at most {_MAX_WORKERS} on one machine, got {workers}"

@@ -42,6 +42,7 @@ class RaySampler(PoolSampler):
         import ray
 
         self.workers = config.workers or max(int(ray.cluster_resources().get("CPU", 0)), 1)
+        self._workers_given = self.workers
         config.warn_of_spare(self.workers)
         super().__init__(shards=shards, timeout=timeout)
         self.flags = ["--sampler", "ray", *(["--ray-address", address] if address else [])]

@@ -1,24 +1,26 @@
 """What all sampling back ends share. Quick to import, so that workers can start early."""
 
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from metarl.errors import InputError
 from metarl.sampling.batch import EpisodeBatch
-from metarl.sampling.config import SamplerConfig
+from metarl.sampling.config import DEFAULT_SHARDS, SamplerConfig
 from metarl.sampling.shard import Explore, RolloutRequest, Shard
 from metarl.seeding import draw_seed
 from metarl.system import distributed
-from metarl.system.resources import available_cores
 
 if TYPE_CHECKING:
     from metarl.envs.task import Task
     from metarl.sampling.agent import Agent
+
+Result = TypeVar("Result")
 
 
 class InfoTally:
@@ -50,20 +52,27 @@ class Sampler(ABC):
     """Runs the rollout loop over shards. Results depend on `shards`, never on the back end."""
 
     works_elsewhere = False  # than in this process
+    workers = 0  # the most that it may start
     local_workers: int | None = 0  # processes that it adds here; None if it simulates elsewhere
     flags: Sequence[str] = ()  # that make `metarl resume` sample this way
 
     def __init__(self, *, shards: int | None, timeout: float) -> None:
         config = SamplerConfig(shards=shards, timeout=timeout)
-        self.shards = config.shards or available_cores()
+        self.shards = config.shards or DEFAULT_SHARDS
+        self.shards_given = shards is not None
         self._timeout = config.timeout
-        self.seconds = 0.0  # spent in `collect` so far
+        self.seconds = 0.0  # spent waiting for rollouts so far
         self.infos = InfoTally()
 
     @property
     def plain(self) -> "Sampler":
         """This sampler without a run's training aids, for playing the benchmark as it is."""
         return self
+
+    def adopt(self, shards: int) -> None:
+        """Take on a run's count of shards, unless this sampler was given one."""
+        if not self.shards_given:
+            self.shards = shards
 
     def start(
         self, agent: "Agent", tasks: "Sequence[Task]", rng: np.random.Generator
@@ -107,28 +116,44 @@ class Sampler(ABC):
         With `steps`, choose that many actions instead, and leave episodes where they stand. With
         `width`, each trial of an agent that adapts by gradient plays in that many slots at once.
         """
-        counts = {"episodes": episodes, "steps": steps, "episode_length": episode_length}
-        for name, count in (counts | {"width": width}).items():
-            if count is not None and count < 1:
-                raise InputError(f"{name} must be at least 1, got {count}")
-        began = time.perf_counter()
-        request = RolloutRequest(
-            episodes=episodes,
-            steps=steps,
-            episode_length=episode_length,
-            every_step=every_step,
-            explore=explore,
-            width=width,
-            deterministic=deterministic,
-            adapt=adapt,
-            agent_infos=agent_infos,
-            timeout=self._timeout,
-        )
+        with self.timed():
+            batch, after = self.play(
+                agent,
+                shards,
+                episodes=episodes,
+                steps=steps,
+                episode_length=episode_length,
+                every_step=every_step,
+                explore=explore,
+                width=width,
+                deterministic=deterministic,
+                adapt=adapt,
+                agent_infos=agent_infos,
+            )
+        self.infos.add(batch, agent.spec.info_names)
+        return batch, after
+
+    def play(
+        self, agent: "Agent", shards: Sequence[Shard], **keywords: Any
+    ) -> tuple[EpisodeBatch, list[Shard]]:
+        """As `collect`, but it adds nothing to the log's figures, so any thread may call it."""
+        request = RolloutRequest(**keywords, timeout=self._timeout)
         results = self._run(agent, shards, request)
         batch = EpisodeBatch.concatenate([batch for batch, _ in results])
-        self.infos.add(batch, agent.spec.info_names)
-        self.seconds += time.perf_counter() - began
         return batch, [shard for _, shard in results]
+
+    def in_background(self, playing: Callable[[], Result]) -> Callable[[], Result]:
+        """Start a function that calls `play`, and return one that waits for its result.
+
+        A sampler with no workers plays only when the result is asked for.
+        """
+        return playing
+
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - began
 
     @abstractmethod
     def _run(

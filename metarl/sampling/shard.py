@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from metarl.errors import InputError
 from metarl.system import watchdog
 
 if TYPE_CHECKING:
@@ -70,16 +71,21 @@ def shards_from(states: list[dict[str, Any]], tasks: "list[Task]") -> list[Shard
 class RolloutRequest:
     """A request for a rollout, which each shard gets."""
 
-    episodes: int  # for each slot
-    steps: int | None  # for each slot, in place of whole episodes
+    episodes: int = 1  # for each slot
+    steps: int | None = None  # for each slot, in place of whole episodes
     episode_length: int | None = None  # simulated steps, after which an episode is cut short
     every_step: bool = False  # a row for each simulated step of one episode, with no features
     explore: Sequence[Explore] = ()  # played before each episode
-    width: int  # slots for each trial
-    deterministic: bool
-    adapt: bool  # end with `Agent.adapt` on the new episodes
-    agent_infos: bool  # keep them; only a learner needs them
+    width: int = 1  # slots for each trial
+    deterministic: bool = False
+    adapt: bool = False  # end with `Agent.adapt` on the new episodes
+    agent_infos: bool = True  # keep them; only a learner needs them
     timeout: float  # seconds
+
+    def __post_init__(self) -> None:
+        for name in ("episodes", "steps", "episode_length", "width"):
+            if (count := getattr(self, name)) is not None and count < 1:
+                raise InputError(f"{name} must be at least 1, got {count}")
 
 
 def overdue(shard: Shard, seconds: float) -> str:

@@ -4,6 +4,7 @@ Quick to import, so that a mistake in the flags is named before PyTorch loads.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from metarl.runs.directory import find_run, read_config, read_config_file, readi
 from metarl.runs.kept_options import added_to, kept_on, settled
 from metarl.runs.launch_history import LaunchHistory
 from metarl.runs.trust import require_trust
-from metarl.sampling.config import SamplerConfig
+from metarl.sampling.config import SamplerConfig, shards_for
 from metarl.system import user_code
 from metarl.system.resources import available_cores, limited_to
 from metarl.system.watchdog import setting_up
@@ -62,6 +63,7 @@ class Plan:
     train: TrainConfig
     snapshots: SnapshotConfig
     learners: int
+    shards: int
     monitor: "Monitor"
     n_bytes: int  # of memory that it needs
     preset: str | None
@@ -78,10 +80,14 @@ class Plan:
         *,
         parent: "Parent | None",
         learners: int,
+        shards: int | None,
         workers: int | None,
         timeout: float,
     ) -> "Plan":
-        """Plan a run of a built algorithm. `workers` are on this machine, or None on a cluster."""
+        """Plan a run of a built algorithm, with its default count of `shards` if that is None.
+
+        `workers` are the most that it may have on this machine, or None on a cluster.
+        """
         from metarl.tasks.soundness import require_sound
         from metarl.training.distributed import require_learners_fit
         from metarl.training.fine_tuning import inherit
@@ -92,14 +98,17 @@ class Plan:
             require_learners_fit(algorithm, learners)
             require_sound(algorithm.benchmark)
             origin, notes = inherit(algorithm, parent)
+            shards = shards or _default_shards(algorithm)
+            workers = workers and min(workers, math.ceil(shards / learners))
             n_bytes = require_memory(algorithm, workers, train.memory_gb)
             monitor = Monitor(algorithm, train)
             algorithm.prepare()
         return cls(
             algorithm=algorithm,
-            train=dataclasses.replace(train, threads=threads_of(train, learners)),
+            train=dataclasses.replace(train, threads=threads_of(train, algorithm.config, learners)),
             snapshots=snapshots,
             learners=learners,
+            shards=shards,
             monitor=monitor,
             n_bytes=n_bytes,
             preset=train.preset_name,
@@ -125,7 +134,8 @@ class Plan:
             SnapshotConfig(**SnapshotConfig.among(flags)),
             parent=parent,
             learners=sampling.learners,
-            workers=sampling.local_workers(),
+            shards=sampling.shards,
+            workers=sampling.local_workers() and (sampling.workers or available_cores()),
             timeout=sampling.timeout,
         )
         origin = dict(plan.origin)
@@ -135,20 +145,20 @@ class Plan:
             plan, preset=flags["preset"], origin=origin, history=LaunchHistory.of(flags)
         )
 
-    def settings(self, shards: int | None) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """The entries of config.json that the algorithm doesn't supply."""
         return {
             "preset": self.preset,
             "train": dataclasses.asdict(self.train),
-            "sampler": {"shards": shards, "learners": self.learners},
+            "sampler": {"shards": self.shards, "learners": self.learners},
             "snapshots": dataclasses.asdict(self.snapshots),
             **self.origin,
             **self.history.entries(),
         }
 
-    def config(self, shards: int | None) -> dict[str, Any]:
+    def config(self) -> dict[str, Any]:
         """The whole config.json of the run."""
-        return stamped(describe(self.algorithm) | self.settings(shards))
+        return stamped(describe(self.algorithm) | self.settings())
 
 
 def checked_flags(flags: Flags, *, trusted: bool) -> Flags:
@@ -316,9 +326,17 @@ def sampling_of(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> SamplerCo
     return SamplerConfig.for_shards(given.pop("shards", None), **given)
 
 
-def threads_of(train: TrainConfig, learners: int) -> int:
-    """A lone learner has a thread a core, and one of several has one thread."""
-    return train.threads or (available_cores() if learners == 1 else 1)
+def _default_shards(algorithm: "Algorithm") -> int:
+    from metarl.envs.gym_slots import simulator_of
+
+    simulator = simulator_of(algorithm.benchmark.train.evaluation_tasks(1, seed=0)[0])
+    return shards_for(algorithm.footprint().slots, simulator.slots_a_shard)
+
+
+def threads_of(train: TrainConfig, config: Any, learners: int) -> int:
+    """PyTorch's threads for each operation. Rounding follows them, so they ignore the machine."""
+    shares_cores = learners > 1 or getattr(config, "overlap", False)
+    return train.threads or (1 if shares_cores else getattr(config, "default_threads", 2))
 
 
 def _seed(flags: Flags) -> int:

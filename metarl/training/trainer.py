@@ -12,6 +12,7 @@ from typing import Any
 from metarl.aids.config import as_flags
 from metarl.algos.base import Algorithm
 from metarl.errors import InputError
+from metarl.learners.threads import spare_threads
 from metarl.runs.config import SnapshotConfig, TrainConfig, device_to_resume_on, parse_epoch
 from metarl.runs.description import create_run, label_of, require_same_algorithm
 from metarl.runs.directory import (
@@ -81,7 +82,8 @@ class Trainer:
             self._context._snapshots,
             parent=init_from,
             learners=distributed.count,
-            workers=sampler.local_workers,
+            shards=sampler.shards if sampler.shards_given else None,
+            workers=sampler.local_workers and sampler.workers,
             timeout=sampler._timeout,
         )
         if distributed.writes():
@@ -175,6 +177,7 @@ class Trainer:
             require_no_links(directory)
         with contextlib.ExitStack() as stack:
             sampler = sampler or stack.enter_context(make_sampler(SamplerConfig.for_shards(shards)))
+            sampler.adopt(shards)
             if sampler.shards != shards and distributed.count == learners:
                 raise InputError(f"this run has {shards} shards, and the sampler {sampler.shards}")
             with setting_up(sampler._timeout):
@@ -209,16 +212,18 @@ class Trainer:
 def start_run(plan: Plan, sampler: Sampler, directory: Path) -> None:
     """Make `directory` the plan's run, and train it."""
     config = dataclasses.replace(plan.train, steps=plan.history.total_steps or plan.train.steps)
+    sampler.adopt(plan.shards)
     loop = _first_loop(plan, directory)
     directory.mkdir(parents=True, exist_ok=True)
     with locked(directory):
-        create_run(directory, plan.algorithm, plan.settings(sampler.shards))
+        create_run(directory, plan.algorithm, plan.settings())
         require_no_links(directory)
         _run(directory, loop, sampler, config, "Training", *plan.notes)
 
 
 def follow_run(plan: Plan, sampler: Sampler) -> None:
     """Train the plan as a rank that writes nothing."""
+    sampler.adopt(plan.shards)
     _follow(_first_loop(plan, Path(os.devnull)), sampler, plan.train)
 
 
@@ -242,7 +247,10 @@ def _run(
     notes += tuple(overlap_warnings(recorded))
     title = f"{verb} {label_of(recorded)} on {benchmark.name} in {directory}"
     log = RunLog(directory, loop.position.steps, config.steps, "\n  ".join([title, *lines, *notes]))
-    with contextlib.closing(log), torch_threads(config.threads or available_cores()):
+    threads = config.threads or 1
+    # A user's layer may draw random numbers, and two threads would draw them in no fixed order.
+    spare = 0 if needs_trust(recorded) else _spare_cores(algorithm, sampler, threads) // threads
+    with contextlib.closing(log), torch_threads(threads), spare_threads(spare):
         try:
             loop.run(sampler, log, config, directory)
         finally:
@@ -254,6 +262,14 @@ def _run(
                 command = shlex.join(["metarl", "resume", str(directory), *trust, *sampler.flags])
                 kept = f"The snapshot of epoch {saved[-1]} is kept. " if saved else ""
                 log.last_words(f"{kept}Carry on with: {command}")
+
+
+def _spare_cores(algorithm: Algorithm, sampler: Sampler, threads: int) -> int:
+    """The cores that would be idle while the learner works. A run with no workers takes none."""
+    if not sampler.works_elsewhere or distributed.count > 1 or algorithm.device.type != "cpu":
+        return 0
+    sampling = (sampler.local_workers or 0) if getattr(algorithm.config, "overlap", False) else 0
+    return max(available_cores() - sampling - threads, 0)
 
 
 def _follow(loop: EpochLoop, sampler: Sampler, config: TrainConfig) -> None:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from metaworld.policies import SawyerPickPlaceV3Policy
 
 from metarl import EvaluationProtocol, InputError, LocalSampler, MetaEvaluator, make_benchmark
 from tests.toys import smoke
@@ -21,7 +22,7 @@ def played(slots, count, steps=15):
     return slots.hold(actions, np.full(count, steps), None)[0].observations
 
 
-@pytest.mark.parametrize("substeps", [2, 3])
+@pytest.mark.parametrize("substeps", [1, 2])
 def test_a_coarse_slot_starts_exactly_moves_nearly_alike_and_leaves_the_others_exact(
     benchmark, substeps
 ):
@@ -33,7 +34,7 @@ def test_a_coarse_slot_starts_exactly_moves_nearly_alike_and_leaves_the_others_e
     expected, found = played(exact, 2), played(mixed, 2)
     np.testing.assert_array_equal(found[1], expected[1])
     assert np.linalg.norm(found[0, :3] - starts[0, :3]) > 0.05
-    assert 1e-5 < np.linalg.norm(found[0, :3] - expected[0, :3]) < 0.005
+    assert 1e-5 < np.linalg.norm(found[0, :3] - expected[0, :3]) < 0.01 / substeps
 
     restored, _ = opened([coarse, second], benchmark.spec)
     restored.restore(mixed.save())
@@ -56,13 +57,30 @@ def test_training_is_coarse_and_recorded_and_a_score_never_is(benchmark):
     assert returns[0] != returns[1] == pytest.approx(returns[0], rel=0.1)
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "message"),
-    [
-        ("navigation", {}, "only Meta-World"),
-        ("mt1:push-v3", {"engine": "reference"}, "fast engine"),
-    ],
-)
-def test_a_simulator_without_it_refuses(name, options, message):
-    with pytest.raises(InputError, match=message):
-        smoke("ppo", make_benchmark(name, **options), coarse_physics=2)
+def test_the_reference_engine_is_coarse_in_the_same_way(benchmark):
+    found = []
+    for each in (benchmark, make_benchmark(benchmark.name, engine="reference")):
+        [task] = each.train.evaluation_tasks(1, seed=0)
+        slots, start = opened([task.make_env.coarsened(task, 1)], each.spec)
+        found.append(played(slots, 1))
+        np.testing.assert_array_equal(slots.reset(np.ones(1, bool), None), start)
+    np.testing.assert_allclose(*found, atol=1e-6)
+
+
+@pytest.mark.parametrize("substeps", [1, 2])
+@pytest.mark.filterwarnings("ignore:Constant")
+def test_an_object_stays_in_the_hand(substeps):
+    benchmark = make_benchmark("mt1:pick-place-v3")
+    tasks = benchmark.train.evaluation_tasks(4, seed=0)
+    slots, seen = opened([t.make_env.coarsened(t, substeps) for t in tasks], benchmark.spec)
+    expert = SawyerPickPlaceV3Policy()
+    for _ in range(120):
+        actions = np.float32([expert.get_action(row.astype(float)) for row in seen]).clip(-1, 1)
+        step = slots.step(actions, np.ones(len(tasks), int), None)
+        seen = step.observations
+    assert step.successes.all()
+
+
+def test_a_simulator_without_it_refuses():
+    with pytest.raises(InputError, match="only Meta-World"):
+        smoke("ppo", make_benchmark("navigation"), coarse_physics=2)

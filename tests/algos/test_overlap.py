@@ -1,10 +1,16 @@
-import threading
+import itertools
 
 import numpy as np
 import pytest
 import torch
 
-from metarl import LocalSampler, MultiprocessingSampler, make_benchmark
+from metarl import (
+    EvaluationProtocol,
+    LocalSampler,
+    MetaEvaluator,
+    MultiprocessingSampler,
+    make_benchmark,
+)
 from tests.toys import score, smoke, toy_for, train
 from tests.training.interrupting import plain
 
@@ -33,7 +39,7 @@ def test_each_batch_is_played_exactly_one_update_behind(name):
         before_update.append(weights(algorithm.agent))
         algorithm.run_epoch(sampler, 0)
     assert len(set(map(tuple, before_update))) == 4
-    assert sampler.players == [before_update[0], *before_update]
+    assert sampler.players == [before_update[0], *before_update[:-1]]
 
 
 @pytest.mark.parametrize("name", ["rl2", "ppo"])
@@ -62,20 +68,38 @@ def test_a_lagged_batch_is_clipped_around_todays_policy_and_weighted_back(name, 
     assert standardised.square().mean().item() == pytest.approx(1, abs=0.02)
 
 
-def test_workers_collect_while_the_learner_works():
-    algorithm = smoke("rl2", toy_for("rl2"), overlap=True)
-    both, learn = threading.Barrier(2, timeout=60), algorithm.update
+class Noting(LocalSampler):
+    """Notes when each batch is started, and when it is waited for."""
 
-    class Elsewhere(LocalSampler):
-        works_elsewhere = True
+    def __init__(self):
+        super().__init__(shards=1)
+        self.events, self.numbers = [], itertools.count()
 
-        def _run(self, *arguments):
-            if threading.current_thread() is not threading.main_thread():
-                both.wait()
-            return super()._run(*arguments)
+    def in_background(self, playing):
+        number = next(self.numbers)
+        self.events.append(f"start {number}")
+        return lambda: (self.events.append(f"wait {number}"), playing())[1]
 
-    algorithm.update = lambda *arguments: (both.wait(), learn(*arguments))[1]
-    assert algorithm.run_epoch(Elsewhere(shards=1), 0).steps == 80
+
+AT_ONCE = ["start 0", "start 1", "wait 0", "learn", "start 2", "wait 1", "learn"]
+IN_TURN = ["start 0", "wait 0", "start 1", "learn", "wait 1", "start 2", "learn"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "order"),
+    [
+        ("rl2", {}, AT_ONCE),
+        ("ppo", {"slot_steps": 10}, AT_ONCE),
+        ("ppo", {"slot_steps": 3}, IN_TURN),
+    ],
+)
+def test_a_batch_is_queued_behind_the_last_unless_it_goes_on_from_there(name, settings, order):
+    algorithm = smoke(name, make_benchmark("navigation", horizon=10), overlap=True, **settings)
+    sampler = Noting()
+    algorithm.learner.update = lambda *_: sampler.events.append("learn") or {}
+    for _ in range(2):
+        algorithm.run_epoch(sampler, 0)
+    assert sampler.events == order
 
 
 @pytest.mark.slow
@@ -83,9 +107,13 @@ def test_the_results_are_the_same_with_workers_and_without():
     def trained(name, sampler):
         slots = {} if name == "rl2" else {"slots_per_family": 3, "slot_steps": 7}
         algorithm = smoke(name, make_benchmark("cheetah-vel", horizon=10), overlap=True, **slots)
+        evaluator = MetaEvaluator(algorithm.benchmark, protocol=EvaluationProtocol(goals=2))
+        scores = []
         for _ in range(3):
             algorithm.run_epoch(sampler, 0)
-        return plain(algorithm.state_dict())
+            # While the next batch is under way.
+            scores.append(evaluator.evaluate(algorithm.agent, sampler).to_dict()["average_return"])
+        return plain(algorithm.state_dict()), scores
 
     with MultiprocessingSampler(workers=2, shards=3) as workers:
         for name in ONE_UPDATE:

@@ -1,4 +1,4 @@
-"""The count of workers decides nothing that results depend on."""
+"""The count of workers, or of cores, decides nothing that results depend on."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def test_a_samplers_default_shards_ignore_its_workers(workers):
     assert MultiprocessingSampler(workers=workers).shards == LocalSampler().shards
 
 
-@pytest.mark.parametrize(("learners", "shards"), [(1, available_cores()), (3, 3)])
+@pytest.mark.parametrize(("learners", "shards"), [(1, 4), (3, 3)])
 @pytest.mark.parametrize("given", [{}, {"workers": 1}, {"workers": available_cores() + 1}])
 def test_a_runs_default_shards_ignore_its_workers(learners, shards, given):
     assert make_sampler(SamplerConfig.for_shards(None, learners=learners, **given)).shards == shards
@@ -48,6 +48,26 @@ def test_a_runs_whole_config_ignores_its_workers(run, capsys):
         return json.loads(capsys.readouterr().out)
 
     assert config("") == config("--workers 1") == config(f"--workers {available_cores() + 1}")
+
+
+@pytest.mark.parametrize(
+    ("run", "shards", "threads"),
+    [
+        ("rl2 navigation --trials 40", 2, 1),
+        ("rl2 cheetah-vel --trials 40", 4, 1),
+        ("rl2 cheetah-vel --trials 5000", 64, 1),
+        ("maml navigation", 2, 2),
+        ("sac Pendulum-v1 --overlap --threads 3 --shards 5", 5, 3),
+    ],
+)
+@pytest.mark.parametrize("cores", [1, 64])
+def test_shards_and_threads_follow_the_batch_and_not_the_machine(
+    run, shards, threads, cores, capsys, monkeypatch
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(cores), raising=False)
+    assert main(f"train {run} --preset smoke --dry-run --memory-gb 1000".split()) == 0
+    config = json.loads(capsys.readouterr().out)
+    assert (config["sampler"]["shards"], config["train"]["threads"]) == (shards, threads)
 
 
 def test_a_sweeps_runs_ignore_its_workers(monkeypatch, tmp_path):

@@ -65,7 +65,7 @@ METAWORLD = ("mt10", "ml1:reach-v3")
             "ml1:reach-v3",
             PACE | {"overlap": True, "disguise": 0.04, "object_bonus": 1},
             384,
-            3,
+            2,
         ),
         ("ppo", "CartPole-v1", {"overlap": True, "slots_per_family": 3, "slot_steps": 7}, 200, 4),
         (

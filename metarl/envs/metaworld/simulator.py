@@ -64,6 +64,7 @@ class Coarse:
 class MetaWorldSimulator(Simulator):
     engine: str
     reward_version: str
+    slots_a_shard = 15
 
     def open(self, spec: EnvSpec) -> Slots:
         return MetaWorldSlots(Engine(self.engine, self.reward_version, outlast_blow_ups=True))
