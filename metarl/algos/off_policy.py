@@ -1,5 +1,6 @@
 """What the single-task and multi-task algorithms that learn from replay share."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from metarl.algos.multi_task.config import OffPolicyMultiTaskSettings
 from metarl.errors import InputError
 from metarl.learners.config import HindsightSettings
 from metarl.learners.hindsight import Hindsight
-from metarl.learners.off_policy import ReplayBatch
+from metarl.learners.off_policy import ReplayBatch, runs_of
 from metarl.learners.replay import EvenDraws, Replay, Share, Transitions, replay_by_family
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.collectors import Played
@@ -53,13 +54,31 @@ class OffPolicy(MultiTask[Config]):
         """Store a collection, and take gradient steps once the warm-up is over."""
         self.remember(played.batch)
         if self.collector.steps > self.config.warmup_steps:
-            draws = EvenDraws(self.replay, self.config.batch_size)
-            with self.learner.updating(progress):
-                for _ in range(self.config.updates):
-                    self.gradient_step(draws, progress)
+            self.learn_from_replay(progress)
 
-    def gradient_step(self, draws: EvenDraws, progress: float) -> None:
-        self.learner.update(self.minibatch(*draws.draw(self.rng)), self.rng)
+    def learn_from_replay(self, progress: float) -> None:
+        draws = EvenDraws(self.replay, self.config.batch_size)
+        with self.learner.updating(progress):
+            self.gradient_steps(draws, progress)
+
+    def gradient_steps(self, draws: EvenDraws, progress: float) -> None:
+        for batch in self.minibatches(draws):
+            self.learner.update(batch, self.rng)
+
+    def minibatches(self, draws: EvenDraws) -> Iterator[ReplayBatch]:
+        """The minibatches of one collection's updates."""
+        config = self.config
+        runs = runs_of(config.updates, config.batch_size * self.agent.spec.observation_size)
+        # A learned reward may depend on the policy, which each update changes.
+        for count in [1] * config.updates if self.relabeller else runs:
+            if count == 1:
+                yield self.minibatch(*draws.draw(self.rng))
+                continue
+            steps, families, shares = zip(
+                *(draws.draw(self.rng) for _ in range(count)), strict=True
+            )
+            joined = self.minibatch(Transitions.joined(steps), np.concatenate(families))
+            yield from joined.split([each.rewards.size for each in steps], shares)
 
     def take_statistics(self) -> dict[str, float]:
         return self.learner.take_statistics()

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,13 @@ from metarl.nets.feed_forward import FeedForward
 from metarl.system import distributed
 
 _MIN_REWARD_SIZE = 1e-2
+_NUMBERS_AT_ONCE = 2**18
+
+
+def runs_of(updates: int, numbers_each: int) -> list[int]:
+    """How many minibatches to prepare at a time, which is far quicker than one by one."""
+    most = max(_NUMBERS_AT_ONCE // numbers_each, 1)
+    return [min(most, updates - done) for done in range(0, updates, most)]
 
 
 class ReplayBatch(NamedTuple):
@@ -52,8 +61,14 @@ class ReplayBatch(NamedTuple):
             share,
         )
 
+    def split(self, sizes: Sequence[int], shares: Iterable[Share | None]) -> list["ReplayBatch"]:
+        """The minibatches that lie end to end in this one."""
+        fields = (field.split_with_sizes(sizes) for field in self[:-1])
+        return [ReplayBatch(*parts) for parts in zip(*fields, shares, strict=True)]
+
     def targets(self, next_values: Tensor, discount: float) -> Tensor:
-        return self.rewards + discount * (1 - self.terminated) * next_values
+        going_on = next_values.addcmul(next_values, self.terminated, value=-1)
+        return self.rewards.add(going_on, alpha=discount)
 
 
 class RewardScales(nn.Module):
@@ -68,7 +83,8 @@ class RewardScales(nn.Module):
         self.register_buffer("squares", torch.zeros(families, dtype=torch.float64))
 
     def forward(self, families: Tensor) -> Tensor:
-        return (self.squares / self.count).sqrt().clamp(min=_MIN_REWARD_SIZE).float()[families]
+        sizes = np.sqrt(self.squares.numpy() / np.maximum(self.count.numpy(), 1))
+        return torch.from_numpy(np.maximum(sizes, _MIN_REWARD_SIZE, dtype="f")[families.numpy()])
 
     def update(self, families: np.ndarray, rewards: np.ndarray, valid: np.ndarray) -> None:
         """Take in [slot, time] rewards, given each slot's family."""
@@ -104,7 +120,7 @@ class OffPolicyLearner:
         self._optimisers: dict[str, FamilyOptimiser] = {}
         self._followers: list[Tensor] = []
         self._leaders: list[Tensor] = []
-        self._records: dict[str, Tensor] = {}
+        self._records: dict[str, list[float]] = defaultdict(list)
 
     @contextlib.contextmanager
     def updating(self, progress: float) -> Iterator[None]:
@@ -120,8 +136,9 @@ class OffPolicyLearner:
 
     def take_statistics(self) -> dict[str, float]:
         """Means over the updates since the last call."""
-        records, self._records = self._records, {}
-        return {name: distributed.all_reduce(own.mean()).item() for name, own in records.items()}
+        records, self._records = self._records, defaultdict(list)
+        means = {name: torch.tensor(statistics.fmean(own)) for name, own in records.items()}
+        return {name: distributed.all_reduce(own).item() for name, own in means.items()}
 
     def state_dict(self) -> dict[str, Any]:
         optimisers = {name: adam.state_dict() for name, adam in self._optimisers.items()}
@@ -160,8 +177,11 @@ class OffPolicyLearner:
         rewards = self._settings.reward_scale * batch.rewards
         if self._settings.normalise_rewards:
             rewards /= self.reward_scales(batch.families)
+        batch = batch._replace(rewards=rewards)
+        if self._device == CPU:
+            return batch
         tensors = {name: x for name, x in batch._asdict().items() if name != "share"}
-        return batch._replace(**moved(tensors | {"rewards": rewards}, self._device))
+        return batch._replace(**moved(tensors, self._device))
 
     def _minimise(self, adam: FamilyOptimiser, loss: Tensor) -> None:
         """Take one step on a loss, for a learner that has no gradient rule."""
@@ -178,8 +198,7 @@ class OffPolicyLearner:
     def _move_targets(self, share: float) -> None:
         torch._foreach_lerp_(self._followers, self._leaders, share)
 
-    def _record(self, **figures: Tensor) -> None:
-        # One tensor a name: a small one kept from each update pins the heap between activations.
+    def _record(self, **figures: Tensor | float) -> None:
         for name, values in figures.items():
-            mean = values.detach().mean()[None]
-            self._records[name] = torch.cat([self._records.get(name, mean[:0]), mean])
+            mean = values.mean().item() if isinstance(values, Tensor) else values
+            self._records[name].append(mean)

@@ -1,17 +1,22 @@
 """Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018)."""
 
+import functools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl.backprop.networks import Found
+from metarl.backprop.sac import SACBackprop
 from metarl.config.parts import TRUNKS
 from metarl.learners.config import SACSettings
 from metarl.learners.device import CPU
-from metarl.learners.gradient_rules import Rows
+from metarl.learners.gradient_rules import FamilyOptimiser, Rows, rule_of
 from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
+from metarl.learners.optimiser import require_finite, trainable
 from metarl.nets.feed_forward import SquashedPolicy, StackedCritics, TrunkCritics
 from metarl.nets.trunks import TrunkMaker
 
@@ -24,6 +29,13 @@ def soft_targets(
     They come from both critics' values and the temperature times the log-density.
     """
     return batch.targets(next_values.amin(0) - next_costs, discount)
+
+
+class Encoded(NamedTuple):
+    """The last `size` inputs came from an encoder, whose `gradients` follow from their slopes."""
+
+    size: int
+    gradients: Callable[[Tensor], Found]
 
 
 class SoftActorCritic(OffPolicyLearner):
@@ -61,6 +73,10 @@ class SoftActorCritic(OffPolicyLearner):
         self._actor_adam = self._adam(
             "actor", actor_side, unshared=families * config.learn_temperature
         )
+        self._trained = {
+            adam: list(trainable(adam.optimiser.module).values())
+            for adam in self._optimisers.values()
+        }
 
     @property
     def log_temperatures(self) -> Tensor:
@@ -78,20 +94,34 @@ class SoftActorCritic(OffPolicyLearner):
 
         A rank whose share of the batch is empty passes one row, which gets no weight.
         """
+        if self._backprop and self.encoder is None and not isinstance(penalty, Tensor):
+            self._update_by_backprop(batch, rng)
+        else:
+            self._update_by_autograd(batch, rng, penalty)
+
+    @functools.cached_property
+    def _backprop(self) -> SACBackprop | None:
+        """The quick way to the gradients. It is chosen late, as a subclass may change networks."""
+        if any(rule_of(self._config, critic=side) is not None for side in (False, True)):
+            return None
+        return SACBackprop.of(self._policy, self.critics, self.targets)
+
+    def _noise(self, batch: ReplayBatch, rng: np.random.Generator) -> Tensor:
+        """Every rank draws the whole batch's noise, and keeps its own rows'."""
+        places, total = batch.share or (None, len(batch.rewards))
+        drawn = rng.standard_normal((total, self._policy.action_size), np.float32)
+        own = drawn if places is None else drawn[places.tolist() or [0]]
+        return torch.from_numpy(own).to(self._device)
+
+    def _update_by_autograd(
+        self, batch: ReplayBatch, rng: np.random.Generator, penalty: Tensor | float
+    ) -> None:
         config = self._config
-        policy = self._policy
         batch = self._begin_update(batch)
-        share = batch.share
-        places, total = share or (np.arange(len(batch.rewards)), len(batch.rewards))
-        weights = torch.full_like(batch.rewards, bool(len(places)) / total)
-
-        def noise() -> Tensor:
-            drawn = policy.noise(batch.inputs[:1].expand(total, -1), rng)
-            return drawn[places.tolist() or [0]] if share else drawn
-
+        weights = torch.full_like(batch.rewards, _row_weight(batch))
         with torch.no_grad():
             temperatures = self.log_temperatures[batch.families].exp()
-            actions, log_probs = policy.sample(batch.next_inputs, noise())
+            actions, log_probs = self._policy.sample(batch.next_inputs, self._noise(batch, rng))
             next_values = self.targets(batch.next_inputs, actions)
             targets = soft_targets(batch, next_values, temperatures * log_probs, config.discount)
 
@@ -107,9 +137,9 @@ class SoftActorCritic(OffPolicyLearner):
         )
         self._move_targets(config.target_smoothing)
         if self.updates % config.policy_delay == 0:
-            rows |= {"inputs": batch.inputs.detach(), "noise": noise()}
+            rows |= {"inputs": batch.inputs.detach(), "noise": self._noise(batch, rng)}
             self._minimise_terms(self._actor_adam, self._actor_terms, rng, **rows)
-            self._record(Temperature=temperatures * (len(places) / total))
+            self._record(Temperature=temperatures @ weights)
 
     def _actor_terms(self, rows: Rows) -> dict[str, Tensor]:
         actions, log_probs = self._policy.sample(rows["inputs"], rows["noise"])
@@ -119,3 +149,57 @@ class SoftActorCritic(OffPolicyLearner):
         # Equation 7, and equation 18 in the temperature's logarithm. They share no weights.
         losses = log_temperatures.detach().exp() * log_probs - values - log_temperatures * shortfall
         return {"loss": losses, "QValue": values, "Entropy": -log_probs}
+
+    @torch.inference_mode()
+    def _update_by_backprop(
+        self, batch: ReplayBatch, rng: np.random.Generator, encoded: Encoded | None = None
+    ) -> None:
+        """The same update as by autograd, in about half the time."""
+        config = self._config
+        backprop = self._backprop
+        assert backprop
+        batch = self._begin_update(batch)
+        weight = _row_weight(batch)
+        log_temperatures = self.log_temperatures
+        temperatures = log_temperatures.exp().index_select(0, batch.families)
+        next_values, log_probs = backprop.next_values(batch.next_inputs, self._noise(batch, rng))
+        targets = soft_targets(batch, next_values, temperatures * log_probs, config.discount)
+
+        found: Found = {}
+        loss, slopes = backprop.critic_gradients(
+            batch.inputs, batch.actions, targets, weight, found
+        )
+        if encoded:
+            width = batch.inputs.shape[1]
+            found |= encoded.gradients(
+                backprop.input_slopes(slopes, slice(width - encoded.size, width))
+            )
+        self._descend(self._critic_adam, loss, found, rng)
+        self._move_targets(config.target_smoothing)
+        self._record(CriticLoss=loss)
+        if self.updates % config.policy_delay:
+            return
+
+        noise = self._noise(batch, rng)
+        values, log_probs = backprop.policy_gradients(
+            batch.inputs, noise, temperatures, weight, found
+        )
+        shortfalls = log_probs + config.target_entropy * noise.shape[1]
+        found[log_temperatures] = torch.zeros_like(log_temperatures).index_add_(
+            0, batch.families, shortfalls, alpha=-weight
+        )
+        sums = torch.stack([values, log_probs, temperatures]).sum(1).tolist()
+        value, log_prob, temperature = (weight * each for each in sums)
+        self._descend(self._actor_adam, temperature * log_prob - value, found, rng)
+        self._record(QValue=value, Entropy=-log_prob, Temperature=temperature)
+
+    def _descend(
+        self, adam: FamilyOptimiser, loss: float, found: Found, rng: np.random.Generator
+    ) -> None:
+        require_finite(adam.optimiser.loss_name, loss)
+        adam.step([[found[each] for each in self._trained[adam]]], self.learning_rate, rng)
+
+
+def _row_weight(batch: ReplayBatch) -> float:
+    share = batch.share
+    return bool(len(share.places)) / share.total if share else 1 / len(batch.rewards)

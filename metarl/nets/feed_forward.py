@@ -60,7 +60,7 @@ class FeedForward(nn.Module, ABC):
         """The environment's actions, as the learner takes them."""
 
 
-_LOG_STD_RANGE = (-10.0, 2.0)
+LOG_STD_RANGE = (-10.0, 2.0)
 _EDGE = 0.999  # an action on a bound has no finite density
 
 
@@ -108,7 +108,7 @@ class SquashedPolicy(BoundedPolicy):
         raw, log_std = outputs[..., : self.action_size], outputs[..., self.action_size :]
         if rng is not None:
             noise = rng.standard_normal(raw.shape, np.float32)
-            raw = raw + np.exp(log_std.clip(*_LOG_STD_RANGE)) * noise
+            raw = raw + np.exp(log_std.clip(*LOG_STD_RANGE)) * noise
         return self.from_unit(np.tanh(raw))
 
     def noise(self, inputs: Tensor, rng: np.random.Generator) -> Tensor:
@@ -130,7 +130,7 @@ class SquashedPolicy(BoundedPolicy):
 
 def mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
     mean, log_std = outputs.chunk(2, dim=-1)
-    return mean, log_std.clamp(*_LOG_STD_RANGE)
+    return mean, log_std.clamp(*LOG_STD_RANGE)
 
 
 def _log_densities(raw: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
@@ -147,7 +147,7 @@ class StackedCritics(nn.Module):
         self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, count: int = 2
     ) -> None:
         super().__init__()
-        self._activation = activation
+        self.activation = activation
         self._count = count
         self.images = copy.deepcopy(policy.images)
         self.family_input = FamilyInput(
@@ -172,9 +172,9 @@ class StackedCritics(nn.Module):
         features = torch.cat([inputs, actions], dim=-1).expand(count, -1, -1)
         for weight, bias in hidden:
             features = torch.baddbmm(bias, features, weight)
-            if self._activation == "relu":
+            if self.activation == "relu":
                 features = functional.layer_norm(features, features.shape[-1:])
-            features = features.tanh_() if self._activation == "tanh" else features.relu_()
+            features = features.tanh_() if self.activation == "tanh" else features.relu_()
         return own_share(torch.baddbmm(last_bias, features, last_weight), head)[..., 0]
 
 

@@ -132,18 +132,20 @@ class DQN(OffPolicy[DQNConfig]):
         self._epsilon = self.config.epsilon_at(progress)
         self.agent.policy.epsilon.fill_(self._epsilon)
 
-    def gradient_step(self, draws: EvenDraws, progress: float) -> None:
+    def gradient_steps(self, draws: EvenDraws, progress: float) -> None:
         replay = self.replay
         families = draws.families
         if not isinstance(replay, PrioritisedReplay):
-            self.learner.update(self.minibatch(*draws.draw(self.rng)))
+            for batch in self.minibatches(draws):
+                self.learner.update(batch)
             return
         first = self.config.importance_exponent
         correction = first + (1 - first) * min(progress, 1)
-        places, weights = replay.draw(families, draws.per_family, correction, self.rng)
-        batch = self.minibatch(replay.at(families, places), families)
-        errors = self.learner.update(batch, torch.from_numpy(weights.ravel()))
-        replay.reprioritise(families, places, errors.numpy().reshape(places.shape))
+        for _ in range(self.config.updates):
+            places, weights = replay.draw(families, draws.per_family, correction, self.rng)
+            batch = self.minibatch(replay.at(families, places), families)
+            errors = self.learner.update(batch, torch.from_numpy(weights.ravel()))
+            replay.reprioritise(families, places, errors.numpy().reshape(places.shape))
 
     def take_statistics(self) -> dict[str, float]:
         return super().take_statistics() | {"Epsilon": self._epsilon}

@@ -17,7 +17,7 @@ from metarl.nets.trunks import hidden_layers, linear
 from metarl.sampling.agent import Memory
 from metarl.sampling.batch import EpisodeBatch
 
-_MIN_VARIANCE = 1e-4  # of one factor
+MIN_VARIANCE = 1e-4  # of one factor
 
 
 class Belief(NamedTuple):
@@ -68,7 +68,7 @@ class ContextEncoder(nn.Module):
     def forward(self, context: Tensor, valid: Tensor | None = None) -> Belief:
         """The product of each task's factors, from [task, transition, input]."""
         means, raw_variances = self.factors(self.body(context)).chunk(2, dim=-1)
-        precisions = 1 / (nn.functional.softplus(raw_variances) + _MIN_VARIANCE)
+        precisions = 1 / (nn.functional.softplus(raw_variances) + MIN_VARIANCE)
         if valid is not None:
             precisions = precisions * valid[..., None]
         return Belief(precisions.sum(1), (means * precisions).sum(1))

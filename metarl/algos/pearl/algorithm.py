@@ -20,6 +20,7 @@ from metarl.algos.pearl.config import PEARLConfig
 from metarl.algos.pearl.learner import PEARLLearner
 from metarl.algos.pearl.pool import TaskPool
 from metarl.errors import InputError
+from metarl.learners.off_policy import runs_of
 from metarl.learners.replay import Replay
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
@@ -102,9 +103,10 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         played = np.intersect1d(self.replay.filled_rings, self.contexts.filled_rings)
         per_task = math.ceil(config.batch_size / config.meta_batch)
         goals = self.pool.standard_goals(played)
+        rows = config.meta_batch * (per_task + config.context_size)
         with self.learner.updating(progress):
-            for _ in range(config.updates):
-                tasks = rng.choice(played, config.meta_batch)
+            for updates in runs_of(config.updates, rows * self.agent.spec.observation_size):
+                tasks = rng.choice(played, updates * config.meta_batch)
                 # Drawn apart, so that z has to describe the task and not these very steps.
                 steps = self.replay.sample(tasks, per_task, rng)
                 context = self.contexts.sample(tasks, config.context_size, rng)

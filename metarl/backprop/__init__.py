@@ -1,0 +1,1 @@
+"""Gradients without autograd, whose bookkeeping is most of the time of a small update."""
