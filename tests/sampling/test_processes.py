@@ -131,3 +131,51 @@ def test_memory_levels_off_over_repeated_training_and_evaluation():
             sizes.append(sum(process.memory_info().rss for process in family))
     # A simulator left open in each round would add hundreds of megabytes.
     assert sizes[-1] - sizes[20] < 20e6
+
+
+def test_one_collection_may_pass_another_that_plays_in_the_background(tmp_path):
+    class Waiting(Counter):
+        def step(self, action):
+            (tmp_path / "begun").touch()
+            while not (tmp_path / "passed").exists():
+                time.sleep(0.01)
+            return super().step(action)
+
+    agent = RL2Agent(counter_spec(2), tiny_config())
+    slow, quick = (Task(family="f", id="1", make_env=env) for env in (Waiting, Counter))
+    with MultiprocessingSampler(workers=2, shards=2, timeout=60) as sampler:
+        waiting = sampler.in_background(lambda: collect(sampler, agent, [slow]))
+        while not (tmp_path / "begun").exists():
+            time.sleep(0.01)
+        passing = collect(sampler, agent, [quick])
+        (tmp_path / "passed").touch()
+    # Closing let it finish.
+    np.testing.assert_equal(vars(waiting()), vars(passing))
+
+    with MultiprocessingSampler(shards=1) as sampler:
+        broken = Task(family="f", id="1", make_env=lambda: 1 / 0)
+        waiting = sampler.in_background(lambda: collect(sampler, agent, [broken]))
+        for meets_it in (waiting, lambda: collect(sampler, agent, [quick])):
+            with pytest.raises(WorkerError, match="ZeroDivisionError"):
+                meets_it()
+
+
+def test_an_episode_under_way_stays_with_its_worker_and_the_pool_follows_a_runs_shards():
+    class Signed(Counter):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, float(os.getpid()), *rest
+
+    agent = RL2Agent(counter_spec(2), tiny_config())
+    tasks = [Task(family="f", id=str(index), make_env=Signed) for index in range(6)]
+    with MultiprocessingSampler(workers=2) as sampler:
+        for worker in sampler._pool:
+            worker.ready.result()
+        sampler.adopt(6)
+        shards = sampler.start(agent, tasks, np.random.default_rng(0))
+        pids = [worker._process.pid for worker in sampler._pool]
+        for _ in range(3):
+            batch, shards = sampler.collect(agent, shards, steps=1)
+            assert batch.rewards.ravel().tolist() == pids * 3
+        sampler.adopt(1)
+        assert sampler.local_workers == 1 and not psutil.pid_exists(pids[1])
