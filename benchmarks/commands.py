@@ -1,5 +1,6 @@
 """Running `metarl` in a process of its own, and reading what it used and logged."""
 
+import argparse
 import contextlib
 import csv
 import os
@@ -49,6 +50,13 @@ def usage_of(*words: str | Path, checkout: Path = ROOT) -> Usage:
     process.returncode = os.waitstatus_to_exitcode(status)
     _require_success(command, process.returncode)
     return Usage(usage.ru_utime + usage.ru_stime, gigabytes)
+
+
+def require_checkout(text: str) -> Path:
+    """An argument's checkout. In any other folder, Python would find the installed metarl."""
+    if not Path(text, "metarl/__main__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not the root of a checkout of metarl")
+    return Path(text).resolve()
 
 
 def _require_success(command: list[str], status: int) -> None:

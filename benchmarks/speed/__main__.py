@@ -14,7 +14,7 @@ TABLES = {
     "training": "epochs:training_table",
     "updates": "epochs:updates_table",
     "scaling": "epochs:scaling_table",
-    "learners": "training:learners_table",
+    "cores": "training:cores_table",
     "startup": "overheads:startup_table",
     "memory": "overheads:memory_table",
     "sb3-defaults": "stable_baselines:defaults_table",

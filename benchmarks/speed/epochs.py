@@ -3,15 +3,12 @@
 import contextlib
 import functools
 import math
-import pickle
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-import cloudpickle
 import numpy as np
 import torch
 
@@ -31,6 +28,7 @@ from metarl.envs.metaworld.engine import Engine
 from metarl.envs.metaworld.goals import Goal
 from metarl.sampling.shard import RolloutRequest, Shard
 from metarl.system.resources import torch_threads
+from metarl.training.plan import default_shards
 
 WARM_UP_EPOCHS = 10
 # A benchmark, and the settings whose product is an epoch's steps of the policy. TRPO takes one.
@@ -44,15 +42,16 @@ UPDATED: dict[str, tuple[str, list[str]]] = {
     "trpo": ("mt10", []),
     "sac": ("mt10", ["collections", "updates"]),
 }
-SCALED: Sequence[tuple[str, dict[str, int]]] = (
-    ("rl2", {}),
-    ("rl2", {"trials": 256}),
-    ("maml", {}),
-    ("pearl", {}),
+# A preset, its changed settings, and its shards if they aren't the default.
+SCALED: Sequence[tuple[str, dict[str, int], int | None]] = (
+    ("rl2 ml10", {}, None),
+    ("rl2 ml10", {"trials": 240}, None),
+    ("ppo mt50", {}, None),
+    ("pearl ml10", {}, None),
+    ("maml ml10", {}, None),
+    ("maml ml10", {}, 10),
 )
-WORKERS = (2, 16, 64, 256)
-WORKERS_A_NODE = 16
-BYTES_A_SECOND = 125e6  # 1 Gbit/s, at the trainer
+CORES = (2, 4, 16, 64)
 
 
 def training_table(rounds: int) -> Table:
@@ -67,7 +66,7 @@ def _training_rows(rounds: int) -> Iterator[Row]:
 
 def _beside_bare_physics(name: str, suite: str, rounds: int) -> Row:
     """Replay an epoch's actions as bare physics. Each slot must play one episode an epoch."""
-    algorithm, ours, physics = default_algorithm(name, suite), [], []
+    algorithm, ours, physics = default_algorithm(name, suite, coarse_physics=None), [], []
     with (
         torch_threads(1),
         metarl.LocalSampler(shards=1) as sampler,
@@ -86,7 +85,9 @@ def _beside_bare_physics(name: str, suite: str, rounds: int) -> Row:
                 bare = sum(_physics_seconds(goal, own.repeat(n, 0)) for goal, own, n in by_slot)
                 ours.append(np.sum(counts) / elapsed)
                 physics.append(np.sum(counts) / bare)
-    return compare(f"`{name} {suite}`, whole training", ours, "its bare physics", physics)
+    return compare(
+        f"`{name} {suite}`, whole training on exact physics", ours, "its bare physics", physics
+    )
 
 
 def _physics_seconds(goal: Goal, actions: np.ndarray) -> float:
@@ -140,12 +141,9 @@ def _beside_recurrent_ppo(rounds: int) -> Row:
 
 
 def updates_table(rounds: int) -> Table:
-    """An epoch's seconds of learning, beside its seconds of sampling."""
-    with metarl.MultiprocessingSampler() as workers, metarl.LocalSampler(shards=1) as local:
-        # SAC's collections are too short for workers, as `metarl train` has it too.
-        return comparisons(
-            _update_rate(name, local if name == "sac" else workers, rounds) for name in UPDATED
-        )
+    """An epoch's seconds of learning, beside its seconds of sampling, on one core."""
+    with torch_threads(1), metarl.LocalSampler(shards=1) as sampler:
+        return comparisons(_update_rate(name, sampler, rounds) for name in UPDATED)
 
 
 def _update_rate(name: str, sampler: Any, rounds: int) -> Row:
@@ -167,19 +165,12 @@ def _epoch_parts(algorithm: metarl.Algorithm, sampler: Any) -> tuple[float, floa
     return sampling, total - sampling
 
 
-@dataclass
-class Collection:
-    agent_bytes: int
-    trial_bytes: int  # there and back, over all trials
-    trial_seconds: list[float]
-
-
 class MeasuringSampler(metarl.LocalSampler):
-    """A sampler that times every trial in a shard of its own, as a large cluster would."""
+    """A sampler that notes the seconds of each shard of each collection."""
 
-    def __init__(self) -> None:
-        super().__init__(shards=4096)
-        self.collections: list[Collection] = []
+    def __init__(self, shards: int) -> None:
+        super().__init__(shards=shards)
+        self.collections: list[list[float]] = []
 
     def _run(
         self, agent: metarl.Agent, shards: Sequence[Shard], request: RolloutRequest
@@ -189,46 +180,50 @@ class MeasuringSampler(metarl.LocalSampler):
             began = time.perf_counter()
             results += super()._run(agent, [shard], request)
             times.append(time.perf_counter() - began)
-        moved = len(cloudpickle.dumps(shards)) + len(pickle.dumps(results))
-        self.collections.append(Collection(len(cloudpickle.dumps(agent)), moved, times))
+        self.collections.append(times)
         return results
 
 
-def _modelled_seconds(collections: list[Collection], learning: float, workers: int) -> float:
-    """An epoch's seconds if each trial goes to the first free worker, and nothing overlaps."""
-    total = learning
-    for collection in collections:
-        loads = [0.0] * min(workers, len(collection.trial_seconds))
-        for taken in collection.trial_seconds:
+def modelled_seconds(
+    collections: list[list[float]], learning: float, cores: int, *, overlap: bool
+) -> float:
+    """An epoch's seconds, if each shard goes to the first free worker and all cores are alike."""
+    sampling = 0.0
+    for shards in collections:
+        loads = [0.0] * min(cores, len(shards))
+        for taken in shards:
             loads[loads.index(min(loads))] += taken
-        nodes = math.ceil(len(loads) / WORKERS_A_NODE)
-        total += (
-            max(loads) + (nodes * collection.agent_bytes + collection.trial_bytes) / BYTES_A_SECOND
-        )
-    return total
+        sampling += max(loads)
+    if not overlap:
+        return sampling + learning
+    # The next batch is queued behind the last, so a worker that finishes early doesn't wait.
+    work = sum(map(sum, collections))
+    return max(learning, work / min(cores, len(collections[0])), (work + learning) / cores)
 
 
 def scaling_table(rounds: int) -> Table:
-    """One epoch's parts on this machine, whatever `rounds` is, and a model of more workers."""
-    with MeasuringSampler() as sampler:
-        _scaling_cells("rl2", {"trials": 10, "passes": 1}, sampler)  # loads every family's model
-        rows = [_scaling_cells(name, settings, sampler) for name, settings in SCALED]
-    headers = ["Run", "Trials", "A trial", "Sent: agent, trials", "Learning"]
-    return Table([*headers, *(f"{count} workers" for count in WORKERS)], rows)
+    """The parts of an early epoch on one core, and a model of more cores."""
+    with torch_threads(1):
+        rows = [_scaling_cells(*scaled, rounds) for scaled in SCALED]
+    headers = ["Run", "Shards", "Sampling", "Learning", *(f"{count} cores" for count in CORES)]
+    return Table(headers, rows)
 
 
-def _scaling_cells(name: str, settings: dict[str, int], sampler: MeasuringSampler) -> list[str]:
-    algorithm, collections = default_algorithm(name, "ml10", 0, **settings), sampler.collections
-    collections.clear()
-    _, learning = _epoch_parts(algorithm, sampler)
-    flags = "".join(f" --{key} {value}" for key, value in settings.items())
-    agent = sum(each.agent_bytes for each in collections) / 1e6
-    trials = sum(each.trial_bytes for each in collections) / 1e6
-    return [
-        f"`{name} ml10{flags}`",
-        str(algorithm.config.trials),
-        f"{sum(statistics.mean(each.trial_seconds) for each in collections):.2f} s",
-        f"{agent:.1f}, {trials:.0f} MB",
-        f"{learning:.1f} s",
-        *(f"{_modelled_seconds(collections, learning, count):.1f} s" for count in WORKERS),
-    ]
+def _scaling_cells(
+    preset: str, settings: dict[str, int], shards: int | None, rounds: int
+) -> list[str]:
+    name, suite = preset.split()
+    algorithm = default_algorithm(name, suite, 0, **settings)
+    flags = settings | ({"shards": shards} if shards else {})
+    epochs = []
+    with MeasuringSampler(shards or default_shards(algorithm)) as sampler:
+        algorithm.train_epoch(sampler, 0.0)  # loads the families' models
+        for _ in range(rounds):
+            sampler.collections = []
+            sampling, learning = _epoch_parts(algorithm, sampler)
+            model = functools.partial(modelled_seconds, sampler.collections, learning)
+            overlap = getattr(algorithm.config, "overlap", False)
+            epochs.append([sampling, learning, *(model(n, overlap=overlap) for n in CORES)])
+    words = "".join(f" --{key} {value}" for key, value in flags.items())
+    figures = (f"{each:.2f} s" for each in np.median(epochs, axis=0))
+    return [f"`{preset}{words}`", str(sampler.shards), *figures]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.commands import ROOT, epochs_of, usage_of
+from benchmarks.commands import ROOT, epochs_of, require_checkout, usage_of
 from benchmarks.speed.timing import Row, compare, comparisons, interleaved, ratio
 from benchmarks.tables import Table, line
 
@@ -25,12 +25,17 @@ BRIEF_RUNS = {
 # Long enough for a GPU's start to be over.
 GPU_RUNS = {
     "rl2": "rl2 ml10 --steps 48000",
-    "rl2-overlap": "rl2 ml10 --steps 48000 --overlap",
+    "rl2-in-turn": "rl2 ml10 --steps 48000 --no-overlap",
     "ppo": "ppo mt50 --steps 100000",
     "sac": "sac mt10 --steps 48000",
     "maml": "maml ml10 --steps 90000",
 }
-LEARNERS_STEPS = {"ppo mt50": 108_000, "rl2 ml10": 57_600, "sac mt10": 32_000}
+# Steps, and the flags to add in each row.
+ON_TWO_CORES = {
+    "rl2 ml10": (96_000, [""]),
+    "ppo mt10": (180_000, ["", " --learners 2"]),
+    "pearl ml10": (72_000, [""]),
+}
 
 
 class Timing(NamedTuple):
@@ -78,30 +83,29 @@ def beside_cpu(words: str, device: str, rounds: int) -> tuple[list[Timing], list
     return timings["other"], timings["cpu"]
 
 
-def learners_table(rounds: int) -> Table:
-    return comparisons(_two_learners_beside_one(rounds))
+def cores_table(rounds: int) -> Table:
+    return comparisons(_beside_two_separate_runs(rounds))
 
 
-def _two_learners_beside_one(rounds: int) -> Iterator[Row]:
+def _beside_two_separate_runs(rounds: int) -> Iterator[Row]:
+    """Two runs that share nothing show how much a second core has to give."""
+
     def rate(words: str) -> float:
         return timed(words, "--device", "cpu").steps_a_second
 
     def side_by_side(words: str) -> float:
         with ThreadPoolExecutor(2) as pool:
-            return sum(pool.map(rate, [words] * 2))
+            return sum(pool.map(rate, [f"{words} --shards 1 --threads 1"] * 2))
 
-    for preset, steps in LEARNERS_STEPS.items():
+    for preset, (steps, variants) in ON_TWO_CORES.items():
         words = f"{preset} --steps {steps}"
-        alone = f"{words} --shards 1 --threads 1"
         contenders = {
-            f"`{preset} --learners 2`": functools.partial(rate, f"{words} --learners 2"),
-            "one": functools.partial(rate, alone),
-            "two separate runs of it, together": functools.partial(side_by_side, alone),
+            f"`{preset}{flags}`": functools.partial(rate, words + flags) for flags in variants
         }
-        rates = interleaved(contenders, rounds)
-        one = rates.pop("one")
+        rates = interleaved(contenders | {"": functools.partial(side_by_side, words)}, rounds)
+        apart = rates.pop("")
         for what, own in rates.items():
-            yield compare(what, own, "one on one core", one)
+            yield compare(what, own, "two one-core runs", apart)
 
 
 def _cells(ours: list[Timing], theirs: list[Timing]) -> list[str]:
@@ -117,7 +121,9 @@ def main() -> None:
         prog="python -m benchmarks.speed.training", description=__doc__
     )
     beside = parser.add_mutually_exclusive_group(required=True)
-    beside.add_argument("--baseline", type=Path, metavar="PATH", help="another checkout's root")
+    beside.add_argument(
+        "--baseline", type=require_checkout, metavar="PATH", help="another checkout's root"
+    )
     beside.add_argument("--device", help="a device to set beside the CPU, such as cuda")
     parser.add_argument("--only", nargs="+", metavar="NAME", help=f"of {', '.join(BRIEF_RUNS)}")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side (default: 3)")
@@ -127,16 +133,13 @@ def main() -> None:
         parser.error(f"--only takes {', '.join(runs)}; got {unknown[0]}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    # Otherwise Python would find the installed metarl, and time it against itself.
-    if arguments.baseline and not (arguments.baseline / "metarl/__main__.py").is_file():
-        parser.error(f"{arguments.baseline} is not the root of a checkout of metarl")
 
     other = "The baseline's" if arguments.baseline else "On the CPU"
     headers = ["Run", "Steps/s", other, "Ratio (range)", "CPU time", other, "Ratio (range)"]
     print(Table(headers, []).markdown(), end="", flush=True)
     for name in arguments.only or runs:
         if arguments.baseline:
-            sides = beside_checkout(runs[name], arguments.baseline.resolve(), arguments.rounds)
+            sides = beside_checkout(runs[name], arguments.baseline, arguments.rounds)
         else:
             sides = beside_cpu(runs[name], arguments.device, arguments.rounds)
         print(line([f"`{runs[name]}`", *_cells(*sides)]), flush=True)

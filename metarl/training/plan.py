@@ -98,7 +98,7 @@ class Plan:
             require_learners_fit(algorithm, learners)
             require_sound(algorithm.benchmark)
             origin, notes = inherit(algorithm, parent)
-            shards = shards or _default_shards(algorithm)
+            shards = shards or default_shards(algorithm)
             workers = workers and min(workers, math.ceil(shards / learners))
             n_bytes = require_memory(algorithm, workers, train.memory_gb)
             monitor = Monitor(algorithm, train)
@@ -326,7 +326,7 @@ def sampling_of(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> SamplerCo
     return SamplerConfig.for_shards(given.pop("shards", None), **given)
 
 
-def _default_shards(algorithm: "Algorithm") -> int:
+def default_shards(algorithm: "Algorithm") -> int:
     from metarl.envs.gym_slots import simulator_of
 
     simulator = simulator_of(algorithm.benchmark.train.evaluation_tasks(1, seed=0)[0])
