@@ -8,7 +8,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,7 +34,10 @@ class Played(NamedTuple):
     first_memory: list[Memory]  # each shard's at the start, unless all began afresh
 
 
-class Collector(ABC):
+Result = TypeVar("Result")
+
+
+class Collector(ABC, Generic[Result]):
     """Draws an algorithm's training tasks and plays `slots` of them at once, with its aids.
 
     With the setting `overlap`, the next batch is played while the learner works, so each batch but
@@ -53,7 +56,7 @@ class Collector(ABC):
         self._origin: dict[str, Any] | None = None
 
     @contextlib.contextmanager
-    def collect(self, sampler: Sampler, agent: Agent, *, last: bool = True) -> Iterator[Played]:
+    def collect(self, sampler: Sampler, agent: Agent, *, last: bool = True) -> Iterator[Result]:
         """A batch to learn from inside the block. Only an epoch's `last` may precede a snapshot."""
         aided = self._aids.around(sampler)
         if not self._overlaps:
@@ -104,13 +107,18 @@ class Collector(ABC):
         rng = self._rng.bit_generator.state
         return {"tasks": self._source.state_dict(), "rng": rng, "position": self._position()}
 
-    def _received(self, sampler: "AidedSampler", agent: Agent, play: Callable[[], Any]) -> Played:
+    def _received(self, sampler: "AidedSampler", agent: Agent, play: Callable[[], Any]) -> Any:
+        """Wait for a playing, and return what the learner gets."""
         with sampler.timed():
             result = play()
         played = self._counted(result)
-        sampler.infos.add(played.batch, agent.spec.info_names)
-        self.steps += distributed.total(played.batch.n_steps)
-        return played._replace(batch=self._aids.rewarded(played.batch))
+        return played._replace(batch=self._tallied(sampler, agent, played.batch))
+
+    def _tallied(self, sampler: "AidedSampler", agent: Agent, batch: EpisodeBatch) -> EpisodeBatch:
+        """A batch with the aids' rewards. Its steps and infos are counted."""
+        sampler.infos.add(batch, agent.spec.info_names)
+        self.steps += distributed.total(batch.n_steps)
+        return self._aids.rewarded(batch)
 
     def _draw_first(self, sampler: "AidedSampler", agent: Agent) -> Callable[[], Any]:
         """Draw a launch's first batch. After a resume, it is the one that was waiting."""
@@ -130,7 +138,7 @@ class Collector(ABC):
         return play
 
 
-class TrialCollector(Collector):
+class TrialCollector(Collector[Played]):
     """Plays a whole trial of `episodes` on each of some new tasks."""
 
     def __init__(self, algorithm: "Algorithm[Any]", trials: int, episodes: int) -> None:
@@ -163,7 +171,7 @@ class _Turn:
         return cls(shards, np.zeros(slots), np.full(slots, np.nan))
 
 
-class StreamCollector(Collector):
+class StreamCollector(Collector[Played]):
     """Chooses a few `actions` in every slot, and carries on with the same episodes next time.
 
     Where there are more tasks than slots, all slots get new ones after an episode's steps. That is

@@ -57,6 +57,7 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         ("sac", "Pendulum-v1", {"trunk": "paco", "gradient_rule": "fairgrad"}, 60, 23),
         ("sac", "Pendulum-v1", {"collections": 7, "updates": 1, "policy_delay": 2}, 56, 8),
         ("pearl", "ml1:reach-v3", PACE | AIDS, 160, 5),
+        ("pearl", "navigation", {"overlap": True, "tasks": 5}, 360, 7),
         ("scout", "ml1:reach-v3", PACE, 384, 2),
         ("pets", "pendulum-dynamics", {"replay_size": 50}, 160, 3),
         ("pets", "Pendulum-v1", {"action_repeat": 2}, 160, 3),

@@ -1,7 +1,6 @@
 """PEARL (Rakelly et al. 2019, algorithm 1)."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from metarl.algos.base import (
 )
 from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.pearl.agent import PEARLAgent, evidence_in
+from metarl.algos.pearl.collector import PosteriorCollector
 from metarl.algos.pearl.config import PEARLConfig
 from metarl.algos.pearl.learner import PEARLLearner
 from metarl.algos.pearl.pool import TaskPool
@@ -50,6 +50,7 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         if config.goal_weight and not spec.goal_size:
             raise InputError("goal_weight needs a benchmark whose spec has a goal_size")
         self.pool = TaskPool(self.benchmark, self.aids, config.tasks)
+        self.collector = PosteriorCollector(self, self.pool)
         tasks = self.pool.size
         kept = config.context_episodes * self.aids.episode_actions
         self.replay = Replay(spec, tasks, math.ceil(config.replay_size / tasks))
@@ -66,35 +67,26 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
 
     def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Draw tasks from the pool, collect a trial on each, and update from replay."""
-        chosen = self.pool.draw(self.config.trials, self.rng)
-        batches = self.collect(self.aids.around(sampler), chosen)
-        statistics = self.update(progress)
+        with self.collector.collect(sampler, self.agent) as (chosen, batches):
+            self.remember(chosen, batches)
+            statistics = self.update(progress)
         outcomes = [Outcomes.of(batch) for batch in batches]
         if self.config.posterior_episodes:
             statistics |= adaptation_statistics(outcomes[0], outcomes[-1])
         steps = sum(batch.n_steps for batch in batches)
         return EpochResult(steps, Outcomes.in_sequence(outcomes), statistics)
 
-    def collect(self, sampler: Any, chosen: np.ndarray) -> list[EpisodeBatch]:
-        """Play the `chosen` tasks into replay: from the prior, then by posterior sampling."""
-        config = self.config
-        agent = self.agent
-        batches = list[EpisodeBatch]()
-        shards = sampler.plain.start(agent, [self.pool.tasks[index] for index in chosen], self.rng)
-        for episodes in [config.prior_episodes] + [1] * config.posterior_episodes:
-            batch, shards = sampler.collect(agent, shards, episodes=episodes, adapt=True)
-            self.replay.add(chosen, batch)
-            if config.posterior_context or not batches:
-                self.contexts.add_steps(chosen, evidence_in(batch), batch.valid)
-            batches.append(batch)
+    def remember(self, chosen: np.ndarray, batches: list[EpisodeBatch]) -> None:
+        """Add trials on the `chosen` tasks to their replays, and to the running statistics."""
         self.pool.goals[chosen] = batches[0].env_infos["goal"][:, 0]
-        # Only now, so that a trial's evidence is all weighed on one scale.
         for batch in batches:
-            agent.update_normalisers(batch)
+            self.replay.add(chosen, batch)
+            if self.config.posterior_context or batch is batches[0]:
+                self.contexts.add_steps(chosen, evidence_in(batch), batch.valid)
+            self.agent.update_normalisers(batch)
             self.learner.reward_scales.update(
                 self.pool.families[chosen], batch.rewards, batch.valid
             )
-        return batches
 
     def update(self, progress: float) -> dict[str, float]:
         config = self.config

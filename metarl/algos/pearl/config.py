@@ -6,7 +6,7 @@ from metarl.aids import tuned
 from metarl.algos.pearl.presets import preset_of
 from metarl.algos.presets import AlgorithmSettings, trials
 from metarl.config.settings import architecture, setting
-from metarl.learners.config import SACSettings
+from metarl.learners.config import SACSettings, overlap
 from metarl.nets.config import FeedForwardSettings
 
 
@@ -47,6 +47,7 @@ class PEARLConfig(
         True, "let the encoder see where each step led, so that it can infer hidden dynamics"
     )
     kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
+    overlap: bool = overlap()
 
     presets = staticmethod(preset_of)
     tuned_aids = staticmethod(tuned.pearl)

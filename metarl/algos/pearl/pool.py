@@ -19,7 +19,7 @@ class TaskPool(Stateful):
     A snapshot keeps what they were drawn from, and a resume draws them again.
     """
 
-    saved = ("_origin", "_trials", "goals")
+    saved = ("_origin", "trials", "goals")
 
     def __init__(self, benchmark: Benchmark, aids: Aids, most: int) -> None:
         self._source = benchmark.train
@@ -28,7 +28,7 @@ class TaskPool(Stateful):
         self.size = min(most, different)
         self.goals = np.zeros((self.size, benchmark.spec.goal_size), np.float32)
         self._drawn = Drawn(self._source, self._new_tasks)
-        self._trials = 0
+        self.trials = 0
 
     @property
     def tasks(self) -> list[Task]:
@@ -45,8 +45,8 @@ class TaskPool(Stateful):
             self._drawn.draw()
         source = self._source
         pool = self.tasks
-        chosen = (self._trials + np.arange(trials)) % len(pool)
-        self._trials += trials
+        chosen = (self.trials + np.arange(trials)) % len(pool)
+        self.trials += trials
         for trial, task in enumerate(draw_tasks(source, trials) if source.takes_feedback else []):
             kin = [index for index, known in enumerate(pool) if known.family == task.family]
             if fitting := [index for index in kin if pool[index].id == task.id] or kin:
