@@ -99,7 +99,7 @@ class Collector(ABC, Generic[Result]):
         """The position of the episodes under way, as arrays and plain values."""
         return None
 
-    def _go_to(self, position: Any) -> None:  # noqa: B027
+    def _go_to(self, position: Any) -> None:
         pass
 
     def _draws(self) -> dict[str, Any]:

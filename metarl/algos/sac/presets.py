@@ -4,9 +4,11 @@ from metarl.algos.multi_task.presets import continuous_replay
 from metarl.algos.presets import Preset, Traits
 
 _SHORT_EPISODES: Preset = {
-    "slot_steps": 5,
-    "collections": 80,
-    "updates": 8,
+    "overlap": True,
+    # Long enough for a collection to repay its round trip to a worker.
+    "slot_steps": 20,
+    "collections": 20,
+    "updates": 32,
     "discount": 0.9,
     "policy_delay": 2,
     "target_smoothing": 0.02,
