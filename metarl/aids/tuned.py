@@ -17,6 +17,15 @@ def usual(traits: "Traits", preset: str) -> Flags:
 
 
 def rl2(traits: "Traits", preset: str) -> Flags:
+    aids = recurrent(traits, preset)
+    if preset != "default" or "episode_length" not in aids:
+        return aids
+    no_bonus = {"success_bonus": 0.0} if 1 < traits.families <= 10 else {}
+    return aids | no_bonus | {"coarse_physics": 2}
+
+
+def recurrent(traits: "Traits", preset: str) -> Flags:
+    """What RL2 shares with its TRPO form, Scout and VariBAD."""
     aids = usual(traits, preset)
     if traits.trial_episodes:
         if preset == "paper":
@@ -34,7 +43,7 @@ def rl2(traits: "Traits", preset: str) -> Flags:
 
 
 def varibad(traits: "Traits", preset: str) -> Flags:
-    aids = rl2(traits, preset) | {"aux_loss": ()}
+    aids = recurrent(traits, preset) | {"aux_loss": ()}
     return aids | ({"critic_sees_goal": False} if preset == "paper" else {})
 
 
@@ -74,6 +83,11 @@ def pets(traits: "Traits", preset: str) -> Flags:
 
 
 def ppo(traits: "Traits", preset: str) -> Flags:
+    aids = _multi_task(traits, preset)
+    return aids | ({"coarse_physics": 1} if "episode_length" in aids else {})
+
+
+def _multi_task(traits: "Traits", preset: str) -> Flags:
     aids = imitation(traits, preset)
     if preset != "default" or not traits.manipulation:
         return aids
@@ -85,7 +99,7 @@ def ppo(traits: "Traits", preset: str) -> Flags:
 
 def trpo(traits: "Traits", preset: str) -> Flags:
     as_ppo = traits.short_episodes and 1 < traits.families <= 10
-    return (ppo if as_ppo else usual)(traits, preset)
+    return (_multi_task if as_ppo else usual)(traits, preset)
 
 
 def imitation(traits: "Traits", preset: str) -> Flags:

@@ -104,6 +104,7 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
         "discount": 0.95,
         "gae_lambda": 0.7,
         "minibatches": 8,
+        "overlap": True,
     }
     hard = _HARD_FAMILIES | {"steps": 160_000 * families} if families > 10 else {}
     return shared | tuned | short_episodes | hard

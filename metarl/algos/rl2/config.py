@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from metarl.aids import tuned
 from metarl.algos.presets import AlgorithmSettings, trials
-from metarl.algos.rl2.presets import preset_of
+from metarl.algos.rl2.presets import preset_of, with_overlap
 from metarl.config.settings import architecture, setting
 from metarl.learners.config import OptimiserSettings, PPOSettings, TRPOSettings, critic_sizes
 from metarl.nets.config import RecurrentSettings
@@ -41,12 +41,15 @@ class RL2Settings(TrialSettings, RecurrentSettings):
     )
 
     presets = staticmethod(preset_of)
-    tuned_aids = staticmethod(tuned.rl2)
+    tuned_aids = staticmethod(tuned.recurrent)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RL2Config(RL2Settings, PPOSettings):
     """The settings of RL2 with PPO."""
+
+    presets = staticmethod(with_overlap)
+    tuned_aids = staticmethod(tuned.rl2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,6 +39,12 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     return by_protocol(traits, preset) | convolutions(traits)
 
 
+def with_overlap(traits: Traits, preset: str) -> Preset:
+    """The presets of RL2 with PPO. Those with short episodes sample while they learn."""
+    overlap = preset == "default" and traits.manipulation and traits.short_episodes
+    return preset_of(traits, preset) | ({"overlap": True} if overlap else {})
+
+
 def _by_episode(traits: Traits, preset: str) -> Preset:
     families = traits.families
     horizon = traits.horizon
