@@ -66,7 +66,7 @@ def _training_rows(rounds: int) -> Iterator[Row]:
 
 def _beside_bare_physics(name: str, suite: str, rounds: int) -> Row:
     """Replay an epoch's actions as bare physics. Each slot must play one episode an epoch."""
-    algorithm, ours, physics = default_algorithm(name, suite, coarse_physics=None), [], []
+    algorithm, ours, physics = default_algorithm(name, suite, coarse_physics=0), [], []
     with (
         torch_threads(1),
         metarl.LocalSampler(shards=1) as sampler,

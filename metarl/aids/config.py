@@ -46,10 +46,10 @@ class AidSettings(PartSettings):
     disguise: float = setting(
         0.0, "mirror half of the training scenes, and shift all by about this many metres", low=0
     )
-    coarse_physics: int | None = setting(
-        None,
-        "simulate each training step in this many substeps, in place of Meta-World's five",
-        low=1,
+    coarse_physics: int = setting(
+        0,
+        "simulate each training step in this many substeps, and not Meta-World's five; 0 is exact",
+        low=0,
         high=4,
     )
     success_bonus: float = setting(

@@ -45,7 +45,7 @@ def test_a_coarse_slot_starts_exactly_moves_nearly_alike_and_leaves_the_others_e
 def test_training_is_coarse_and_recorded_and_a_score_never_is(benchmark):
     protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=1)
     evaluator, scores, returns = MetaEvaluator(benchmark, protocol=protocol), [], []
-    for substeps in (None, 2):
+    for substeps in (0, 2):
         tasks = make_benchmark(benchmark.name)
         algorithm = smoke("rl2", tasks, coarse_physics=substeps, episode_length=10, disguise=0.01)
         sampler = algorithm.aids.around(LocalSampler(shards=1))

@@ -53,4 +53,6 @@ def _changes(traits: Traits, preset: str, tuned: Preset) -> Preset:
     """The changes to the inner learner's preset."""
     if preset == "smoke":
         return _TINY
-    return tuned if traits.one_task and preset == "default" else {}
+    if traits.one_task and preset == "default":
+        return tuned
+    return {"overlap": False}  # a reward that is being learned was never tried with the lag

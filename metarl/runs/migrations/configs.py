@@ -12,7 +12,7 @@ _AIDS: dict[str, Any] = {
     "episode_length": None,
     "random_start_steps": 0,
     "disguise": 0.0,
-    "coarse_physics": None,
+    "coarse_physics": 0,
     "success_bonus": 0.0,
     "object_bonus": 0.0,
     "offsets": False,
