@@ -8,7 +8,7 @@ import numpy as np
 
 from metarl.aids.base import Aid, aided
 from metarl.aids.config import KINDS, AidSettings, aids_in_use
-from metarl.aids.exploration import CoarsePhysics, Disguise, RandomStarts
+from metarl.aids.exploration import Disguise, RandomStarts
 from metarl.aids.features import (
     FrameDifferences,
     HiddenOrientations,
@@ -20,6 +20,7 @@ from metarl.aids.features import (
 from metarl.aids.rewards import ObjectBonus, SuccessBonus
 from metarl.config import flat_keys
 from metarl.config.parts import AIDS
+from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.sampling.agent import Agent
@@ -40,6 +41,10 @@ class Aids:
         """`unoffered` names the aids whose names an algorithm uses for settings of its own."""
         self.settings, self._benchmark = settings, benchmark
         self._unoffered = unoffered
+        if settings.coarse_physics:
+            [task, *_] = benchmark.train.evaluation_tasks(1, seed=0)
+            if not simulator_of(task).has_coarse_physics:
+                raise InputError(f"only Meta-World has coarse physics, and not {benchmark.name}")
         self.parts = dict(_parts(settings, benchmark))
         features = self.with_hook("features")
         if features and benchmark.spec.member:
@@ -56,9 +61,11 @@ class Aids:
     def with_hook(self, hook: str) -> list[Aid]:
         return [part for part in self.parts.values() if part.has_hook(hook)]
 
-    def around(self, sampler: Any) -> "AidedSampler":
+    def around(self, sampler: Any, progress: float = 0.0) -> "AidedSampler":
         """The sampler for training: it varies tasks, cuts episodes short and adds bonuses."""
-        return sampler if isinstance(sampler, AidedSampler) else AidedSampler(sampler, self)
+        if isinstance(sampler, AidedSampler):
+            return sampler
+        return AidedSampler(sampler, self, progress)
 
     def tasks(self, tasks: Sequence[Task], rng: np.random.Generator) -> list[Task]:
         """The tasks as the aids change them."""
@@ -126,8 +133,9 @@ class AidedSampler:
     `plain` is the one inside, which applies no aid but features.
     """
 
-    def __init__(self, sampler: Sampler, aids: Aids) -> None:
+    def __init__(self, sampler: Sampler, aids: Aids, progress: float) -> None:
         self.plain, self._aids = sampler, aids
+        self.progress = progress  # the share of the run's steps that were taken before this epoch
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("plain"), name)
@@ -148,9 +156,13 @@ class AidedSampler:
         return self.plain.play(agent, shards, **self._aided(**request))
 
     def _aided(self, episode_length: int | None = None, **request: Any) -> dict[str, Any]:
-        limits = [n for n in (episode_length, self._aids.settings.episode_length) if n is not None]
-        explore = [part.explore for part in self._aids.with_hook("explore")]
-        return request | {"episode_length": min(limits, default=None), "explore": explore}
+        settings = self._aids.settings
+        limits = [n for n in (episode_length, settings.episode_length) if n is not None]
+        return request | {
+            "episode_length": min(limits, default=None),
+            "explore": [part.explore for part in self._aids.with_hook("explore")],
+            "substeps": settings.substeps_at(self.progress),
+        }
 
 
 def _parts(settings: AidSettings, benchmark: Benchmark) -> Iterator[tuple[str, Aid]]:
@@ -161,8 +173,6 @@ def _parts(settings: AidSettings, benchmark: Benchmark) -> Iterator[tuple[str, A
     spec, families = benchmark.spec, benchmark.train.families
     if settings.disguise:
         yield "disguise", Disguise(benchmark, settings.disguise)
-    if settings.coarse_physics:
-        yield "coarse_physics", CoarsePhysics(benchmark, settings.coarse_physics)
     if settings.random_start_steps:
         yield "random_start_steps", RandomStarts(benchmark, settings.random_start_steps)
     if settings.success_bonus:

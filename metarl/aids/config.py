@@ -18,12 +18,14 @@ AID_SETS = ("none", "all")  # the values of --aids
 PRIVILEGED = ("critic_sees_goal", "critic_sees_family", "goal_weight")
 # The kinds of aid that an algorithm can refuse as a whole, with the built-in ones of each kind.
 KINDS = {
-    "tasks": ("disguise", "coarse_physics"),
+    "tasks": ("disguise",),
     "explore": ("random_start_steps",),
     "rewards": ("success_bonus", "object_bonus"),
     "features": ("offsets", "frame_differences", "orientations", "reward_slope"),
     "reward_features": ("reward_slope",),
 }
+# Settings that aren't aids, but change the aid whose name they begin with.
+MODIFIERS = ("reward_slope_fit", "coarse_physics_until")
 _LINEAR_CRITIC = {"critic": "linear"}
 
 
@@ -51,6 +53,13 @@ class AidSettings(PartSettings):
         "simulate each training step in this many substeps, and not Meta-World's five; 0 is exact",
         low=0,
         high=4,
+    )
+    coarse_physics_until: float = setting(
+        0.85,
+        "the share of the run's steps after which it trains on exact physics",
+        low=0,
+        high=1,
+        no_effect_with=[{"coarse_physics": 0}],
     )
     success_bonus: float = setting(
         0.0, "add this to the learner's reward for a successful step; no policy sees it", low=0
@@ -100,6 +109,10 @@ class AidSettings(PartSettings):
         """The most simulated steps in a training episode."""
         return min(self.episode_length or spec.max_episode_length, spec.max_episode_length)
 
+    def substeps_at(self, progress: float) -> int:
+        """The substeps of coarse physics after this share of a run, or 0 for exact physics."""
+        return self.coarse_physics if progress < self.coarse_physics_until else 0
+
     def episode_actions(self, spec: "EnvSpec") -> int:
         """The most actions in a training episode."""
         return math.ceil(self.episode_steps(spec) / self.action_repeat)
@@ -109,7 +122,7 @@ class AidSettings(PartSettings):
 OFF = {
     name: value
     for name, value in vars(AidSettings()).items()
-    if name not in ("part_settings", "reward_slope_fit")
+    if name not in ("part_settings", *MODIFIERS)
 }
 
 

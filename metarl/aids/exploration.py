@@ -1,4 +1,4 @@
-"""Aids that change the scenes, the physics and the starting states that a learner meets."""
+"""Aids that change the scenes and the starting states that a learner meets."""
 
 import numpy as np
 
@@ -19,18 +19,6 @@ class Disguise(Aid):
 
     def tasks(self, tasks: list[Task], rng: np.random.Generator) -> list[Task]:
         return [simulator_of(task).disguised(task, self._distance, rng) for task in tasks]
-
-
-class CoarsePhysics(Aid):
-    """Simulates each training step in fewer, longer substeps, which is quicker and less exact."""
-
-    def __init__(self, benchmark: Benchmark, substeps: int) -> None:
-        self._substeps = substeps
-        # A simulator that can't do it says so now.
-        self.tasks(benchmark.train.evaluation_tasks(1, seed=0), np.random.default_rng(0))
-
-    def tasks(self, tasks: list[Task], rng: np.random.Generator) -> list[Task]:
-        return [simulator_of(task).coarsened(task, self._substeps) for task in tasks]
 
 
 class RandomStarts(Aid):

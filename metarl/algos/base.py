@@ -128,7 +128,7 @@ class Algorithm(ABC, Generic[Config]):
             if on_gpu:  # from the CPU's generator, so that a snapshot needs no more than that one
                 with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(int(torch.randint(2**62, ())))
-            aided: Any = self.aids.around(sampler)
+            aided: Any = self.aids.around(sampler, progress)
             result = self.train_epoch(aided, progress)
             self._torch_rng.set_state(torch.get_rng_state())
         return result

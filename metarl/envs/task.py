@@ -74,6 +74,9 @@ class Slots(ABC):
     def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
         """Step the active slots, leaving `actions` as they are."""
 
+    def coarsen(self, substeps: int) -> None:  # noqa: B027
+        """Simulate each further step in so many substeps, or exactly if that is 0."""
+
     def hold(
         self, actions: np.ndarray, counts: np.ndarray, rng: np.random.Generator
     ) -> tuple[Step, np.ndarray]:
@@ -145,6 +148,7 @@ class Simulator(ABC):
 
     # Enough that a shard's own cost a step, which is mostly its policy's, is a small share.
     slots_a_shard: ClassVar[int] = 250
+    has_coarse_physics: ClassVar[bool] = False
 
     @abstractmethod
     def open(self, spec: EnvSpec) -> Slots: ...
@@ -176,7 +180,3 @@ class Simulator(ABC):
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         """The task with its scene shifted by about `spread` metres, and perhaps mirrored."""
         raise InputError(f"only Meta-World's tasks can be disguised, and {task.family} isn't one")
-
-    def coarsened(self, task: Task, substeps: int) -> Task:
-        """The task with each step simulated in fewer, longer substeps."""
-        raise InputError(f"only Meta-World has coarse physics, and {task.family} isn't part of it")

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from metarl.aids.config import AidSettings, aids_in_use, as_flags
+from metarl.aids.config import MODIFIERS, AidSettings, aids_in_use, as_flags
 
 # The aids that a run had and their own settings, by flag. None if its log doesn't say.
 ActiveAids = dict[str, Any] | None
 
 _MOST_IN_A_NAME = 2
-_USUAL_FIT = ("reward_slope_fit", AidSettings().reward_slope_fit)  # which goes without saying
+# The aids' own settings, with the values that go without saying.
+_USUAL = {name: getattr(AidSettings, name) for name in MODIFIERS}
 
 
 def active_aids(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,7 +26,8 @@ def aids_text(aids: ActiveAids) -> str:
     """Every aid with its value, as its flag spells it: "action-repeat 2, offsets"."""
     if aids is None:
         return "unknown"
-    return ", ".join(_flag(*entry) for entry in aids.items() if entry != _USUAL_FIT) or "none"
+    said = (entry for entry in aids.items() if entry not in _USUAL.items())
+    return ", ".join(_flag(*entry) for entry in said) or "none"
 
 
 def short_names(variants: Sequence[ActiveAids]) -> list[str]:
@@ -82,7 +84,7 @@ def _changes(base: dict[str, Any], aids: dict[str, Any]) -> list[str]:
 
 
 def _is_setting(name: str) -> bool:
-    return name == "reward_slope_fit" or name.startswith("aid_")
+    return name in MODIFIERS or name.startswith("aid_")
 
 
 def _dashed(name: str) -> str:

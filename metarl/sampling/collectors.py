@@ -67,7 +67,8 @@ class Collector(ABC, Generic[Result]):
         played = self._received(aided, agent, waiting) if self._carries_on() else None
         frozen = copy.deepcopy(agent)
         if last:
-            self._origin = copy.deepcopy(self._draws()) | {"agent": frozen.state_dict()}
+            self._origin = copy.deepcopy(self._draws())
+            self._origin |= {"agent": frozen.state_dict(), "progress": aided.progress}
         self._waiting = aided.in_background(self._draw(aided, frozen))
         yield played or self._received(aided, agent, waiting)
 
@@ -131,7 +132,7 @@ class Collector(ABC, Generic[Result]):
         self._source.load_state_dict(self._origin["tasks"])
         self._rng.bit_generator.state = self._origin["rng"]
         self._go_to(self._origin["position"])
-        play = self._draw(sampler, agent)
+        play = self._draw(self._aids.around(sampler.plain, self._origin["progress"]), agent)
         # Learning has since drawn on both.
         self._source.load_state_dict(tasks)
         self._rng.bit_generator.state = rng

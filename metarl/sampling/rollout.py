@@ -234,6 +234,7 @@ class ShardRunner:
         tasks = [task for task in shard.tasks for _ in range(request.width)]
         opened = self._open(shard.index if request.steps else None, tasks, agent.spec.environment)
         first_steps = self._arrange(opened, tasks, shard.underway)
+        opened.slots.coarsen(request.substeps)
         rng = copy.deepcopy(shard.rng)
         # PyTorch's results change with its thread count.
         with torch_threads(1):

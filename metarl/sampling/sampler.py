@@ -110,6 +110,7 @@ class Sampler(ABC):
         adapt: bool = False,
         agent_infos: bool = True,
         explore: Sequence[Explore] = (),
+        substeps: int = 0,
     ) -> tuple[EpisodeBatch, list[Shard]]:
         """Play `episodes` more in every trial. Returns them, in task order, and the new shards.
 
@@ -125,6 +126,7 @@ class Sampler(ABC):
                 episode_length=episode_length,
                 every_step=every_step,
                 explore=explore,
+                substeps=substeps,
                 width=width,
                 deterministic=deterministic,
                 adapt=adapt,

@@ -76,6 +76,7 @@ class RolloutRequest:
     episode_length: int | None = None  # simulated steps, after which an episode is cut short
     every_step: bool = False  # a row for each simulated step of one episode, with no features
     explore: Sequence[Explore] = ()  # played before each episode
+    substeps: int = 0  # of coarse physics; 0 is exact
     width: int = 1  # slots for each trial
     deterministic: bool = False
     adapt: bool = False  # end with `Agent.adapt` on the new episodes

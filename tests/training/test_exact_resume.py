@@ -64,7 +64,10 @@ METAWORLD = ("mt10", "ml1:reach-v3")
         (
             "rl2",
             "ml1:reach-v3",
-            PACE | {"overlap": True, "disguise": 0.04, "object_bonus": 1},
+            PACE
+            | {"overlap": True, "disguise": 0.04, "object_bonus": 1}
+            # The batch that waits at the first stop was drawn before the physics changed.
+            | {"coarse_physics": 1, "coarse_physics_until": 0.3},
             384,
             2,
         ),

@@ -28,7 +28,9 @@ class _Imitation(MultiTask[Any]):
     trains_shared_teams = data_parallel = False
     refuses_aids: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(("rewards", "reward_features"), "it never reads the environment's rewards"),
-        **dict.fromkeys(("action_repeat", "tasks"), "its steps must compare with the expert's"),
+        **dict.fromkeys(
+            ("action_repeat", "coarse_physics", "tasks"), "its steps must compare with the expert's"
+        ),
     }
 
     def build(self) -> None:

@@ -64,6 +64,7 @@ class Engine:
         self._reward_version = reward_version.lower()
         self._models: dict[str, FamilyModel] = {}
         self._slots: list[Slot] = []
+        self._substeps = SUBSTEPS
         self.goals: list[Goal] = []
         self.set_goals([])
 
@@ -98,11 +99,18 @@ class Engine:
             slot or self._new_slot(goal.family) for slot, goal in zip(reused, goals, strict=True)
         ]
         self.goals = list(goals)
-        self.substeps = [SUBSTEPS] * len(goals)  # training may take fewer
         self.observations = np.zeros((len(goals), OBSERVATION_SIZE))
         self._observation_rows = self.observations.reshape(-1).view(np.uint8).data
         self.targets = np.zeros((len(goals), 3))  # hidden or not
         self.steps = np.full(len(goals), _NEEDS_RESET)
+
+    def divide_steps(self, substeps: int) -> None:
+        """Take so many substeps from now on. Fewer than the official five are for training."""
+        if substeps != self._substeps:
+            self._substeps = substeps
+            # An exact step starts from the last one's closing pass, which a coarse one leaves out.
+            for index in (self.steps != _NEEDS_RESET).nonzero()[0].tolist():
+                self.set_state(index, self.get_state(index))
 
     def reset(self, indices: Iterable[int]) -> None:
         for index in indices:
@@ -118,12 +126,12 @@ class Engine:
         rewards = [0.0] * len(counts)
         successes = [False] * len(counts)
         rows = self._observation_rows
+        substeps = self._substeps
         # A slot takes all its steps while its simulation is in the processor's caches.
         for index, count in enumerate(counts.tolist()):
             slot = self._slots[index]
             action = actions[index]
             move = moves[index]
-            substeps = self.substeps[index]
             start = index * _ROW
             for _ in range(count):
                 stable = slot.simulate(action, move, substeps)

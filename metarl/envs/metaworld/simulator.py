@@ -8,7 +8,6 @@ import numpy as np
 
 from metarl.envs.metaworld.disguise import Disguised, Views
 from metarl.envs.metaworld.engine import Engine, SlotState, choose_path
-from metarl.envs.metaworld.goals import Goal
 from metarl.envs.metaworld.slot import Moment
 from metarl.envs.metaworld.suites import (
     FRAME_SIZE,
@@ -53,18 +52,11 @@ def metaworld_spec(*, goal_visible: bool) -> EnvSpec:
 
 
 @dataclass(frozen=True)
-class Coarse:
-    """A task whose steps are each simulated in fewer substeps than the official five."""
-
-    scene: Goal | Disguised
-    substeps: int
-
-
-@dataclass(frozen=True)
 class MetaWorldSimulator(Simulator):
     engine: str
     reward_version: str
     slots_a_shard = 15
+    has_coarse_physics = True
 
     def open(self, spec: EnvSpec) -> Slots:
         return MetaWorldSlots(Engine(self.engine, self.reward_version, outlast_blow_ups=True))
@@ -100,22 +92,19 @@ class MetaWorldSimulator(Simulator):
     def disguised(self, task: Task, spread: float, rng: np.random.Generator) -> Task:
         return replace(task, params=Disguised.draw(task.params, spread, rng))
 
-    def coarsened(self, task: Task, substeps: int) -> Task:
-        return replace(task, params=Coarse(task.params, substeps))
-
 
 class MetaWorldSlots(Slots):
-    """The engine's slots. A task's `params` is a `Goal`, which may be `Disguised` or `Coarse`."""
+    """The engine's slots. A task's `params` is a `Goal`, which may be `Disguised`."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     def set_tasks(self, tasks: Sequence[Task]) -> None:
-        params = (task.params for task in tasks)
-        timed = [each if isinstance(each, Coarse) else Coarse(each, SUBSTEPS) for each in params]
-        self._views = Views([each.scene for each in timed])
+        self._views = Views([task.params for task in tasks])
         self._engine.set_goals(self._views.goals)
-        self._engine.substeps = [each.substeps for each in timed]
+
+    def coarsen(self, substeps: int) -> None:
+        self._engine.divide_steps(substeps or SUBSTEPS)
 
     def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._engine.reset(mask.nonzero()[0])

@@ -13,6 +13,7 @@ _AIDS: dict[str, Any] = {
     "random_start_steps": 0,
     "disguise": 0.0,
     "coarse_physics": 0,
+    "coarse_physics_until": 0.85,
     "success_bonus": 0.0,
     "object_bonus": 0.0,
     "offsets": False,

@@ -133,7 +133,7 @@ def _collector(state: dict[str, Any], algorithm: Any, steps: int) -> dict[str, A
         weights = {k: x for k, x in origin["agent"].items() if not k.startswith(_SCOUTS_OWN)}
         position = _stream(origin["stream"], spec) if "stream" in origin else None
         origin = {"tasks": origin["tasks"], "rng": origin["rng"], "agent": weights}
-        origin["position"] = position
+        origin |= {"position": position, "progress": 0.0}
     # The earliest runs kept no episodes under way.
     position = algorithm.collector.state_dict()["position"]
     if "stream" in state:
