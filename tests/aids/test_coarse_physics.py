@@ -66,17 +66,17 @@ def test_a_run_finishes_on_exact_physics(benchmark):
 @pytest.mark.slow
 def test_training_is_coarse_and_recorded_and_a_score_never_is(benchmark):
     protocol = EvaluationProtocol(goals=1, adaptation_episodes=0, episodes=1)
-    evaluator, scores, returns = MetaEvaluator(benchmark, protocol=protocol), [], []
+    evaluator, scores, hands = MetaEvaluator(benchmark, protocol=protocol), [], []
     for substeps in (0, 2):
         tasks = make_benchmark(benchmark.name)
         algorithm = smoke("rl2", tasks, coarse_physics=substeps, episode_length=10, disguise=0.01)
         sampler = algorithm.aids.around(LocalSampler(shards=1))
         shards = sampler.start(algorithm.agent, tasks.train.sample(1), algorithm.rng)
-        returns.append(sampler.collect(algorithm.agent, shards)[0].rewards.sum())
+        hands.append(sampler.collect(algorithm.agent, shards)[0].last_observations[0, :3])
         scores.append(evaluator.evaluate(algorithm.agent, sampler).to_dict())
         assert algorithm.aids.record()["coarse_physics"] == substeps
     assert scores[0] == scores[1]
-    assert returns[0] != returns[1] == pytest.approx(returns[0], rel=0.1)
+    assert 1e-5 < np.linalg.norm(hands[0] - hands[1]) < 0.005
 
 
 def test_the_reference_engine_is_coarse_in_the_same_way(benchmark):
