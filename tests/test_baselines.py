@@ -80,7 +80,7 @@ def test_a_command_writes_each_marked_table():
     texts = (page.read_text("utf-8") for page in pages())
     marked = {name for text in texts for name in re.findall(r"(?m)^<!-- (\S+) -->$", text)}
     # docs/generate.py writes "takers", which holds no measurement.
-    assert marked - {"end", "takers"} == {*TABLES, *SPEED_TABLES, "faults"}
+    assert marked - {"end", "takers"} == {*TABLES, *SPEED_TABLES, "faults", "presets"}
 
 
 def test_the_manual_names_every_policy_that_the_wheel_carries():

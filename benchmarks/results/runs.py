@@ -37,6 +37,7 @@ class Run:
     wrong_context: bool = False  # add the return after adapting on another task to its scores
     # What goes to data/baselines: every seed's logs and scores, or the first's weights too.
     keep: Literal["logs", "weights"] | None = None
+    as_kept: bool = False  # its preset has changed since, so it trains from its kept config.json
     baseline: str | None = None  # the run that it is set beside, or imitates
     label: str = ""  # in tables, where its command doesn't say enough
     figure: str = "return"  # what its row shows, in the tables that mix figures
@@ -133,6 +134,8 @@ def _train(run: Run, seed: int, folder: Path, workspace: Path) -> None:
     # A stopped run starts again, since a resume would leave its CPU time short.
     shutil.rmtree(folder, ignore_errors=True)
     algorithm, benchmark, *flags = run.train.split()
+    if run.as_kept:
+        flags += ["--config", str(run.kept_folder(seed) / "config.json")]
     if run.figure == "imitation" and run.baseline:
         teacher = RUNS[run.baseline].results(workspace)[0].folder
         episodes = folder.with_name(f"demonstrations-{seed}.npz")

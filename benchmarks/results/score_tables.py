@@ -170,15 +170,6 @@ def _ablations(rows: Sequence[Row]) -> Table:
     return Table([f"What is changed (aids: {row.aids})", "Before", "After", "Gain"], lines)
 
 
-def _presets(rows: Sequence[Row]) -> Table:
-    lines = []
-    for row in rows:
-        seconds = statistics.mean(each.cpu_seconds() for each in row.results)
-        speed = f"{seconds:.0f} s", f"{round(row.results[0].steps() / seconds, -2):,.0f}"
-        lines.append([row.command, row.aids, cells.percentages(row.successes()), *speed])
-    return Table(["Preset", "Aids", "Success % (each seed)", "CPU time", "Steps/s"], lines)
-
-
 def _settings(rows: Sequence[Row]) -> Table:
     def outcome(result: Result) -> str:
         success = result.evaluation("evaluation-train")["success_rate"]
@@ -192,9 +183,9 @@ def _settings(rows: Sequence[Row]) -> Table:
     return Table(["Setting", "In", "With it", "Without"], lines)
 
 
-def _overlap(rows: Sequence[Row]) -> Table:
-    lines = [[row.command, row.aids, cells.percentages(row.successes())] for row in rows]
-    return Table(["Run", "Aids", "Success % (each seed)"], lines)
+def _bonus(rows: Sequence[Row]) -> Table:
+    lines = [[row.command, cells.percentages(row.successes())] for row in rows]
+    return Table(["Run", "Success % (each seed)"], lines)
 
 
 def _paper(rows: Sequence[Row]) -> Table:
@@ -325,9 +316,8 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
     "scout": _scout,
     "ablations": _ablations,
     "reproductions": _reproductions,
-    "presets": _presets,
     "settings": _settings,
-    "overlap": _overlap,
+    "bonus": _bonus,
     "paper": _paper,
     "single-tasks": _single_tasks,
     "planning": _planning,

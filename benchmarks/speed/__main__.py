@@ -12,11 +12,11 @@ TABLES = {
     "engine": "engine:engine_table",
     "sampler": "engine:sampler_table",
     "training": "epochs:training_table",
-    "updates": "epochs:updates_table",
     "scaling": "epochs:scaling_table",
     "cores": "training:cores_table",
     "startup": "overheads:startup_table",
     "memory": "overheads:memory_table",
+    "sbx": "sbx:sbx_table",
     "sb3-defaults": "stable_baselines:defaults_table",
     "sb3-equal": "stable_baselines:equal_settings_table",
 }

@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import math
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -31,23 +29,13 @@ from metarl.system.resources import torch_threads
 from metarl.training.plan import default_shards
 
 WARM_UP_EPOCHS = 10
-# A benchmark, and the settings whose product is an epoch's steps of the policy. TRPO takes one.
-UPDATED: dict[str, tuple[str, list[str]]] = {
-    "rl2": ("ml10", ["passes", "minibatches"]),
-    "rl2-trpo": ("ml10", []),
-    "maml": ("ml10", []),
-    "maml-ppo": ("ml10", ["passes", "minibatches"]),
-    "pearl": ("ml10", ["updates"]),
-    "ppo": ("mt10", ["passes", "minibatches"]),
-    "trpo": ("mt10", []),
-    "sac": ("mt10", ["collections", "updates"]),
-}
 # A preset, its changed settings, and its shards if they aren't the default.
 SCALED: Sequence[tuple[str, dict[str, int], int | None]] = (
     ("rl2 ml10", {}, None),
     ("rl2 ml10", {"trials": 240}, None),
     ("ppo mt50", {}, None),
     ("pearl ml10", {}, None),
+    ("sac mt10", {"warmup_steps": 0}, None),
     ("maml ml10", {}, None),
     ("maml ml10", {}, 10),
 )
@@ -140,23 +128,6 @@ def _beside_recurrent_ppo(rounds: int) -> Row:
     )
 
 
-def updates_table(rounds: int) -> Table:
-    """An epoch's seconds of learning, beside its seconds of sampling, on one core."""
-    with torch_threads(1), metarl.LocalSampler(shards=1) as sampler:
-        return comparisons(_update_rate(name, sampler, rounds) for name in UPDATED)
-
-
-def _update_rate(name: str, sampler: Any, rounds: int) -> Row:
-    shortened = {"warmup_steps": 0, "collections": 20} if name == "sac" else {}
-    suite, counts = UPDATED[name]
-    algorithm = default_algorithm(name, suite, **shortened)
-    updates = math.prod(getattr(algorithm.config, count) for count in counts)
-    parts = [_epoch_parts(algorithm, sampler) for _ in range(rounds)]
-    sampling, learning = map(list, zip(*parts, strict=True))
-    what = f"`{name} {suite}`, {updates / statistics.median(learning):.3g} updates/s"
-    return compare(what, learning, "sampling for them", sampling, unit="{:.2f} s")
-
-
 def _epoch_parts(algorithm: metarl.Algorithm, sampler: Any) -> tuple[float, float]:
     """Train an epoch, and return its seconds of sampling and of learning."""
     before = sampler.seconds
@@ -214,7 +185,8 @@ def _scaling_cells(
 ) -> list[str]:
     name, suite = preset.split()
     algorithm = default_algorithm(name, suite, 0, **settings)
-    flags = settings | ({"shards": shards} if shards else {})
+    flags = {"trials": settings["trials"]} if "trials" in settings else {}
+    flags |= {"shards": shards} if shards else {}
     epochs = []
     with MeasuringSampler(shards or default_shards(algorithm)) as sampler:
         algorithm.train_epoch(sampler, 0.0)  # loads the families' models

@@ -21,7 +21,7 @@ def rl2(traits: "Traits", preset: str) -> Flags:
     if preset != "default" or "episode_length" not in aids:
         return aids
     no_bonus = {"success_bonus": 0.0} if 1 < traits.families <= 10 else {}
-    return aids | no_bonus | {"coarse_physics": 2}
+    return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": 1.0}
 
 
 def recurrent(traits: "Traits", preset: str) -> Flags:
@@ -67,6 +67,7 @@ def pearl(traits: "Traits", preset: str) -> Flags:
         | {
             "action_repeat": 4,
             "episode_length": 160,
+            "coarse_physics": 2,
             "success_bonus": 3.0,
             "reward_slope": True,
             "goal_weight": 0.1,
@@ -111,7 +112,8 @@ def sac(traits: "Traits", preset: str) -> Flags:
     aids = usual(traits, preset)
     if preset != "default" or not traits.short_episodes or traits.families == 1:
         return aids
-    return aids | {"offsets": True, "action_repeat": 4, "episode_length": 160, "success_bonus": 3.0}
+    short = {"action_repeat": 4, "episode_length": 160, "coarse_physics": 2}
+    return aids | short | {"offsets": True, "success_bonus": 3.0}
 
 
 def _manipulation(traits: "Traits") -> Flags:

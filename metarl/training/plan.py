@@ -317,13 +317,24 @@ def _as_recorded(path: Path, benchmark: "Benchmark") -> "Benchmark":
 
 
 def sampling_of(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> SamplerConfig:
-    """Where rollouts run. The benchmark is built only if it may have a single task."""
+    """Where rollouts run. The benchmark is built only if the answer may depend on it."""
     options, given = find_benchmark(flags["benchmark"])[1].options, SamplerConfig.among(flags)
     one_task = options in (EXTERNAL.options, Settings) and Traits.of(benchmark()).one_task
-    in_process = one_task or getattr(config_class(flags["algorithm"]), "samples_in_process", False)
+    short = getattr(config_class(flags["algorithm"]), "samples_in_process", False)
+    in_process = one_task or (short and not _overlaps(flags, benchmark))
     if in_process and given.get("learners", 1) == 1:
         given = {"shards": 1} | ({} if "workers" in given else {"sampler": "local"}) | given
     return SamplerConfig.for_shards(given.pop("shards", None), **given)
+
+
+def _overlaps(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> bool:
+    """Whether a run samples while it learns. Only the preset is read, which needs no PyTorch."""
+    kind = config_class(flags["algorithm"])
+    if not hasattr(kind, "overlap"):
+        return False
+    if "overlap" in flags:
+        return bool(flags["overlap"])
+    return kind.preset_for(benchmark(), flags["preset"] or "default").get("overlap", kind.overlap)
 
 
 def default_shards(algorithm: "Algorithm") -> int:

@@ -53,6 +53,4 @@ def _changes(traits: Traits, preset: str, tuned: Preset) -> Preset:
     """The changes to the inner learner's preset."""
     if preset == "smoke":
         return _TINY
-    if traits.one_task and preset == "default":
-        return tuned
-    return {"overlap": False}  # a reward that is being learned was never tried with the lag
+    return tuned if traits.one_task and preset == "default" else {}

@@ -56,6 +56,7 @@ _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
     ({"noise_std"}, {"uniform_warmup": False}),
 ]
 _LATER_BY_NAME: dict[str, dict[str, Any]] = {
+    "pearl": {"overlap": False},
     "ppo": _NO_VIME | {"trunk": "mlp"},
     "sac": _RULES | {"trunk": "mlp", "overlap": False, "hindsight": "none", "hindsight_goals": 4},
 }
