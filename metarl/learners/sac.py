@@ -150,11 +150,11 @@ class SoftActorCritic(OffPolicyLearner):
         losses = log_temperatures.detach().exp() * log_probs - values - log_temperatures * shortfall
         return {"loss": losses, "QValue": values, "Entropy": -log_probs}
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def _update_by_backprop(
         self, batch: ReplayBatch, rng: np.random.Generator, encoded: Encoded | None = None
     ) -> None:
-        """The same update as by autograd, in about half the time."""
+        """The same update as by autograd, without its bookkeeping."""
         config = self._config
         backprop = self._backprop
         assert backprop

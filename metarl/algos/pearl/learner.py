@@ -85,7 +85,7 @@ class PEARLLearner(SoftActorCritic):
         self.update(_told(batch, belief.sample(noise)), rng, penalty=penalty)
         self._record(PosteriorKL=divergence)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def _step_by_backprop(
         self,
         batch: ReplayBatch,
