@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +96,8 @@ class SoftActorCritic(OffPolicyLearner):
         A rank whose share of the batch is empty passes one row, which gets no weight.
         """
         if self._backprop and self.encoder is None and not isinstance(penalty, Tensor):
-            self._update_by_backprop(batch, rng)
+            with self._without_autograd():
+                self._update_by_backprop(batch, rng)
         else:
             self._update_by_autograd(batch, rng, penalty)
 
@@ -105,6 +107,10 @@ class SoftActorCritic(OffPolicyLearner):
         if any(rule_of(self._config, critic=side) is not None for side in (False, True)):
             return None
         return SACBackprop.of(self._policy, self.critics, self.targets)
+
+    def _without_autograd(self) -> AbstractContextManager[Any]:
+        """Inference mode is quicker, but some devices' tensor subclasses can't take it."""
+        return torch.inference_mode() if self._device == CPU else torch.no_grad()
 
     def _noise(self, batch: ReplayBatch, rng: np.random.Generator) -> Tensor:
         """Every rank draws the whole batch's noise, and keeps its own rows'."""
@@ -150,7 +156,6 @@ class SoftActorCritic(OffPolicyLearner):
         losses = log_temperatures.detach().exp() * log_probs - values - log_temperatures * shortfall
         return {"loss": losses, "QValue": values, "Entropy": -log_probs}
 
-    @torch.no_grad()
     def _update_by_backprop(
         self, batch: ReplayBatch, rng: np.random.Generator, encoded: Encoded | None = None
     ) -> None:

@@ -57,10 +57,12 @@ class PEARLLearner(SoftActorCritic):
         batches = ReplayBatch.of(steps, inputs, next_inputs, families, agent.policy).split(
             [len(noise) * inputs.shape[1] for noise in noises], [None] * len(noises)
         )
-        quick = self._backprop and self._encoder_network
-        step = self._step_by_backprop if quick else self._step_by_autograd
         for parts in zip(batches, contexts, noises, goal_sets, strict=True):
-            step(*parts, rng)
+            if self._backprop and self._encoder_network:
+                with self._without_autograd():
+                    self._step_by_backprop(*parts, rng)
+            else:
+                self._step_by_autograd(*parts, rng)
 
     @functools.cached_property
     def _encoder_network(self) -> Network | None:
@@ -85,7 +87,6 @@ class PEARLLearner(SoftActorCritic):
         self.update(_told(batch, belief.sample(noise)), rng, penalty=penalty)
         self._record(PosteriorKL=divergence)
 
-    @torch.no_grad()
     def _step_by_backprop(
         self,
         batch: ReplayBatch,
