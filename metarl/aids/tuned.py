@@ -67,7 +67,6 @@ def pearl(traits: "Traits", preset: str) -> Flags:
         | {
             "action_repeat": 4,
             "episode_length": 160,
-            "coarse_physics": 2,
             "success_bonus": 3.0,
             "reward_slope": True,
             "goal_weight": 0.1,
@@ -85,7 +84,8 @@ def pets(traits: "Traits", preset: str) -> Flags:
 
 def ppo(traits: "Traits", preset: str) -> Flags:
     aids = _multi_task(traits, preset)
-    return aids | ({"coarse_physics": 1} if "episode_length" in aids else {})
+    coarse = {"coarse_physics": 1, "coarse_physics_until": 0.9}
+    return aids | (coarse if "episode_length" in aids else {})
 
 
 def _multi_task(traits: "Traits", preset: str) -> Flags:

@@ -106,7 +106,7 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
         "minibatches": 8,
         "overlap": True,
     }
-    hard = _HARD_FAMILIES | {"steps": 160_000 * families} if families > 10 else {}
+    hard = _HARD_FAMILIES | {"steps": 176_000 * families} if families > 10 else {}
     return shared | tuned | short_episodes | hard
 
 
