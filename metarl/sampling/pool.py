@@ -231,8 +231,8 @@ class PoolSampler(Sampler):
         finally:
             self._stop()
 
-    def __exit__(self, kind: object, *exception: object) -> None:
-        if kind is not None:
+    def __exit__(self, *exception: object) -> None:
+        if any(exception):
             self._stop()
         self.close()
 
