@@ -23,7 +23,7 @@ def ppo_mt10(
     **settings: Any,
 ) -> None:
     # The rollout sampler plays episodes. Workers don't pay if updates come every few steps.
-    in_process = algorithm in ("sac", "td3", "ddpg", "a2c", "acktr")
+    in_process = algorithm in ("td3", "ddpg", "a2c", "acktr")
     sampler = metarl.LocalSampler(shards=1) if in_process else metarl.MultiprocessingSampler()
     with sampler:
         # A multi-task benchmark has one task sampler, tasks.train, and no held-out tasks.

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import inspect
 import re
 import sys
@@ -23,7 +24,7 @@ from metarl.config import flat_keys
 from metarl.config.parts import SEAM_FLAGS, SEAMS
 from metarl.config.settings import Setting
 from metarl.errors import InputError, MetaRLError
-from metarl.registry import ALGORITHMS, algorithm_name, config_class
+from metarl.registry import ALGORITHMS, algorithm_class, algorithm_name, config_class
 from metarl.runs.config import DeviceConfig, SeedConfig, SnapshotConfig
 from metarl.runs.directory import read_config_file
 from metarl.runs.kept_options import added_to, standing_alone
@@ -264,11 +265,14 @@ def show_values_in_use(parser: Parser, reader: FlagReader, words: Sequence[str])
 
 
 def _values_in_use(flags: Flags, trusted: bool) -> dict[str, Any]:
-    """Every setting of the run, by its flag's name. No network is built."""
+    """Every setting of the run, by its flag's name."""
     with loading():
         benchmark = planning.benchmark_of(flags)
         recipe = planning.preset_of(flags, benchmark, planning.parent_of(flags, trusted))
     sampling = planning.sampling_of(flags, lambda: benchmark)
+    if sampling.shards is None:
+        algorithm = algorithm_class(flags["algorithm"])(recipe.benchmark, recipe.config)
+        sampling = dataclasses.replace(sampling, shards=planning.default_shards(algorithm))
     workers = sampling.local_workers()
     return {
         "preset": flags["preset"],

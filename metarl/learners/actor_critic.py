@@ -163,10 +163,10 @@ class ActorCritic(Stateful):
         rate = config.learning_rate_at(progress)
         critic_rng = np.random.default_rng(draw_seed(rng))
         works: list[Callable[[], Any]] = [
-            lambda: self._improve_policy(experience, standardised, progress, rng),
             lambda: self.critic.fit(situations, returns, rate, critic_rng),
+            lambda: self._improve_policy(experience, standardised, progress, rng),
         ]
-        statistics, _ = side_by_side(works)
+        _, statistics = side_by_side(works)
         unexplained = variance(advantages) / (variance(returns) + 1e-8)
         return statistics | {"ExplainedVariance": 1 - unexplained.item()}
 

@@ -59,7 +59,9 @@ def test_by_default_built_ins_and_their_subclasses_have_aids_and_no_others_do(fa
     class Mine(metarl.RL2):
         pass
 
-    assert in_use("rl2", families) == in_use(Mine, families) == ML10 | CRITIC
+    tuned = {name: value for name, value in ML10.items() if name != "success_bonus"}
+    tuned |= CRITIC | {"coarse_physics": 2}
+    assert in_use("rl2", families) == in_use(Mine, families) == tuned
     assert in_use(Reinforce, families) == in_use(Borrowing, families) == {}
     assert built(Borrowing, families).config.action_repeat == 1
 
@@ -123,7 +125,7 @@ def test_a_preset_covers_the_same_simulated_steps_at_any_action_repeat(families)
     assert (plain.discount**2, plain.gae_lambda**2) == pytest.approx((0.96, 0.75), abs=2e-4)
     assert plain.trials == 10
     assert metarl.preset("rl2", families, aids="none", discount=0.9).config.discount == 0.9
-    assert metarl.preset("sac", families, aids="none").config.slot_steps == 4 * 5
+    assert metarl.preset("sac", families, aids="none").config.slot_steps == 4 * 20
     assert metarl.preset("td3", families, aids="all").config.discount == pytest.approx(0.99**2)
 
 

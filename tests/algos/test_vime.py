@@ -113,7 +113,7 @@ def test_the_bonus_takes_a_policy_further_and_stays_out_of_the_log(name, changes
         distances = []
         for _ in range(15):
             assert not algorithm.run_epoch(sampler, 0).outcomes.returns.any()
-            [shard] = algorithm.collector._shards
+            [shard] = algorithm.collector._turn.shards
             distances.append(np.linalg.norm(shard.underway.observations, axis=1).mean())
         return max(distances)
 

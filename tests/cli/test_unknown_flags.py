@@ -6,7 +6,7 @@ from metarl.cli.main import main
 @pytest.mark.parametrize(
     ("words", "ending"),
     [
-        ("evaluate run --shards 1", "it belongs to train and sweep; see metarl evaluate --help"),
+        ("evaluate run --threads 1", "it belongs to train and sweep; see metarl evaluate --help"),
         ("evaluate run --seeds 1", "it belongs to sweep; did you mean --seed?"),
         ("train rl2 bandit --json", "it belongs to evaluate; see metarl train --help"),
         ("evaluate run --verbose", "--verbose; see metarl evaluate --help"),
