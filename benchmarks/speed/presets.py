@@ -26,7 +26,7 @@ class Preset(NamedTuple):
 PRESETS = {
     "rl2": Preset(
         "rl2 ml10",
-        (40, 41, 42),
+        (30, 31, 32),
         {"train": f"--goals 10 {_ADAPTED}", "validation": f"--goals 3 {_ADAPTED}"},
     ),
     "pearl": Preset("pearl ml10", (30, 31), {"train": f"--goals 10 {_ADAPTED}"}),

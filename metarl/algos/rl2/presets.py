@@ -21,7 +21,6 @@ _SHORT_EPISODES: Preset = {
     "learning_rate": 7e-4,
     "critic_sizes": (128, 128, 128),
 }
-_TEN_FAMILIES: Preset = {"steps": 960_000, "passes": 3, "learning_rate": 8e-4}
 _HARD_FAMILIES: Preset = {
     "discount": 0.97,
     "gae_lambda": 0.8,
@@ -42,10 +41,8 @@ def preset_of(traits: Traits, preset: str) -> Preset:
 
 def with_overlap(traits: Traits, preset: str) -> Preset:
     """The presets of RL2 with PPO. Those with short episodes sample while they learn."""
-    shared = preset_of(traits, preset)
-    if preset != "default" or not (traits.manipulation and traits.short_episodes):
-        return shared
-    return shared | {"overlap": True} | (_TEN_FAMILIES if 1 < traits.families <= 10 else {})
+    overlap = preset == "default" and traits.manipulation and traits.short_episodes
+    return preset_of(traits, preset) | ({"overlap": True} if overlap else {})
 
 
 def _by_episode(traits: Traits, preset: str) -> Preset:
