@@ -1,9 +1,12 @@
 """Score a run's snapshot under its benchmark's protocol."""
 
 import contextlib
+import ctypes
 import dataclasses
 import json
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,7 +101,10 @@ def run(arguments: dict[str, Any]) -> None:
     if arguments["save"]:
         _require_the_runs_own_result(arguments)
 
-    with limited_to(TrainConfig(**TrainConfig.among(arguments)).memory_gb):
+    with (
+        _printing_to_stderr() if arguments["json"] else contextlib.nullcontext(),
+        limited_to(TrainConfig(**TrainConfig.among(arguments)).memory_gb),
+    ):
         saved = open_policy({key: arguments[key] for key in arguments if key != "episodes"})
         played, result = _evaluate(saved, arguments)
     if arguments["json"]:
@@ -115,6 +121,22 @@ def run(arguments: dict[str, Any]) -> None:
         if arguments["from_epoch"].lower() == "last" and not PlannerSettings.among(arguments):
             path = evaluation_path(saved.directory, played.circumstances.split)
             write_evaluation(path, played, result)
+
+
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Keep what environments print out of the JSON, as MuJoCo does from C when a scene blows up."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # which workers inherit
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _plans(directory: Path) -> bool:
