@@ -18,6 +18,8 @@ from metarl.system.imports import loading
 
 SAFE_PATH = "PYTHONSAFEPATH"
 SAFE_PATH_OURS = "metarl"
+# Halves a worker's claim on a core. Workers can share one and catch up, and a learner can't.
+_NICENESS = 3
 
 
 class Service:
@@ -60,6 +62,8 @@ def serve(connection: Connection, inherited: Sequence[Connection]) -> None:
         del os.environ[SAFE_PATH]
     # Ctrl-C reaches the whole process group, and it is the parent's to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.closing(Service()) as service, contextlib.suppress(EOFError, OSError):
         while True:
