@@ -112,7 +112,6 @@ def _short_episodes(traits: Traits) -> Preset:
     tuned = _SHORT_EPISODES | {"trials": whole_rounds(30, families)}
     if families > 1:
         tuned |= {"steps": 900_000 if families <= 10 else 5_000_000, "latent_size": 6}
-        tuned |= {"overlap": True}
     return tuned
 
 
