@@ -9,7 +9,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --
 
 .PHONY: run check test test-gpu lowest lint docs bench results
 
-# About five minutes on two cores of an AMD EPYC.
+# About three minutes on two cores of an AMD EPYC.
 run: .venv/installed
 	$(BIN)/metarl train rl2 ml10 --evaluation-goals 0 --log-dir $(RUN)
 	$(BIN)/metarl evaluate $(RUN) --split train $(REDUCED) --no-controls

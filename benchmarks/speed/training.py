@@ -32,9 +32,9 @@ GPU_RUNS = {
 }
 # Steps, and the flags to add in each row.
 ON_TWO_CORES = {
-    "rl2 ml10": (96_000, [""]),
-    "ppo mt10": (180_000, ["", " --learners 2"]),
-    "pearl ml10": (72_000, [""]),
+    "rl2 ml10": (72_000, [""]),
+    "ppo mt10": (144_000, ["", " --learners 2"]),
+    "pearl ml10": (43_200, [""]),
 }
 
 

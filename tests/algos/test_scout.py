@@ -78,7 +78,7 @@ def trained():
     settings = {"action_repeat": 4, "episode_length": 60, "episodes_per_trial": 1, "trials": 24}
     settings |= {"learning_rate": 0.01, "discount": 0.8, "gae_lambda": 0.7, "passes": 4}
     algorithm = smoke("scout", beside_benchmark(200), initial_std=0.5, offsets=True, **settings)
-    train(algorithm, 30)
+    train(algorithm, 40)
     return algorithm
 
 

@@ -111,7 +111,7 @@ def test_the_bonus_takes_a_policy_further_and_stays_out_of_the_log(name, changes
         settings = {"slots_per_family": 16, "initial_std": 0.05, "vime_updates": 30} | changes
         algorithm, sampler = smoke(name, benchmark, vime=vime, **settings), LocalSampler(shards=1)
         distances = []
-        for _ in range(15):
+        for _ in range(20):
             assert not algorithm.run_epoch(sampler, 0).outcomes.returns.any()
             [shard] = algorithm.collector._turn.shards
             distances.append(np.linalg.norm(shard.underway.observations, axis=1).mean())

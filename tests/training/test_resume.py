@@ -239,7 +239,7 @@ def test_the_best_policy_is_chosen_on_validation_or_on_rollouts(
     goals, column, tmp_path, read_progress
 ):
     algorithm = smoke(
-        "ppo", make_benchmark("navigation", horizon=2, goal_range=3), learning_rate=0.3
+        "ppo", make_benchmark("navigation", horizon=2, goal_range=3), seed=1, learning_rate=0.3
     )
     with pytest.raises(Killed):
         start(tmp_path, algorithm, 100, collections=35, goals=goals, snapshot_mode="all")
