@@ -20,7 +20,6 @@ from metarl.aids.features import (
 from metarl.aids.rewards import ObjectBonus, SuccessBonus
 from metarl.config import flat_keys
 from metarl.config.parts import AIDS
-from metarl.envs.gym_slots import simulator_of
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.sampling.agent import Agent
@@ -41,10 +40,8 @@ class Aids:
         """`unoffered` names the aids whose names an algorithm uses for settings of its own."""
         self.settings, self._benchmark = settings, benchmark
         self._unoffered = unoffered
-        if settings.coarse_physics:
-            [task, *_] = benchmark.train.evaluation_tasks(1, seed=0)
-            if not simulator_of(task).has_coarse_physics:
-                raise InputError(f"only Meta-World has coarse physics, and not {benchmark.name}")
+        if settings.coarse_physics and not benchmark._simulator().has_coarse_physics:
+            raise InputError(f"only Meta-World has coarse physics, and not {benchmark.name}")
         self.parts = dict(_parts(settings, benchmark))
         features = self.with_hook("features")
         if features and benchmark.spec.member:

@@ -50,7 +50,6 @@ class Traits:
         from gymnasium.spaces import Discrete
 
         from metarl.envs.adapters import is_atari
-        from metarl.envs.gym_slots import simulator_of
         from metarl.envs.team import MEMBERS
 
         spec = benchmark.spec.environment
@@ -69,8 +68,7 @@ class Traits:
             held_out=benchmark.holds_out_tasks,
             new_families=benchmark.holds_out_families,
             trial_episodes=protocol.episodes * protocol.whole_trial,
-            exact_trials=protocol.whole_trial
-            and simulator_of(train.evaluation_tasks(1, seed=0)[0]).repeats_itself,
+            exact_trials=protocol.whole_trial and benchmark._simulator().repeats_itself,
             discrete_states=isinstance(spec.observation_space, Discrete),
             manipulation=actions.bounded and in_space,
             short_episodes=bool(benchmark.all_aids().get("episode_length")),

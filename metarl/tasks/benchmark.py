@@ -6,6 +6,7 @@ from typing import Any
 
 from metarl.envs.gym_slots import simulator_of
 from metarl.envs.spec import EnvSpec
+from metarl.envs.task import Simulator
 from metarl.errors import InputError
 from metarl.tasks.env_samplers import held_apart
 from metarl.tasks.protocol import SPLITS, EvaluationProtocol
@@ -57,7 +58,7 @@ class Benchmark:
         if facts := self.train.describe():
             return facts
         # A sampler that deals another's tasks may not pass on what that one says of them.
-        return simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).describe()
+        return self._simulator().describe()
 
     def read_like(self, trained_on: EnvSpec) -> "Benchmark":
         """This benchmark, with its images and actions read as a policy's own were."""
@@ -97,10 +98,13 @@ class Benchmark:
             "critic_sees_goal": spec.goal_size > 0,
             "critic_sees_family": families > 1,
         }
-        suggested = simulator_of(self.train.evaluation_tasks(1, seed=0)[0]).recommended_aids(
+        suggested = self._simulator().recommended_aids(
             families, held_out=self.holds_out_tasks, new_families=self.holds_out_families
         )
         return {name: True for name in allowed if allowed[name]} | suggested
+
+    def _simulator(self) -> Simulator:
+        return simulator_of(self.train.evaluation_tasks(1, seed=0)[0])
 
     def protocol_for(self, *, by_gradient: bool, split: str | None = None) -> EvaluationProtocol:
         """The protocol for a kind of agent, with no more goals than `split` has in a family.

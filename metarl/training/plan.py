@@ -338,10 +338,7 @@ def _overlaps(flags: Flags, benchmark: Callable[[], "Benchmark"]) -> bool:
 
 
 def default_shards(algorithm: "Algorithm") -> int:
-    from metarl.envs.gym_slots import simulator_of
-
-    simulator = simulator_of(algorithm.benchmark.train.evaluation_tasks(1, seed=0)[0])
-    return shards_for(algorithm.footprint().slots, simulator.slots_a_shard)
+    return shards_for(algorithm.footprint().slots, algorithm.benchmark._simulator().slots_a_shard)
 
 
 def threads_of(train: TrainConfig, config: Any, learners: int) -> int:
