@@ -11,7 +11,7 @@ from metarl.config.settings import setting, settings_of
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
 
-PRESETS = ("default", "paper", "smoke")
+PRESETS = ("default", "quick", "paper", "smoke")
 
 # What differs from the defaults of the algorithm's config, TrainConfig and TaskSamplerOptions.
 Preset = dict[str, Any]
@@ -98,8 +98,9 @@ class AlgorithmSettings(AidSettings):
         A subclass's own defaults stay.
         """
         traits = Traits.of(benchmark)
-        preset = cls.tuned_aids(traits, name) | cls.presets(traits, name)
-        if name == "default" and benchmark.spec.observation_layout.farthest_bound > _LARGE_INPUT:
+        base, changes = ("default", cls.quicker(traits)) if name == "quick" else (name, {})
+        preset = cls.tuned_aids(traits, base) | cls.presets(traits, base) | changes
+        if base == "default" and benchmark.spec.observation_layout.farthest_bound > _LARGE_INPUT:
             preset["normalise_inputs"] = True
         # An algorithm's PPO and TRPO forms share a preset.
         known = {*cls.names(), "steps", "threads", "evaluation_goals", "task_sampler"}
@@ -131,6 +132,11 @@ class AlgorithmSettings(AidSettings):
     def presets(traits: Traits, preset: str) -> Preset:
         """The settings of the preset of that name, for a benchmark with these traits."""
         raise NotImplementedError
+
+    @staticmethod
+    def quicker(traits: Traits) -> Preset:
+        """What the preset "quick" changes in "default", aids included."""
+        return {}
 
     @staticmethod
     def tuned_aids(traits: Traits, preset: str) -> Preset:

@@ -172,7 +172,8 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         forms = [config_class(other) for other in ALGORITHMS if ALGORITHMS[other].folder in folders]
         real = {key for kind in (*forms, TrainConfig, TaskSamplerOptions) for key in kind.names()}
         kind, traits = config_class(name), Traits.of(benchmark)
-        values = kind.tuned_aids(traits, preset) | kind.presets(traits, preset)
+        base, changes = ("default", kind.quicker(traits)) if preset == "quick" else (preset, {})
+        values = kind.tuned_aids(traits, base) | kind.presets(traits, base) | changes
         assert values.keys() <= real
         recipe = metarl.preset(name, benchmark, preset)
         algorithm = algorithm_class(name)(recipe.benchmark, recipe.config)
