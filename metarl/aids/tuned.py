@@ -18,6 +18,8 @@ def usual(traits: "Traits", preset: str) -> Flags:
 
 def rl2(traits: "Traits", preset: str) -> Flags:
     aids = recurrent(traits, preset)
+    if preset == "paper" and traits.short_episodes:
+        return aids | {"critic_sees_goal": False, "critic_sees_family": False}
     if preset != "default" or "episode_length" not in aids:
         return aids
     no_bonus = {"success_bonus": 0.0} if 1 < traits.families <= 10 else {}

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from metarl.learners.advantages import generalised_advantages
-from metarl.learners.config import OptimiserSettings
+from metarl.learners.config import OptimiserSettings, PolicyGradientSettings
 from metarl.learners.critics import Critic
 from metarl.learners.device import CPU, DeviceCopy, device_of, moved
 from metarl.learners.minibatches import (
@@ -18,6 +18,7 @@ from metarl.learners.minibatches import (
     Minibatch,
     PolicyBatch,
     PolicyUpdate,
+    Situations,
     log_ratios_of,
 )
 from metarl.learners.statistics import standardised_by_group, variance
@@ -106,6 +107,38 @@ class ChunkedBatch(PolicyBatch):
         return state
 
 
+class Estimates(NamedTuple):
+    """What a critic makes of a batch: advantages for the policy, and returns to fit itself to."""
+
+    advantages: Tensor  # [slot, time]
+    situations: Situations  # of the valid steps
+    returns: Tensor  # likewise
+    explained_variance: float
+
+    @classmethod
+    def of(
+        cls, critic: Critic, experience: Experience, config: PolicyGradientSettings
+    ) -> "Estimates":
+        valid = experience.valid
+        values, after_cuts = critic.values(experience)
+        end_values = torch.zeros_like(values).masked_scatter_(experience.cut_short, after_cuts)
+        advantages = generalised_advantages(
+            experience.rewards,
+            values,
+            experience.ends,
+            end_values,
+            config.discount,
+            config.gae_lambda,
+        )[valid]
+        situations = experience.situations[valid]
+        returns = values[valid] + advantages
+        unexplained = variance(advantages) / (variance(returns) + 1e-8)
+        if config.standardise_advantages:
+            advantages = standardised_by_group(advantages, situations.families)
+        by_step = torch.zeros_like(values).masked_scatter_(valid, advantages)
+        return cls(by_step, situations, returns, 1 - unexplained.item())
+
+
 class ActorCritic(Stateful):
     """Estimates a batch's advantages, fits the critic, and improves the policy."""
 
@@ -142,33 +175,15 @@ class ActorCritic(Stateful):
         self, experience: Experience, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         experience = experience.to(device_of(self.policy))
-        config = self._config
-        valid = experience.valid
-        values, after_cuts = self.critic.values(experience)
-        end_values = torch.zeros_like(values).masked_scatter_(experience.cut_short, after_cuts)
-        advantages = generalised_advantages(
-            experience.rewards,
-            values,
-            experience.ends,
-            end_values,
-            config.discount,
-            config.gae_lambda,
-        )[valid]
-        situations = experience.situations[valid]
-        returns = values[valid] + advantages
-        standardised = torch.zeros_like(values).masked_scatter_(
-            valid, standardised_by_group(advantages, situations.families)
-        )
-
-        rate = config.learning_rate_at(progress)
+        estimates = Estimates.of(self.critic, experience, self._config)
+        rate = self._config.learning_rate_at(progress)
         critic_rng = np.random.default_rng(draw_seed(rng))
         works: list[Callable[[], Any]] = [
-            lambda: self.critic.fit(situations, returns, rate, critic_rng),
-            lambda: self._improve_policy(experience, standardised, progress, rng),
+            lambda: self.critic.fit(estimates.situations, estimates.returns, rate, critic_rng),
+            lambda: self._improve_policy(experience, estimates.advantages, progress, rng),
         ]
         _, statistics = side_by_side(works)
-        unexplained = variance(advantages) / (variance(returns) + 1e-8)
-        return statistics | {"ExplainedVariance": 1 - unexplained.item()}
+        return statistics | {"ExplainedVariance": estimates.explained_variance}
 
     def _improve_policy(
         self, experience: Experience, advantages: Tensor, progress: float, rng: np.random.Generator

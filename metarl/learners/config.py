@@ -21,6 +21,11 @@ def discount() -> Any:
     return setting(0.99, "discount factor, for each action", low=0, high=1)
 
 
+def critic(default: str) -> Any:
+    help = "a network, or garage's linear feature baseline"
+    return architecture(default, help, choices=("neural", "linear"))
+
+
 def critic_sizes() -> Any:
     help = "the neural critic's layers"
     return architecture((192, 192, 192), help, low=1, high=8192, no_effect_with=[_LINEAR_CRITIC])
@@ -48,6 +53,9 @@ def overlap() -> Any:
 class PolicyGradientSettings(Settings):
     discount: float = discount()
     gae_lambda: float = setting(0.95, "lambda of the advantage estimate", low=0, high=1)
+    standardise_advantages: bool = setting(
+        True, "give each family's advantages a mean of 0 and a variance of 1"
+    )
     entropy_bonus: float = setting(0.003, "weight of the policy's entropy", low=0)
     overshoot_penalty: float = setting(
         0.01, "weight of means past the action bounds", low=0, no_effect_with=[DISCRETE_ACTIONS]
@@ -74,6 +82,9 @@ class OptimiserSettings(PolicyGradientSettings):
     max_grad_norm: float = setting(1.0, "gradients are scaled down to this norm", above=0)
     passes: int = setting(5, "the optimiser's passes over each batch", low=1)
     minibatches: int = setting(24, "gradient steps in a pass", low=1)
+    critic_minibatches: int | None = setting(
+        None, "those of the critic (default: as many)", low=1, no_effect_with=[_LINEAR_CRITIC]
+    )
 
     def learning_rate_at(self, progress: float) -> float:
         return annealed(self.learning_rate, self.final_learning_rate_scale, progress)

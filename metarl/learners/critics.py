@@ -151,7 +151,8 @@ class NeuralCritic(Critic):
         every = self._rows(situations)
         self.heads.rescale(returns, every["heads"])
         mean, std = (each[every["heads"]] for each in self.heads.scale())
-        typical_size = max(distributed.total(len(returns)) / config.minibatches, 1)
+        minibatches = config.critic_minibatches or config.minibatches
+        typical_size = max(distributed.total(len(returns)) / minibatches, 1)
         every["targets"] = (returns - mean) / std
         every["weights"] = torch.full_like(returns, 1 / typical_size)
         if distributed.count > 1:
@@ -165,7 +166,7 @@ class NeuralCritic(Critic):
             noise = torch.from_numpy(rng.standard_normal(len(rows["targets"]), np.float32))
             return self._standardised(rows) * noise.to(self._device)
 
-        sizes = len(returns), config.minibatches, config.parts_of(typical_size / distributed.count)
+        sizes = len(returns), minibatches, config.parts_of(typical_size / distributed.count)
         for _ in range(config.passes):
             for places in shuffled_parts(*sizes, rng, self._device):
                 parts = [{k: x.index_select(0, at) for k, x in every.items()} for at in places]

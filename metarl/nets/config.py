@@ -18,6 +18,14 @@ def initial_std() -> Any:
     )
 
 
+def bounded_gaussian() -> Any:
+    return architecture(
+        False,
+        "put a tanh on the means, and let the state set standard deviations from 0.5 to 1.5",
+        no_effect_with=[DISCRETE_ACTIONS],
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(Settings):
     activation: str = architecture(

@@ -111,6 +111,22 @@ class GaussianHead(ActionHead):
         return (mean - mean.detach().clamp(self.low, self.high)).square().sum(-1)
 
 
+class BoundedGaussianHead(GaussianHead):
+    """The Gaussian of garage's Meta-World launchers, which can't stop exploring."""
+
+    _LOG_STD_RANGE = math.log(0.5), math.log(1.5)
+
+    def __init__(self, features: int, *arguments: Any) -> None:
+        super().__init__(features, *arguments)
+        size = len(self.low)
+        self.log_std_change = Readout(features, size, len(self.log_std) // size, OUTPUT_GAIN)
+
+    def forward(self, features: Tensor, families: Tensor | None = None) -> Tensor:
+        mean, log_std = super().forward(features, families).chunk(2, dim=-1)
+        log_std = log_std + self.log_std_change(features, families)
+        return torch.cat([mean.tanh(), log_std.clamp(*self._LOG_STD_RANGE)], dim=-1)
+
+
 class CategoricalHead(ActionHead):
     """A categorical distribution, whose parameters are log-probabilities."""
 
@@ -208,13 +224,16 @@ class MixedHead(ActionHead):
         return [(self.numbers, parameters[..., :split]), (self.choices, parameters[..., split:])]
 
 
-def action_head(features: int, layout: ActionLayout, std: float, heads: int) -> ActionHead:
+def action_head(
+    features: int, layout: ActionLayout, std: float, heads: int, *, bounded: bool = False
+) -> ActionHead:
     if layout.discrete:
         return CategoricalHead(features, layout.size, heads)
     if not layout.numbers:
         return ChoicesHead(features, layout.groups, heads)
     low, high = layout.low[: layout.numbers], layout.high[: layout.numbers]
-    numbers = GaussianHead(features, low, high, std, heads, layout.number_units)
+    gaussian = BoundedGaussianHead if bounded else GaussianHead
+    numbers = gaussian(features, low, high, std, heads, layout.number_units)
     if not layout.choices:
         return numbers
     return MixedHead(numbers, ChoicesHead(features, layout.groups, heads))

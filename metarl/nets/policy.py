@@ -73,8 +73,13 @@ class Policy(nn.Module):
         else:
             self.head, width = trunk(width, told, after, activation)
         self.feature_size = width if self.core is None else joined
-        layout = spec.action_layout
-        self.actions = action_head(width, layout, config.initial_std, conditioning.heads)
+        self.actions = action_head(
+            width,
+            spec.action_layout,
+            config.initial_std,
+            conditioning.heads,
+            bounded=getattr(config, "bounded_gaussian", False),
+        )
         self.replays_from_start = self.core is not None and self.core.replays_from == "start"
         state = self.initial_state(1)
         self.state_names = tuple(state)

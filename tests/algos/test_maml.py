@@ -27,7 +27,7 @@ def warmed_up(horizon=6, **settings):
 
 def in_double(part):
     return {
-        name: [in_double(p) for p in value] if name == "inner" else value.double()
+        name: [in_double(p) for p in value] if name == "rounds" else value.double()
         for name, value in part.items()
     }
 

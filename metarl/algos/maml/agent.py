@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from metarl.algos.agents import NormalisingAgent
 from metarl.algos.maml.config import MAMLSettings
 from metarl.algos.maml.inner_loop import InnerLoop, InnerRule, Weights
-from metarl.algos.maml.meta_gradient import steps_by_task
+from metarl.algos.maml.rounds import Round
 from metarl.config.parts import INNER_RULES
 from metarl.envs.spec import EnvSpec
 from metarl.evaluation.schedule import GradientSchedule
@@ -65,20 +66,37 @@ class MAMLAgent(NormalisingAgent):
         steps = self.steps_by_task(batch, _trials(memory))
         return _as_memory(self.inner_loop.step(_as_weights(memory), steps))
 
-    def as_sampled(self, batch: EpisodeBatch, trials: int) -> Minibatch:
-        """A batch's [task, row] steps, with the distributions that they were drawn from."""
+    def as_sampled(
+        self, batch: EpisodeBatch, trials: int, outer_advantages: Tensor | None = None
+    ) -> Minibatch:
+        """A batch's [task, row] steps, with the distributions that they were drawn from.
+
+        The outer step's [slot, time] advantages are by default those of a linear baseline.
+        """
+        played = self._round(batch, trials)
         steps = self.steps_by_task(batch, trials)
-        sampled = torch.from_numpy(batch.agent_infos["distribution"])
-        sampled = sampled[:, : self._actions_learned_from].reshape(*steps["weights"].shape, -1)
-        log_probs = self.policy.actions.log_prob(sampled, steps["actions"])
-        return steps | {"distributions": sampled, "log_probs": log_probs}
+        sampled = played.rows(batch.agent_infos["distribution"])
+        return steps | {
+            "distributions": sampled,
+            "log_probs": self.policy.actions.log_prob(sampled, steps["actions"]),
+            "outer_advantages": played.advantages(self.with_curiosity(batch, batch.rewards))
+            if outer_advantages is None
+            else played.rows(outer_advantages),
+        }
 
     def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Minibatch:
-        if self.curiosity:
-            rewards = self.curiosity.rewards(Transitions.of(batch)) * batch.valid
-            batch = dataclasses.replace(batch, rewards=rewards)
+        """What an inner step learns from. It gets no aid's bonus, as a new task will give none."""
+        return self._round(batch, trials).inner_steps(self.with_curiosity(batch, batch.raw_rewards))
+
+    def with_curiosity(self, batch: EpisodeBatch, rewards: np.ndarray) -> np.ndarray:
+        if not self.curiosity:
+            return rewards
+        steps = Transitions.of(dataclasses.replace(batch, rewards=rewards))
+        return self.curiosity.rewards(steps) * batch.valid
+
+    def _round(self, batch: EpisodeBatch, trials: int) -> Round:
         inputs = self.inputs(batch.observations[:, : self._actions_learned_from])
-        return steps_by_task(batch, inputs, trials, self._config)
+        return Round(batch, inputs, trials, self._config)
 
 
 def _trials(memory: Memory) -> int:

@@ -1,12 +1,14 @@
 """MAML (Finn et al. 2017), with TRPO or PPO outside."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
 
 from metarl.algos.base import (
     EpochResult,
-    ModularAlgorithm,
     adaptation_statistics,
     require_batch_fits,
     require_vectors,
@@ -15,9 +17,10 @@ from metarl.algos.maml.agent import MAMLAgent
 from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig
 from metarl.algos.maml.meta_gradient import MetaLearner
 from metarl.algos.memory import Footprint, batch_bytes, update_bytes
+from metarl.algos.on_policy import OnPolicy
 from metarl.envs.task import Task
 from metarl.errors import InputError
-from metarl.learners.minibatches import PolicyUpdate
+from metarl.learners.minibatches import Experience, PolicyUpdate
 from metarl.learners.ppo import PPOUpdate
 from metarl.learners.relabeller import Trajectories
 from metarl.learners.trpo import TRPOUpdate
@@ -29,16 +32,17 @@ from metarl.sampling.sampler import Sampler
 from metarl.tasks.sampler import draw_tasks
 
 
-class MAML(ModularAlgorithm[Any]):
+class MAML(OnPolicy):
     """Trains weights from which a few gradient steps solve a new task."""
 
     name = "maml"
     config_type: ClassVar[type] = MAMLConfig
     refuses_aids: ClassVar[Mapping[str, str]] = {
-        "reward_features": "it adapts by its gradient steps alone, so its policy sees no reward"
+        "reward_features": "it adapts by its gradient steps alone, so its policy sees no reward",
+        "goal_weight": "it has no task encoder",
     }
     agent: MAMLAgent
-    learner: MetaLearner
+    learner: Any  # a MetaLearner
     relabeller: VIME | None = None
 
     def make_agent(self) -> MAMLAgent:
@@ -71,9 +75,9 @@ class MAML(ModularAlgorithm[Any]):
             agent.curiosity = self.relabeller.curiosity
         return agent
 
-    def make_learner(self) -> MetaLearner:
-        policy, rule = self.agent.policy, self.agent.inner_rule
-        return MetaLearner(policy, rule, self.make_policy_update, self.config, self.device)
+    def make_learner(self) -> Any:
+        agent, makers = self.agent, (self.make_policy_update, self.make_critic)
+        return MetaLearner(agent.policy, agent.inner_rule, *makers, self.config, self.device)
 
     def make_policy_update(self, policy: Policy) -> PolicyUpdate:
         return TRPOUpdate(policy, self.config)
@@ -102,18 +106,46 @@ class MAML(ModularAlgorithm[Any]):
         return batches
 
     def update(self, batches: list[EpisodeBatch], progress: float) -> dict[str, float]:
-        # The meta-gradient repeats the workers' inner steps, which saw no bonus.
-        inner = [dataclasses.replace(batch, rewards=batch.raw_rewards) for batch in batches[:-1]]
+        outer: Sequence[Tensor | None] = [None] * len(batches)
+        statistics = {}
+        if self.learner.critic:
+            estimates = self.learner.criticise(self.experience(batches), progress, self.rng)
+            outer = estimates.advantages.cpu().chunk(len(batches))
+            statistics["ExplainedVariance"] = estimates.explained_variance
         rounds = [
-            self.agent.as_sampled(batch, self.config.trials) for batch in (*inner, batches[-1])
+            self.agent.as_sampled(batch, self.config.trials, advantages)
+            for batch, advantages in zip(batches, outer, strict=True)
         ]
-        statistics = self.learner.update(rounds, progress, self.rng)
+        statistics |= self.learner.update(rounds, progress, self.rng)
         # Only now may anything change that those steps depended on.
         for batch in batches:
             self.agent.update_normaliser(batch.observations[batch.valid])
         if self.relabeller:
             statistics |= self.relabeller.learn(Trajectories.of(batches), self.rng)
         return statistics
+
+    def experience(self, batches: list[EpisodeBatch]) -> Experience:
+        """All rounds as a neural critic takes them. Steps count on from round to round."""
+        batch = EpisodeBatch.concatenate(batches)
+        batch = dataclasses.replace(batch, rewards=self.agent.with_curiosity(batch, batch.rewards))
+        rounds = np.arange(len(batches)).repeat(len(batches[0].valid))[:, None]
+        steps = rounds * self.aids.episode_actions + batch.episode_steps
+        return self.experience_of(
+            batch, ends=batch.done, steps=steps, resets=batch.episode_starts, first_memory={}
+        )
+
+    @property
+    def return_span(self) -> int:
+        return (self.config.inner_steps + 1) * self.aids.episode_actions
+
+    def policy_inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:
+        return self.agent.inputs(batch.observations)
+
+    def next_inputs(self, batch: EpisodeBatch, steps: np.ndarray, families: Tensor) -> Tensor:
+        return self.agent.inputs(batch.next_observations[steps])
+
+    def critic_goals(self, observations: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return self.aids.goal_features(observations, goals)
 
     def footprint(self) -> Footprint:
         config = self.config

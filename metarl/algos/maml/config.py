@@ -9,16 +9,17 @@ from metarl.config.parts import INNER_RULES
 from metarl.config.settings import Settings, architecture, setting
 from metarl.learners.config import (
     OptimiserSettings,
-    PolicyGradientSettings,
     TRPOSettings,
     VIMESettings,
     clip_range,
+    critic,
+    critic_sizes,
 )
-from metarl.nets.config import GaussianSettings
+from metarl.nets.config import GaussianSettings, bounded_gaussian
 
 
 @dataclass(frozen=True, kw_only=True)
-class MAMLSettings(AlgorithmSettings, PolicyGradientSettings, GaussianSettings, VIMESettings):
+class MAMLSettings(AlgorithmSettings, OptimiserSettings, GaussianSettings, VIMESettings):
     trials: int = trials(10)
     episodes_per_step: int = setting(
         4, "episodes of each task before an inner step, and after the last", low=1, high=10_000
@@ -33,12 +34,23 @@ class MAMLSettings(AlgorithmSettings, PolicyGradientSettings, GaussianSettings, 
         low=0,
         no_effect_with=[{"inner_rule": {"natural", "context"}}],
     )
+    inner_advantages: str = architecture(
+        "returns",
+        "what credits their actions: returns, or the next few changes of a dense reward",
+        choices=("returns", "reward-changes"),
+    )
     adapt_as_trained: bool = architecture(
         False,
         "when scored, take training's steps on as many episodes and as much of each, in place of "
         "one step on all of the protocol's",
     )
     first_order: bool = setting(False, "leave second derivatives out of the meta-gradient")
+    every_round: bool = setting(
+        False, "let the outer step improve every round's episodes, and not only the last's"
+    )
+    critic: str = critic("linear")
+    critic_sizes: tuple[int, ...] = critic_sizes()
+    bounded_gaussian: bool = bounded_gaussian()
 
     presets = staticmethod(preset_of)
     tuned_aids = staticmethod(tuned.maml)
@@ -61,11 +73,11 @@ _MAML = {"activation": "tanh", "entropy_bonus": 0.0}
 
 @dataclass(frozen=True, kw_only=True)
 class MAMLConfig(MAMLSettings, TRPOSettings, defaults=_MAML | {"max_kl": 0.02}):
-    """The settings of MAML with TRPO."""
+    """The settings of MAML with TRPO. The optimiser's are those of a neural critic."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class MAMLPPOConfig(MAMLSettings, OptimiserSettings, defaults=_MAML | {"minibatches": 2}):
+class MAMLPPOConfig(MAMLSettings, defaults=_MAML | {"minibatches": 2}):
     """The settings of MAML with PPO."""
 
     clip_range: float = clip_range()

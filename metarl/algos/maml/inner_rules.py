@@ -57,6 +57,8 @@ class Natural(InnerRule):
 
     def __init__(self, weights: Weights, kl: float, ridge: float) -> None:
         super().__init__()
+        if "actions.log_std_change.weight" in weights:
+            raise InputError("the inner rule natural can't take --bounded-gaussian; try anil")
         if _MEAN[0] not in weights:
             raise InputError("the inner rule natural needs continuous actions alone; try anil")
         self.kl, self.ridge = kl, ridge

@@ -10,59 +10,25 @@ from torch import Tensor, nn
 
 from metarl.algos.maml.config import MAMLSettings
 from metarl.algos.maml.inner_loop import InnerLoop, InnerRule
+from metarl.algos.maml.rounds import summing_to_one
 from metarl.errors import notices
-from metarl.learners.advantages import (
-    discounted_sums,
-    generalised_advantages,
-    linear_baseline,
-)
-from metarl.learners.config import PolicyGradientSettings
+from metarl.learners.actor_critic import Estimates
+from metarl.learners.critics import Critic
 from metarl.learners.device import CPU, DeviceCopy, moved
-from metarl.learners.minibatches import Minibatch, PolicyBatch, PolicyUpdate, shuffled_parts
+from metarl.learners.minibatches import (
+    Experience,
+    Minibatch,
+    PolicyBatch,
+    PolicyUpdate,
+    shuffled_parts,
+)
 from metarl.nets.policy import Policy
-from metarl.sampling.batch import EpisodeBatch
 from metarl.state import Stateful
 
 _STEPS_AT_ONCE = 10_000
 # The KL by which the learner's adapted policy may miss the workers': this share of the inner steps'
 # own, plus rounding.
 _MOST_DISAGREEMENT, _ROUNDING = 0.01, 1e-6
-
-
-def steps_by_task(
-    batch: EpisodeBatch, inputs: Tensor, tasks: int, config: PolicyGradientSettings
-) -> Minibatch:
-    """A batch of one episode a slot as [task, row] tensors, with each task's own advantages.
-
-    Episodes end where the [slot, time, input] `inputs` do.
-    """
-    length = inputs.shape[1]
-
-    def cut(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array[:, :length])
-
-    def by_task(tensor: Tensor) -> Tensor:
-        return tensor.unflatten(0, (tasks, -1)).flatten(1, 2)
-
-    rewards, valid, steps = cut(batch.rewards).float(), cut(batch.valid), cut(batch.episode_steps)
-    ends = cut(batch.done)
-    ends[:, -1] |= valid[:, -1]
-    returns = discounted_sums(rewards, ends, config.discount)
-    values = linear_baseline(*map(by_task, (inputs, steps, returns, valid))).view_as(rewards)
-    advantages = by_task(
-        generalised_advantages(
-            rewards, values, ends, torch.zeros_like(values), config.discount, config.gae_lambda
-        )
-    )
-    weights = _summing_to_one(by_task(valid).float())
-    advantages = advantages - (advantages * weights).sum(1, keepdim=True)
-    advantages /= (advantages.square() * weights).sum(1, keepdim=True).sqrt() + 1e-8
-    return {
-        "inputs": by_task(inputs),
-        "actions": by_task(cut(batch.actions)),
-        "advantages": advantages,
-        "weights": weights,
-    }
 
 
 class MetaPolicy(nn.Module):
@@ -74,24 +40,33 @@ class MetaPolicy(nn.Module):
 
 
 class MetaBatch(PolicyBatch):
-    """MAML's outer batch: the last of `rounds`, under weights adapted on the earlier ones."""
+    """MAML's outer batch: the last of `rounds`, under weights adapted on the earlier ones.
+
+    With `every_round` it is all of them, each under the weights that played it, which is the
+    multi-step loss of Antoniou et al. 2019.
+    """
 
     def __init__(
-        self, trained: MetaPolicy, rounds: Sequence[Minibatch], *, first_order: bool
+        self, trained: MetaPolicy, rounds: Sequence[Minibatch], config: MAMLSettings
     ) -> None:
         self._policy, self._rule = trained.policy, trained.rule
         self._rounds = rounds
         self._device = rounds[0]["weights"].device
-        self._first_order = first_order
+        self._first_order = config.first_order
+        self._first_counted = 0 if config.every_round else len(rounds) - 1
         self._tasks = len(rounds[-1]["weights"])
-        self.steps = rounds[-1]["weights"].numel()
+        self.steps = sum(steps["weights"].numel() for steps in rounds[self._first_counted :])
 
     def distributions(self, part: Minibatch, *, second_order: bool = False) -> Tensor:
         loop = InnerLoop(self._policy, self._rule, threaded=True)
         weights = loop.start(len(part["weights"]))
-        for steps in part["inner"]:
-            weights = loop.step(weights, steps, second_order=not self._first_order)
-        return loop.distributions(weights, part["inputs"])
+        counted = []
+        for index, steps in enumerate(part["rounds"]):
+            if index >= self._first_counted:
+                counted.append(loop.distributions(weights, steps["inputs"]))
+            if steps is not part["rounds"][-1]:
+                weights = loop.step(weights, steps, second_order=not self._first_order)
+        return torch.cat(counted, dim=1)
 
     @torch.no_grad()
     def divergences(self) -> list[float]:
@@ -120,7 +95,7 @@ class MetaBatch(PolicyBatch):
         for shares in shuffled_parts(self._tasks, count, parts, rng, self._device):
             total = sum(map(len, shares))
             yield [
-                _joined([{k: v[tasks] for k, v in steps.items()} for steps in self._rounds], total)
+                self._joined([{k: v[tasks] for k, v in r.items()} for r in self._rounds], total)
                 for tasks in shares
             ]
 
@@ -133,20 +108,31 @@ class MetaBatch(PolicyBatch):
                 self._device
             )
             some = {name: tensor[:, rows] for name, tensor in steps.items()}
-            rounds.append(some | {"weights": _summing_to_one(some["weights"])})
-        return _joined(rounds, self._tasks)
+            rounds.append(some | {"weights": summing_to_one(some["weights"])})
+        return self._joined(rounds, self._tasks)
+
+    def _joined(self, rounds: Sequence[Minibatch], tasks: int) -> Minibatch:
+        """The rounds that count, end to end, as a part of a minibatch of so many `tasks`."""
+        counted = rounds[self._first_counted :]
+        rows = {name: torch.cat([steps[name] for steps in counted], 1) for name in counted[0]}
+        return rows | {
+            "rounds": rounds,
+            "advantages": rows["outer_advantages"],
+            "weights": rows["weights"] / (tasks * len(counted)),
+        }
 
 
 class MetaLearner(Stateful):
     """Improves the policy's first weights by how well they do after the inner steps."""
 
-    saved = ("policy_update",)
+    saved = ("policy_update", "critic")
 
     def __init__(
         self,
         policy: Policy,
         rule: InnerRule,
         make_policy_update: Callable[[Any], PolicyUpdate],
+        make_critic: Callable[[Policy], Critic],
         config: MAMLSettings,
         device: torch.device = CPU,
     ) -> None:
@@ -156,6 +142,17 @@ class MetaLearner(Stateful):
         self._config = config
         self._has_warned = False
         self.policy_update = make_policy_update(self._trained)
+        self.critic = make_critic(self._trained.policy) if config.critic == "neural" else None
+
+    def criticise(
+        self, experience: Experience, progress: float, rng: np.random.Generator
+    ) -> Estimates:
+        """Estimate a batch's advantages by the neural critic, and then fit that to the batch."""
+        assert self.critic
+        estimates = Estimates.of(self.critic, experience.to(self._device), self._config)
+        rate = self._config.learning_rate_at(progress)
+        self.critic.fit(estimates.situations, estimates.returns, rate, rng)
+        return estimates
 
     def update(
         self, rounds: Sequence[Minibatch], progress: float, rng: np.random.Generator
@@ -169,7 +166,7 @@ class MetaLearner(Stateful):
 
     def meta_batch(self, rounds: Sequence[Minibatch]) -> MetaBatch:
         rounds = [moved(steps, self._device) for steps in rounds]
-        return MetaBatch(self._trained, rounds, first_order=self._config.first_order)
+        return MetaBatch(self._trained, rounds, self._config)
 
     def _check_agreement(self, disagreement: float, inner_kl: float) -> None:
         if disagreement > _MOST_DISAGREEMENT * inner_kl + _ROUNDING and not self._has_warned:
@@ -180,11 +177,3 @@ class MetaLearner(Stateful):
                 "--inner-rule alone, with a rule that mixes no tasks and draws no random numbers",
                 disagreement,
             )
-
-
-def _joined(rounds: Sequence[Minibatch], tasks: int) -> Minibatch:
-    return rounds[-1] | {"inner": rounds[:-1], "weights": rounds[-1]["weights"] / tasks}
-
-
-def _summing_to_one(weights: Tensor) -> Tensor:
-    return weights / weights.sum(1, keepdim=True).clamp(min=1e-30)

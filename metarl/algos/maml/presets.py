@@ -98,7 +98,10 @@ def preset_of(traits: Traits, preset: str) -> Preset:
                 "steps": 300_000_000,
                 "trials": 20 if families <= 10 else families,
                 "episodes_per_step": 10 if families <= 10 else 20,
+                # That rate is for raw advantages, which reach the hundreds.
                 "inner_learning_rate": 1e-4,
+                "standardise_advantages": False,
+                "bounded_gaussian": True,
                 "entropy_bonus": 5e-5,
             }
         )

@@ -11,12 +11,24 @@ from metarl.algos.agents import NormalisingAgent, initial_memory, recurrent_act
 from metarl.envs.spec import EnvSpec
 from metarl.nets.policy import Policy
 from metarl.sampling.agent import Memory
+from metarl.sampling.batch import EpisodeBatch
 
 # The last three entries of a feedback vector, after the last observation and action.
 _REWARD, _REWARD_CHANGE, _DONE = -3, -2, -1
 # Compressed rewards and their changes count in full up to these, and by their logarithm beyond.
 _FINE_REWARD = 0.05
 _FINE_CHANGE = 1 / 300
+_MOMENTS = "reward_moments"
+_MOMENTS_RATE = 0.001
+
+
+def normalised(rewards: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rewards over their running deviation, and the [..., 2] mean and variance that follow."""
+    mean = moments[..., 0] + _MOMENTS_RATE * (rewards - moments[..., 0])
+    variance = moments[..., 1] + _MOMENTS_RATE * ((rewards - mean) ** 2 - moments[..., 1])
+    moved = np.zeros_like(moments)
+    moved[..., 0], moved[..., 1] = mean, variance
+    return rewards / (variance**0.5 + 1e-8), moved
 
 
 class RL2Agent(NormalisingAgent):
@@ -34,6 +46,9 @@ class RL2Agent(NormalisingAgent):
         self._recalled_size = recalled
         self._feedback_size = feedback_size
         self._compresses = config.compress_rewards
+        self._normalises = getattr(config, "normalise_rewards", False)
+        # The entries of memory that `observe` reads, which a batch keeps for each step.
+        self.observed_memory = ("feedback", _MOMENTS) if self._normalises else ("feedback",)
         self._units = spec.action_layout.units
         self.policy = self.make_policy(config)
 
@@ -44,14 +59,17 @@ class RL2Agent(NormalisingAgent):
     def initial_state(self, families: Sequence[str]) -> Memory:
         feedback = np.zeros((len(families), self._feedback_size), np.float32)
         feedback[:, _DONE] = 1
-        return initial_memory(self.policy, len(families)) | {"feedback": feedback}
+        memory = initial_memory(self.policy, len(families)) | {"feedback": feedback}
+        if self._normalises:
+            memory[_MOMENTS] = np.tile(np.array([0, 1], np.float32), (len(families), 1))
+        return memory
 
     def act(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, dict[str, np.ndarray], Memory]:
         inputs = self.inputs(observations, memory["feedback"])
         actions, extras, memory = recurrent_act(self.policy, inputs, memory, rng)
-        return actions, extras | {"feedback": memory["feedback"]}, memory
+        return actions, extras | {name: memory[name] for name in self.observed_memory}, memory
 
     def observe(
         self,
@@ -70,6 +88,9 @@ class RL2Agent(NormalisingAgent):
             feedback[np.arange(len(actions)), recalled + actions] = 1
         else:
             feedback[:, recalled:_REWARD] = self._units.to_unit(actions)
+        if self._normalises:
+            rewards, moments = normalised(rewards, memory[_MOMENTS])
+            memory = memory | {_MOMENTS: moments}
         if self._compresses:
             rewards = np.arcsinh(rewards / _FINE_REWARD)
         # Whether the last move helped is how a hidden goal is found, and it is far smaller than
@@ -81,6 +102,12 @@ class RL2Agent(NormalisingAgent):
         )
         feedback[:, _DONE] = done
         return memory | {"feedback": feedback}
+
+    def learner_rewards(self, batch: EpisodeBatch) -> np.ndarray:
+        """A batch's rewards, on the scale on which the policy saw them."""
+        if not self._normalises:
+            return batch.rewards
+        return normalised(batch.rewards, batch.agent_infos[_MOMENTS])[0]
 
     def raw_inputs(self, observations: np.ndarray, *extras: np.ndarray) -> Tensor:
         """The observation and the feedback, in the order that saved weights read them."""

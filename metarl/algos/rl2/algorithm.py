@@ -1,5 +1,6 @@
 """RL2 (Duan et al. 2016; Wang et al. 2016), with PPO or TRPO inside."""
 
+import dataclasses
 from typing import ClassVar
 
 import numpy as np
@@ -60,6 +61,7 @@ class RL2(OnPolicy):
             ends = time == batch.valid.sum(axis=1, keepdims=True) - 1
             steps = np.tile(time, (len(ends), 1))
         never = np.zeros_like(ends)
+        batch = dataclasses.replace(batch, rewards=self.actor.learner_rewards(batch))
         return self.experience_of(batch, ends=ends, steps=steps, resets=never, first_memory={})
 
     @property
@@ -76,7 +78,7 @@ class RL2(OnPolicy):
 
     def next_inputs(self, batch: EpisodeBatch, steps: np.ndarray, families: Tensor) -> Tensor:
         memory = self.actor.observe(
-            {"feedback": batch.agent_infos["feedback"][steps]},
+            {name: batch.agent_infos[name][steps] for name in self.actor.observed_memory},
             batch.observations[steps],
             batch.actions[steps],
             batch.raw_rewards[steps],

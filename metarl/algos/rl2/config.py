@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 from metarl.aids import tuned
 from metarl.algos.presets import AlgorithmSettings, trials
-from metarl.algos.rl2.presets import preset_of, with_overlap
+from metarl.algos.rl2.presets import preset_of, with_ppo
 from metarl.config.settings import architecture, setting
-from metarl.learners.config import OptimiserSettings, PPOSettings, TRPOSettings, critic_sizes
-from metarl.nets.config import RecurrentSettings
+from metarl.learners.config import (
+    OptimiserSettings,
+    PPOSettings,
+    TRPOSettings,
+    critic,
+    critic_sizes,
+)
+from metarl.nets.config import RecurrentSettings, bounded_gaussian
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +42,10 @@ class RL2Settings(TrialSettings, RecurrentSettings):
     head_sizes: tuple[int, ...] = architecture(
         (128, 128), "layers after the core", low=1, high=8192
     )
-    critic: str = architecture(
-        "neural", "a network, or garage's linear feature baseline", choices=("neural", "linear")
+    critic: str = critic("neural")
+    bounded_gaussian: bool = bounded_gaussian()
+    normalise_rewards: bool = architecture(
+        False, "divide rewards by their running standard deviation in the trial, as garage does"
     )
 
     presets = staticmethod(preset_of)
@@ -48,7 +56,7 @@ class RL2Settings(TrialSettings, RecurrentSettings):
 class RL2Config(RL2Settings, PPOSettings):
     """The settings of RL2 with PPO."""
 
-    presets = staticmethod(with_overlap)
+    presets = staticmethod(with_ppo)
     tuned_aids = staticmethod(tuned.rl2)
 
 

@@ -32,6 +32,18 @@ _HARD_FAMILIES: Preset = {
     "final_learning_rate_scale": 0.1,
     "entropy_bonus": 0.005,
 }
+# What the paper's own launchers do on Meta-World, beyond its appendix.
+_GARAGE: Preset = {
+    "bounded_gaussian": True,
+    "initial_std": 1.0,
+    "normalise_inputs": False,
+    "normalise_rewards": True,
+    "standardise_advantages": False,
+    "critic": "neural",
+    "critic_sizes": (128, 128),
+    "minibatches": 1,  # theirs hold 32 trials, which is more than a batch has
+    "max_grad_norm": 1e9,
+}
 
 
 def preset_of(traits: Traits, preset: str) -> Preset:
@@ -39,10 +51,16 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     return by_protocol(traits, preset) | convolutions(traits)
 
 
-def with_overlap(traits: Traits, preset: str) -> Preset:
+def with_ppo(traits: Traits, preset: str) -> Preset:
     """The presets of RL2 with PPO. Those with short episodes sample while they learn."""
-    overlap = preset == "default" and traits.manipulation and traits.short_episodes
-    return preset_of(traits, preset) | ({"overlap": True} if overlap else {})
+    shared = preset_of(traits, preset)
+    if not (traits.manipulation and traits.short_episodes) or preset == "smoke":
+        return shared
+    if preset == "default":
+        return shared | {"overlap": True}
+    length = shared["episodes_per_trial"] * traits.horizon
+    sizes = {"chunk_length": length, "critic_minibatches": shared["trials"] * length // 32}
+    return shared | _GARAGE | sizes
 
 
 def _by_episode(traits: Traits, preset: str) -> Preset:

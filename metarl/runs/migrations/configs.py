@@ -41,12 +41,30 @@ _NO_VIME = {
     "vime_sizes": [32, 32],
     "vime_updates": 100,
 }
+_PLAIN_MAML = {
+    "inner_rule": "gradient",
+    "inner_advantages": "returns",
+    "adapt_as_trained": False,
+    "every_round": False,
+    "bounded_gaussian": False,
+    "critic": "linear",
+    # With that critic, only PPO's form reads any of these, and it has recorded those.
+    "critic_sizes": [192, 192, 192],
+    "critic_minibatches": None,
+    "learning_rate": 5e-4,
+    "final_learning_rate_scale": 0.2,
+    "max_grad_norm": 1.0,
+    "passes": 5,
+    "minibatches": 24,
+}
 _RULES = {"gradient_rule": "sum", "critic_gradient_rule": None}
 _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
-    ({"gae_lambda"}, {"steps_at_once": None}),
+    ({"gae_lambda"}, {"steps_at_once": None, "standardise_advantages": True}),
+    ({"passes"}, {"critic_minibatches": None}),
+    ({"head_sizes"}, {"bounded_gaussian": False, "normalise_rewards": False}),
     ({"clip_range", "critic_sizes"}, _RULES | {"aux_loss": [], "overlap": False}),
     ({"head_sizes"}, _CONVOLUTIONS | {"previous_observation": False, "compress_rewards": False}),
-    ({"inner_steps"}, _NO_VIME | {"inner_rule": "gradient", "adapt_as_trained": False}),
+    ({"inner_steps"}, _NO_VIME | _PLAIN_MAML),
     ({"slot_steps"}, _CONVOLUTIONS | {"told_families": [], "collections": 1}),
     (
         {"slot_steps", "gae_lambda"},

@@ -123,8 +123,9 @@ def _learner(state: dict[str, Any], algorithm: Any) -> dict[str, Any]:
         return {"updates": 0, **state}
     if "critic" in state:
         return {"policy_update": state["optimiser"], "critic": state["critic"]}
-    [only_part] = algorithm.learner.saved  # MAML's update and PETS's optimiser were the learner
-    return {only_part.lstrip("_"): state}
+    # MAML's update and PETS's optimiser were the whole learner.
+    first, *later = (name.lstrip("_") for name in algorithm.learner.saved)
+    return {first: state} | dict.fromkeys(later)
 
 
 def _collector(state: dict[str, Any], algorithm: Any, steps: int) -> dict[str, Any]:
