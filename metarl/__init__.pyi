@@ -23,6 +23,8 @@ from .algos.maml.config import MAMLPPOConfig as MAMLPPOConfig
 from .algos.maml.inner_loop import InnerRule as InnerRule
 from .algos.pearl.algorithm import PEARL as PEARL
 from .algos.pearl.config import PEARLConfig as PEARLConfig
+from .algos.pearl.encoders import Belief as Belief
+from .algos.pearl.encoders import ContextEncoder as ContextEncoder
 from .algos.pets.algorithm import PETS as PETS
 from .algos.pets.config import PETSConfig as PETSConfig
 from .algos.ppo.algorithm import A2C as A2C

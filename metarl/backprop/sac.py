@@ -15,7 +15,8 @@ from metarl.nets.feed_forward import LOG_STD_RANGE
 class Sample(NamedTuple):
     actions: Tensor
     log_probs: Tensor
-    offsets: Tensor  # from the means, before the tanh
+    means: Tensor  # before the tanh
+    offsets: Tensor  # from the means
     log_stds: Tensor  # before they are clipped
 
 
@@ -51,12 +52,19 @@ class SACBackprop(NamedTuple):
         return slopes.bmm(self.critics.first.weight[:, columns].mT).sum(0)
 
     def policy_gradients(
-        self, inputs: Tensor, noise: Tensor, temperatures: Tensor, weight: float, found: Found
+        self,
+        inputs: Tensor,
+        noise: Tensor,
+        temperatures: Tensor,
+        weight: float,
+        found: Found,
+        output_penalty: float = 0.0,
     ) -> tuple[Tensor, Tensor]:
         """Each row's value and log-density. The loss's gradients go into `found`."""
         policy_kept: list[Any] = []
         kept: list[Any] = []
-        actions, log_probs, offsets, log_stds = _sample(self.policy(inputs, policy_kept), noise)
+        outputs = self.policy(inputs, policy_kept)
+        actions, log_probs, means, offsets, log_stds = _sample(outputs, noise)
         both = self.critics(_for_both(inputs, actions), kept)
         values, lower = both.min(0, keepdim=True)
         slopes = self.critics.backward(kept, torch.zeros_like(both).scatter_(0, lower, -weight))
@@ -66,6 +74,9 @@ class SACBackprop(NamedTuple):
         in_means = torch.ops.aten.tanh_backward.default(slopes, actions)
         in_means.addcmul_(costs, actions, value=2 * weight)
         in_log_stds = offsets.mul_(in_means).sub_(costs, alpha=weight)
+        if pull := 2 * weight * output_penalty / noise.shape[1]:
+            in_means.add_(means, alpha=pull)
+            in_log_stds.add_(log_stds, alpha=pull)
         in_log_stds = torch.ops.aten.hardtanh_backward.default(
             in_log_stds, log_stds, *LOG_STD_RANGE
         )
@@ -87,4 +98,4 @@ def _sample(outputs: Tensor, noise: Tensor) -> Sample:
     terms = clipped.addcmul_(noise, noise, value=0.5).add_(raw, alpha=2)
     terms.sub_(functional.softplus(raw, beta=2), alpha=4)
     constant = noise.shape[1] * (HALF_LOG_TWO_PI + math.log(4))
-    return Sample(raw.tanh_(), torch.rsub(terms.sum(1), -constant), offsets, log_stds)
+    return Sample(raw.tanh_(), torch.rsub(terms.sum(1), -constant), means, offsets, log_stds)

@@ -165,6 +165,17 @@ INNER_RULES = Seam(
     },
     offered=("weights", "learning_rate", "spec"),
 )
+CONTEXT_ENCODERS = Seam(
+    "context_encoder",
+    {
+        "product": BuiltIn("metarl.algos.pearl.encoders:Product"),
+        "attention": BuiltIn(
+            "metarl.algos.pearl.encoders:Attention", "metarl.algos.pearl.config:AttentionSettings"
+        ),
+    },
+    given=("inputs", "latent_size"),
+    offered=("sizes", "activation", "spec"),
+)
 TASK_SAMPLERS = Seam(
     "task_sampler",
     {
@@ -179,7 +190,16 @@ TASK_SAMPLERS = Seam(
 AIDS = Seam("aid", {}, offered=("spec", "families"))
 SEAMS = {
     seam.name: seam
-    for seam in (CORES, TRUNKS, AUX_LOSSES, GRADIENT_RULES, INNER_RULES, TASK_SAMPLERS, AIDS)
+    for seam in (
+        CORES,
+        TRUNKS,
+        AUX_LOSSES,
+        GRADIENT_RULES,
+        INNER_RULES,
+        CONTEXT_ENCODERS,
+        TASK_SAMPLERS,
+        AIDS,
+    )
 }
 # The settings that name parts.
 SEAM_FLAGS = SEAMS | {"critic_gradient_rule": GRADIENT_RULES}

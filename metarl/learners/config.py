@@ -165,7 +165,8 @@ class SACSettings(QCriticSettings):
     learn_temperature: bool = setting(True, "tune each family's temperature to the target entropy")
     target_entropy: float = setting(
         -1.0,
-        "for each action dimension, with actions from -1 to 1",
+        "for each action dimension, with actions from -1 to 1; for discrete ones, the logarithm of "
+        "its share of the greatest entropy",
         no_effect_with=[{"learn_temperature": False}],
     )
 

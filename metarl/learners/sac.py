@@ -1,4 +1,7 @@
-"""Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018)."""
+"""Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018).
+
+With discrete actions, a sum over them takes the place of each sample (Christodoulou 2019).
+"""
 
 import functools
 import math
@@ -13,12 +16,22 @@ from torch import Tensor, nn
 from metarl.backprop.networks import Found
 from metarl.backprop.sac import SACBackprop
 from metarl.config.parts import TRUNKS
+from metarl.errors import InputError
 from metarl.learners.config import SACSettings
 from metarl.learners.device import CPU
 from metarl.learners.gradient_rules import FamilyOptimiser, Rows, rule_of
 from metarl.learners.off_policy import OffPolicyLearner, ReplayBatch
 from metarl.learners.optimiser import require_finite, trainable
-from metarl.nets.feed_forward import SquashedPolicy, StackedCritics, TrunkCritics
+from metarl.nets.distributions import FORBIDDEN
+from metarl.nets.feed_forward import (
+    CategoricalPolicy,
+    DiscreteCritics,
+    SquashedPolicy,
+    StackedCritics,
+    TrunkCritics,
+    mean_and_log_std,
+    squashed_sample,
+)
 from metarl.nets.trunks import TrunkMaker
 
 
@@ -44,24 +57,31 @@ class SoftActorCritic(OffPolicyLearner):
 
     def __init__(
         self,
-        policy: SquashedPolicy,
+        policy: SquashedPolicy | CategoricalPolicy,
         config: SACSettings,
         *,
         activation: str,
         families: int,
         encoder: nn.Module | None = None,
+        output_penalty: float = 0.0,
         device: torch.device = CPU,
     ) -> None:
-        """An `encoder` that makes part of the inputs is trained with the critics."""
+        """An `encoder` that makes part of the inputs is trained with the critics.
+
+        `output_penalty` weighs the mean squares of a Gaussian's means and log standard deviations.
+        """
         super().__init__(policy, config, families, device)
         self._config = config
+        self._output_penalty = output_penalty
+        self._discrete = isinstance(policy, CategoricalPolicy)
+        if self._discrete and config.learn_temperature and config.target_entropy >= 0:
+            raise InputError(
+                "with discrete actions, target_entropy is the logarithm of a share of the greatest "
+                f"entropy, so it must be below 0; got {config.target_entropy:g}"
+            )
         policy = self._policy
         self.encoder: Any = None if encoder is None else self._device_copy.of(encoder)
-        self.critics: nn.Module = (
-            StackedCritics(policy, config.critic_sizes, activation)
-            if TRUNKS.chosen(config) == "mlp"
-            else TrunkCritics(policy, config.critic_sizes, activation, TrunkMaker(config))
-        ).to(self._device)
+        self.critics: Any = self._new_critics(activation).to(self._device)
         self.targets = self._target_of(self.critics, "targets")
         first = torch.full((families,), math.log(config.temperature)).to(self._device)
         temperatures = self._temperatures = nn.ParameterList([nn.Parameter(first)])
@@ -101,6 +121,15 @@ class SoftActorCritic(OffPolicyLearner):
         else:
             self._update_by_autograd(batch, rng, penalty)
 
+    def _new_critics(self, activation: str) -> nn.Module:
+        config = self._config
+        shape = self._policy, config.critic_sizes, activation
+        if self._discrete:
+            return DiscreteCritics(*shape)
+        if TRUNKS.chosen(config) == "mlp":
+            return StackedCritics(*shape)
+        return TrunkCritics(*shape, TrunkMaker(config))
+
     @functools.cached_property
     def _backprop(self) -> SACBackprop | None:
         """The quick way to the gradients. It is chosen late, as a subclass may change networks."""
@@ -127,8 +156,7 @@ class SoftActorCritic(OffPolicyLearner):
         weights = torch.full_like(batch.rewards, _row_weight(batch))
         with torch.no_grad():
             temperatures = self.log_temperatures[batch.families].exp()
-            actions, log_probs = self._policy.sample(batch.next_inputs, self._noise(batch, rng))
-            next_values = self.targets(batch.next_inputs, actions)
+            next_values, log_probs = self._next_values(batch, rng)
             targets = soft_targets(batch, next_values, temperatures * log_probs, config.discount)
 
         def critic_terms(rows: Rows) -> dict[str, Tensor]:
@@ -143,15 +171,41 @@ class SoftActorCritic(OffPolicyLearner):
         )
         self._move_targets(config.target_smoothing)
         if self.updates % config.policy_delay == 0:
-            rows |= {"inputs": batch.inputs.detach(), "noise": self._noise(batch, rng)}
+            rows["inputs"] = batch.inputs.detach()
+            if not self._discrete:
+                rows["noise"] = self._noise(batch, rng)
             self._minimise_terms(self._actor_adam, self._actor_terms, rng, **rows)
             self._record(Temperature=temperatures @ weights)
 
+    def _next_values(self, batch: ReplayBatch, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The [critic, row] targets' values of the policy's next actions, and the log-densities."""
+        inputs = batch.next_inputs
+        if self._discrete:
+            values, log_probs = _expectations(self._policy(inputs), self.targets, inputs)
+            return values[None], log_probs
+        actions, log_probs = self._policy.sample(inputs, self._noise(batch, rng))
+        return self.targets(inputs, actions), log_probs
+
     def _actor_terms(self, rows: Rows) -> dict[str, Tensor]:
-        actions, log_probs = self._policy.sample(rows["inputs"], rows["noise"])
-        values = self.critics(rows["inputs"], actions).amin(0)
+        inputs, target = rows["inputs"], self._config.target_entropy
+        outputs = self._policy(inputs)
+        if self._discrete:
+            values, log_probs = _expectations(outputs, self.critics, inputs)
+            allowed = (outputs > FORBIDDEN / 2).sum(-1)
+            return self._actor_losses(rows, values, log_probs, math.exp(target) * allowed.log())
+        mean, log_std = mean_and_log_std(outputs)
+        actions, log_probs = squashed_sample(mean, log_std, rows["noise"])
+        values = self.critics(inputs, actions).amin(0)
+        terms = self._actor_losses(rows, values, log_probs, target * self._policy.action_size)
+        if self._output_penalty:
+            terms["loss"] += self._output_penalty * (mean.square() + log_std.square()).mean(-1)
+        return terms
+
+    def _actor_losses(
+        self, rows: Rows, values: Tensor, log_probs: Tensor, target_entropy: Tensor | float
+    ) -> dict[str, Tensor]:
         log_temperatures = self.log_temperatures[rows["families"]]
-        shortfall = log_probs.detach() + self._config.target_entropy * self._policy.action_size
+        shortfall = log_probs.detach() + target_entropy
         # Equation 7, and equation 18 in the temperature's logarithm. They share no weights.
         losses = log_temperatures.detach().exp() * log_probs - values - log_temperatures * shortfall
         return {"loss": losses, "QValue": values, "Entropy": -log_probs}
@@ -187,7 +241,7 @@ class SoftActorCritic(OffPolicyLearner):
 
         noise = self._noise(batch, rng)
         values, log_probs = backprop.policy_gradients(
-            batch.inputs, noise, temperatures, weight, found
+            batch.inputs, noise, temperatures, weight, found, self._output_penalty
         )
         shortfalls = log_probs + config.target_entropy * noise.shape[1]
         found[log_temperatures] = torch.zeros_like(log_temperatures).index_add_(
@@ -203,6 +257,16 @@ class SoftActorCritic(OffPolicyLearner):
     ) -> None:
         require_finite(adam.optimiser.loss_name, loss)
         adam.step([[found[each] for each in self._trained[adam]]], self.learning_rate, rng)
+
+
+def _expectations(
+    log_probs: Tensor, critics: DiscreteCritics, inputs: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each row's expected value, by the lower critic of each action, and its log-probability."""
+    with torch.no_grad():
+        values = critics.of_every_action(inputs).amin(0)
+    chances = log_probs.exp()
+    return (chances * values).sum(-1), (chances * log_probs).sum(-1)
 
 
 def _row_weight(batch: ReplayBatch) -> float:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from metarl.envs.spec import EnvSpec
 from metarl.nets.config import FeedForwardSettings
-from metarl.nets.distributions import HALF_LOG_TWO_PI, OUTPUT_GAIN
+from metarl.nets.distributions import HALF_LOG_TWO_PI, OUTPUT_GAIN, masked
 from metarl.nets.images import ImageEncoder
 from metarl.nets.trunks import (
     UNCONDITIONED,
@@ -58,6 +58,33 @@ class FeedForward(nn.Module, ABC):
     @abstractmethod
     def learner_actions(self, actions: np.ndarray) -> Tensor:
         """The environment's actions, as the learner takes them."""
+
+
+class CategoricalPolicy(FeedForward):
+    """A choice among discrete actions. Its outputs are their log-probabilities."""
+
+    def __init__(
+        self,
+        inputs: int,
+        spec: EnvSpec,
+        config: FeedForwardSettings,
+        conditioning: Conditioning = UNCONDITIONED,
+    ) -> None:
+        super().__init__(inputs, spec.action_size, spec, config, conditioning)
+        self._mask = spec.action_mask
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits = super().forward(inputs)
+        if self._mask is not None:
+            logits = masked(logits, inputs[..., self._mask])
+        return logits.log_softmax(-1)
+
+    def choose(self, outputs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        noise = 0 if rng is None else rng.gumbel(size=outputs.shape)
+        return (outputs + noise).argmax(-1)
+
+    def learner_actions(self, actions: np.ndarray) -> Tensor:
+        return torch.from_numpy(actions).long()
 
 
 LOG_STD_RANGE = (-10.0, 2.0)
@@ -117,10 +144,7 @@ class SquashedPolicy(BoundedPolicy):
 
     def sample(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Reparameterised unit actions, and their log-densities."""
-        mean, log_std = mean_and_log_std(self(inputs))
-        raw = torch.addcmul(mean, log_std.exp(), noise)
-        log_probs = _log_densities(raw, noise, log_std)
-        return raw.tanh(), log_probs
+        return squashed_sample(*mean_and_log_std(self(inputs)), noise)
 
     def log_prob(self, outputs: Tensor, actions: np.ndarray) -> Tensor:
         mean, log_std = mean_and_log_std(outputs)
@@ -131,6 +155,12 @@ class SquashedPolicy(BoundedPolicy):
 def mean_and_log_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
     mean, log_std = outputs.chunk(2, dim=-1)
     return mean, log_std.clamp(*LOG_STD_RANGE)
+
+
+def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    raw = torch.addcmul(mean, log_std.exp(), noise)
+    log_probs = _log_densities(raw, noise, log_std)
+    return raw.tanh(), log_probs
 
 
 def _log_densities(raw: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
@@ -144,7 +174,7 @@ class StackedCritics(nn.Module):
     """Action-value MLPs, with their weights stacked to run as one."""
 
     def __init__(
-        self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, count: int = 2
+        self, policy: FeedForward, sizes: Sequence[int], activation: str, count: int = 2
     ) -> None:
         super().__init__()
         self.activation = activation
@@ -154,8 +184,9 @@ class StackedCritics(nn.Module):
             self.images.size_after(policy.input_size), policy.conditioning
         )
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        inputs = self.family_input.size + policy.action_size
-        for size in (*sizes, policy.conditioning.heads):
+        action_inputs, outputs = self._ends(policy.action_size)
+        inputs = self.family_input.size + action_inputs
+        for size in (*sizes, policy.conditioning.heads * outputs):
             bound = inputs**-0.5  # as `nn.Linear` starts
             self.weights.append(torch.empty(count, inputs, size).uniform_(-bound, bound))
             self.biases.append(torch.empty(count, 1, size).uniform_(-bound, bound))
@@ -163,26 +194,51 @@ class StackedCritics(nn.Module):
 
     def forward(self, inputs: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
         """The [critic, row] values of [row, action] actions on [row, input] inputs."""
+        return self._outputs(inputs, [actions], first_only)[..., 0]
+
+    @staticmethod
+    def _ends(action_size: int) -> tuple[int, int]:
+        """The number of inputs that an action takes up, and that of a head's outputs."""
+        return action_size, 1
+
+    def _outputs(self, inputs: Tensor, actions: list[Tensor], first_only: bool) -> Tensor:
         inputs, _, head = self.family_input.forward(self.images.forward(inputs))
         layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
         count = 1 if first_only else self._count
         *hidden, (last_weight, last_bias) = (
             layers if count == self._count else [(w[:count], b[:count]) for w, b in layers]
         )
-        features = torch.cat([inputs, actions], dim=-1).expand(count, -1, -1)
+        features = torch.cat([inputs, *actions], dim=-1).expand(count, -1, -1)
         for weight, bias in hidden:
             features = torch.baddbmm(bias, features, weight)
             if self.activation == "relu":
                 features = functional.layer_norm(features, features.shape[-1:])
             features = features.tanh_() if self.activation == "tanh" else features.relu_()
-        return own_share(torch.baddbmm(last_bias, features, last_weight), head)[..., 0]
+        return own_share(torch.baddbmm(last_bias, features, last_weight), head)
+
+
+class DiscreteCritics(StackedCritics):
+    """Stacked critics with an output for each discrete action."""
+
+    def forward(self, inputs: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
+        """The [critic, row] values of each row's action, which is an index."""
+        values = self._outputs(inputs, [], first_only)
+        return (values * functional.one_hot(actions, values.shape[-1])).sum(-1)
+
+    def of_every_action(self, inputs: Tensor) -> Tensor:
+        """The [critic, row, action] values."""
+        return self._outputs(inputs, [], first_only=False)
+
+    @staticmethod
+    def _ends(action_size: int) -> tuple[int, int]:
+        return 0, action_size
 
 
 class TrunkCritics(nn.Module):
     """Two action-value networks, each with a trunk of any kind."""
 
     def __init__(
-        self, policy: BoundedPolicy, sizes: Sequence[int], activation: str, trunk: TrunkMaker
+        self, policy: FeedForward, sizes: Sequence[int], activation: str, trunk: TrunkMaker
     ) -> None:
         super().__init__()
         told = policy.conditioning

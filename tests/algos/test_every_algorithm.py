@@ -156,6 +156,7 @@ def test_training_leaves_the_global_generators_alone(name):
         ],
         *[(b, "ppo trpo a2c dqn rl2") for b in ("catch", "CartPole-v1", "ALE/Breakout-v5")],
         ("Pendulum-v1", " ".join(IMITATORS)),
+        *[(b, "pearl") for b in ("bandit", "gridworld", "CartPole-v1")],
         ("FetchReach-v4", "sac td3 ddpg"),
         *[
             (b, "rl2 rl2-trpo varibad")
@@ -200,7 +201,7 @@ def test_every_preset_builds_and_names_only_real_settings(benchmark_name, names)
         (lambda: smoke("sac", navigation(), hindsight="final"), "achieved_goal and desired_goal"),
         (lambda: smoke("airl", navigation(), core="gru"), "core must be mlp"),
         (lambda: smoke("f-irl", navigation(), state_indices=[2]), "has 2, but .* are 0 to 1"),
-        (lambda: metarl.PEARL(make_benchmark("bandit")), "continuous actions.*try rl2"),
+        (lambda: metarl.PEARL(make_benchmark("t-maze")), "only between episodes; try rl2"),
         (lambda: metarl.MAML(make_benchmark("t-maze")), "maml can't do; try rl2"),
         (lambda: metarl.Scout(navigation()), "needs Meta-World's hand and object.*try rl2"),
         (lambda: metarl.Scout(make_benchmark("mt1:reach-v3")), "with the goal hidden"),

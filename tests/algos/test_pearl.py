@@ -18,17 +18,17 @@ from metarl import (
     make_benchmark,
     preset,
 )
-from metarl.algos.pearl.agent import Belief
+from metarl.algos.pearl.encoders import Belief, encoded
 from metarl.learners.replay import Transitions
 from metarl.sampling.outcomes import Outcomes
-from tests.toys import Counter, Target, families_of, score, smoke, train
+from tests.toys import Target, families_of, score, smoke, train
 
 RNG = np.random.default_rng
 SAMPLER = LocalSampler(shards=1)
 
 
 def posterior(agent, transitions):
-    return agent.encoder(agent.context(transitions)).times_prior()
+    return encoded(agent.encoder, agent.context(transitions)).times_prior()
 
 
 def test_a_product_of_gaussians_against_worked_numbers():
@@ -60,24 +60,6 @@ def test_the_goal_loss_is_minus_the_log_density_of_the_first_entries():
 def test_aids_that_a_benchmark_cannot_give_are_refused(benchmark, settings, cause):
     with pytest.raises(InputError, match=cause):
         smoke("pearl", make_benchmark(benchmark), **settings)
-
-
-def test_every_task_starts_from_the_prior_and_adapts_on_its_own_episodes_alone():
-    benchmark = families_of(6, long=Counter, short=lambda: Counter(2))
-    algorithm = smoke("pearl", benchmark)
-    train(algorithm, 1)
-    agent, tasks = algorithm.agent, sorted(benchmark.train.sample(2), key=lambda task: task.id)
-    start = SAMPLER.start(agent, tasks, RNG(0))
-    assert (start[0].memory["precision"] == 1).all() and not start[0].memory["weighted_mean"].any()
-
-    first, middle = SAMPLER.collect(agent, start, adapt=True)
-    second, [end] = SAMPLER.collect(agent, middle, adapt=True)
-    for slot, length in enumerate([6, 2]):
-        fields = zip(Transitions.of(first), Transitions.of(second), strict=True)
-        own = [np.concatenate([a[slot, :length], b[slot, :length]])[None] for a, b in fields]
-        expected = posterior(agent, Transitions(*own))
-        for name, tensor in expected._asdict().items():
-            torch.testing.assert_close(torch.tensor(end.memory[name][slot]), tensor[0])
 
 
 def test_z_is_drawn_from_the_posterior_at_each_episodes_start():

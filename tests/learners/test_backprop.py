@@ -72,12 +72,15 @@ def test_sac_takes_autograds_steps(settings, share):
     )
 
 
-@pytest.mark.parametrize(("goal_weight", "latent_size"), [(0, 3), (0.4, 3), (0.4, 1)])
-def test_pearl_takes_autograds_steps(goal_weight, latent_size):
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"goal_weight": 0.4}, {"goal_weight": 0.4, "latent_size": 1}, {"output_penalty": 9}],
+)
+def test_pearl_takes_autograds_steps(settings):
     def make():
         torch.manual_seed(0)
         config = PEARLConfig(
-            **SMALL, meta_batch=2, kl_weight=0.2, goal_weight=goal_weight, latent_size=latent_size
+            **SMALL | {"meta_batch": 2, "kl_weight": 0.2, "latent_size": 3} | settings
         )
         return PEARLLearner(PEARLAgent(SPEC, config), config, families=3)
 
@@ -92,6 +95,24 @@ def test_pearl_takes_autograds_steps(goal_weight, latent_size):
 
     quick = assert_same_as_by_autograd(make, update)
     assert quick._encoder_network and quick.updates == 4
+
+
+@pytest.mark.parametrize("by_autograd", [False, True])
+def test_the_output_penalty_adds_the_slopes_of_the_mean_squares(by_autograd):
+    def slopes(penalty):
+        learner = sac()
+        learner._output_penalty = penalty
+        learner._policy.readout.weight.data.zero_()
+        learner._policy.readout.bias.data[:] = torch.tensor([1, -2, 0, -1, 0.5, 3])
+        learner._backprop = None if by_autograd else learner._backprop
+        found = []
+        learner._actor_adam.optimiser.step = lambda parts, *_: found.extend(parts[0])
+        learner.update(batch(), RNG(0))
+        return found[-2]  # the last bias's
+
+    # The last log standard deviation is clipped.
+    expected = 0.3 * 2 / 3 * torch.tensor([1, -2, 0, -1, 0.5, 0])
+    torch.testing.assert_close(slopes(0.3) - slopes(0), expected)
 
 
 def hooked():

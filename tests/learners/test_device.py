@@ -70,6 +70,7 @@ def test_a_device_copy_starts_from_the_agents_weights_and_ends_in_them():
     [(name, {}) for name in ALGORITHMS]
     + [("rl2-trpo", {"core": "lstm", "critic": "linear"}), ("ppo", {"core": "gru"})]
     + [("maml-ppo", {"inner_rule": rule}) for rule in ("meta-sgd", "natural", "context")]
+    + [("pearl", {"context_encoder": "attention", "output_penalty": 0.1})]
     + [("dqn", {"priority_exponent": 0.6}), ("trpo", {"vime": "forward", "vime_updates": 2})]
     + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "sac")]
     + [("rl2", {"core": "transformer", "aux_loss": ["reward"], "gradient_rule": "pcgrad"})]

@@ -39,7 +39,14 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
     def build(self) -> None:
         config = self.config
         spec = self.benchmark.spec
-        require_bounded_actions(self.name, self.benchmark, instead="rl2")
+        if not spec.discrete:
+            require_bounded_actions(self.name, self.benchmark, instead="rl2")
+        protocol = self.benchmark.protocol
+        if protocol.whole_trial and protocol.episodes == 1:
+            raise InputError(
+                f"{self.benchmark.name} scores a trial of one episode, and {self.name} adapts only "
+                "between episodes; try rl2"
+            )
         require_vectors(self.name, self.benchmark)
         require_batch_fits(
             trials=config.trials,

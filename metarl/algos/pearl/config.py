@@ -5,14 +5,20 @@ from dataclasses import dataclass
 from metarl.aids import tuned
 from metarl.algos.pearl.presets import preset_of
 from metarl.algos.presets import AlgorithmSettings, trials
-from metarl.config.settings import architecture, setting
+from metarl.config.parts import CONTEXT_ENCODERS, PartSettings
+from metarl.config.settings import Settings, architecture, setting
+from metarl.config.unused import DISCRETE_ACTIONS
 from metarl.learners.config import SACSettings, overlap
 from metarl.nets.config import FeedForwardSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class PEARLConfig(
-    AlgorithmSettings, SACSettings, FeedForwardSettings, defaults={"reward_slope_fit": "mean"}
+    AlgorithmSettings,
+    PartSettings,
+    SACSettings,
+    FeedForwardSettings,
+    defaults={"reward_slope_fit": "mean"},
 ):
     """The settings of PEARL."""
 
@@ -29,6 +35,9 @@ class PEARLConfig(
     updates: int = setting(500, "gradient steps after each collection", low=1)
     meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
     latent_size: int = architecture(5, "dimensions of z", low=1, high=1024)
+    context_encoder: str = CONTEXT_ENCODERS.setting(
+        "product", "how a task's transitions become a belief about z", architecture=True
+    )
     encoder_sizes: tuple[int, ...] = architecture(
         (64, 64), "the context encoder's layers", low=1, high=8192
     )
@@ -47,7 +56,18 @@ class PEARLConfig(
         True, "let the encoder see where each step led, so that it can infer hidden dynamics"
     )
     kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
+    output_penalty: float = setting(
+        0.0,
+        "weight of the policy's squared means and log standard deviations",
+        low=0,
+        no_effect_with=[DISCRETE_ACTIONS],
+    )
     overlap: bool = overlap()
 
     presets = staticmethod(preset_of)
     tuned_aids = staticmethod(tuned.pearl)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSettings(Settings):
+    heads: int = setting(4, "weighted means that the encoder takes of a context", low=1, high=256)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from metarl.algos.pearl.agent import MIN_VARIANCE, ContextEncoder, PEARLAgent
+from metarl.algos.pearl.agent import PEARLAgent
 from metarl.algos.pearl.config import PEARLConfig
+from metarl.algos.pearl.encoders import MIN_VARIANCE, Product, encoded
 from metarl.backprop.networks import Found, Network, is_plain, network_of
 from metarl.learners.device import CPU
 from metarl.learners.off_policy import ReplayBatch
@@ -27,6 +28,7 @@ class PEARLLearner(SoftActorCritic):
             activation=config.activation,
             families=families,
             encoder=agent.encoder,
+            output_penalty=config.output_penalty,
             device=device,
         )
         self._agent = agent
@@ -67,9 +69,7 @@ class PEARLLearner(SoftActorCritic):
     @functools.cached_property
     def _encoder_network(self) -> Network | None:
         encoder = self.encoder
-        return (
-            network_of(encoder.body, encoder.factors) if is_plain(encoder, ContextEncoder) else None
-        )
+        return network_of(encoder.body, encoder.factors) if is_plain(encoder, Product) else None
 
     def _step_by_autograd(
         self,
@@ -79,7 +79,7 @@ class PEARLLearner(SoftActorCritic):
         goals: Tensor,
         rng: np.random.Generator,
     ) -> None:
-        belief = self.encoder(context).times_prior()
+        belief = encoded(self.encoder, context).times_prior()
         divergence = belief.divergence_from_prior().mean()
         penalty = self._kl_weight * divergence
         if self._goal_weight:

@@ -1,5 +1,7 @@
 """PEARL's presets. Their aids are in `metarl.aids.tuned`."""
 
+import math
+
 from metarl.algos.presets import Preset, Traits, evaluation_goals, whole_rounds
 
 _TINY: Preset = {
@@ -26,10 +28,8 @@ _PAPERS: Preset = {
     "normalise_rewards": False,
     "normalise_inputs": False,
     "posterior_context": False,
-    "prior_episodes": 2,
-    "posterior_episodes": 3,
-    "trials": 5,
-    "updates": 2000,
+    "next_observation_in_context": False,
+    "output_penalty": 1e-3,
 }
 # Meta-World's presets were tuned and published so. Its goals change rewards, and not dynamics.
 _META_WORLD: Preset = {"next_observation_in_context": False}
@@ -81,6 +81,16 @@ _LOCOMOTION: Preset = {
     "reward_scale": 0.5,
     "target_entropy": -0.5,
 }
+_WHOLE_TRIALS: Preset = {
+    "steps": 300_000,
+    "updates": 300,
+    "context_size": 32,
+    "policy_sizes": (64, 64),
+    "critic_sizes": (64, 64, 64),
+    "discount": 0.9,
+    "target_smoothing": 0.05,
+}
+_STEPS_AN_EPOCH = 6000
 _MANY_JOINTS = 4
 
 
@@ -90,14 +100,15 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if preset == "smoke":
         return _TINY | {"steps": 8 * horizon}
     if preset == "paper":
-        context = _META_WORLD if traits.short_episodes else {}
-        return evaluation_goals(traits) | _PAPERS | context | _paper(traits)
+        return evaluation_goals(traits) | _PAPERS | _paper(traits)
     sizes: Preset = {
         "steps": 1_200_000 if families <= 10 else 8_000_000,
         "trials": whole_rounds(10, families),
         "tasks": max(100, 10 * families),
     }
     sizes |= evaluation_goals(traits)
+    if traits.trial_episodes:
+        return sizes | _whole_trials(traits)
     if traits.short_episodes and traits.held_out:
         return sizes | _META_WORLD | _MANIPULATION | _short_episodes(traits)
     if traits.manipulation:
@@ -115,29 +126,49 @@ def _short_episodes(traits: Traits) -> Preset:
     return tuned
 
 
-def _paper(traits: Traits) -> Preset:
-    """The published sizes.
+def _whole_trials(traits: Traits) -> Preset:
+    """Trials as long as the scored ones, in which each episode but the first has a posterior."""
+    episodes = traits.trial_episodes
+    trials = math.ceil(_STEPS_AN_EPOCH / (episodes * traits.horizon))
+    return _WHOLE_TRIALS | {
+        "trials": trials,
+        "tasks": 10 * trials,
+        "posterior_episodes": episodes - 1,
+        "context_episodes": episodes,
+    }
 
-    The papers sum the KL over an update's tasks, where metarl averages it.
-    """
+
+def _paper(traits: Traits) -> Preset:
+    """The sizes of oyster's defaults, or on Meta-World those of garage's launchers."""
     if not traits.manipulation:
-        return {
+        return _batches(16, 256) | {
             "steps": 2_000_000,
-            "batch_size": 16 * 256,
-            "kl_weight": 16 * 0.1,
+            "trials": 5,
+            "prior_episodes": 2,
+            "posterior_episodes": 2,
+            "updates": 2000,
             "reward_scale": 5.0,
         }
     families = traits.families
-    meta_batch = max(families, 10)
-    return {
-        "steps": 100_000_000,
-        "tasks": 50 * families,
+    if families == 1:
+        tasks, meta_batch, updates = 15, 16, 40
+    else:  # 60 for ML10 and 14 for ML45, so that an epoch learns from about as many rows
+        tasks, meta_batch, updates = families, families, math.ceil(600 / families)
+    return _batches(meta_batch, 1000) | {
+        "steps": 1000 * tasks * 10 * traits.horizon,
+        "tasks": tasks,
+        "trials": tasks,
+        "prior_episodes": 5,
+        "posterior_episodes": 5,
+        "context_episodes": 5,
+        "updates": updates,
         "replay_size": 10_000_000,
         "latent_size": 7,
-        "meta_batch": meta_batch,
-        "batch_size": meta_batch * 1000,
         "context_size": 250,
-        "kl_weight": meta_batch * 0.01,
-        # garage's example has this. With the paper's 10,000, the policy saturates its tanh.
-        "reward_scale": 10.0,
+        "reward_scale": 1000.0,
     }
+
+
+def _batches(tasks: int, rows: int) -> Preset:
+    """The authors' KL weight is 0.1, but they sum over tasks and critics, where metarl averages."""
+    return {"meta_batch": tasks, "batch_size": tasks * rows, "kl_weight": tasks / 20}

@@ -74,7 +74,7 @@ _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
     ({"noise_std"}, {"uniform_warmup": False}),
 ]
 _LATER_BY_NAME: dict[str, dict[str, Any]] = {
-    "pearl": {"overlap": False},
+    "pearl": {"overlap": False, "context_encoder": "product", "output_penalty": 0.0},
     "ppo": _NO_VIME | {"trunk": "mlp"},
     "sac": _RULES | {"trunk": "mlp", "overlap": False, "hindsight": "none", "hindsight_goals": 4},
 }
