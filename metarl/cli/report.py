@@ -52,6 +52,9 @@ def write(comparison: "Comparison", output: Path) -> None:
         texts[f"{name}.md"] = markup.to_markdown(found, warnings)
         texts[f"{name}.tex"] = markup.to_latex(found, warnings)
         sheets[f"{name}.csv"] = rows(comparison)
+    if found := [t for each in comparison.groups for t in tables.summary_tables(comparison, each)]:
+        texts[f"{stem}-summary.md"] = markup.to_markdown(found, warnings)
+        texts[f"{stem}-summary.tex"] = markup.to_latex(found, warnings)
     sheets[f"{stem}-episodes.csv"] = csv_rows.episode_rows(comparison)
     for name in (*texts, *sheets):
         require_no_link_in_a_run(page.with_name(name))

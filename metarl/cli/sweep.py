@@ -71,6 +71,8 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
     if base.get("recorded_parent"):  # refuses one that has been replaced
         planning.parent_of(base, reader.trusted)
     config = SweepConfig(**SweepConfig.among(base))
+    if config.scored_goals and not config.evaluate:
+        raise InputError("--scored-goals needs the splits to score, as in --evaluate validation")
     folder = Path(base.get("log_dir") or "data/local/sweep").expanduser()
     grid = _grid(base, arguments, reader.settings)
     seeds = _seeds(base, arguments)
@@ -93,7 +95,9 @@ def _sweep(reader: FlagReader, arguments: dict[str, Any]) -> None:
             )
         directory = folder / _name(flags, point) / f"seed-{seed}"
         outputs = arguments["dowel_output"]
-        jobs[directory] = Job(directory, flags, config.evaluate, reader.trusted, outputs)
+        jobs[directory] = Job(
+            directory, flags, config.evaluate, reader.trusted, outputs, config.scored_goals
+        )
     for job in jobs.values():
         job.require_same_flags()
     require_no_link_in_a_run(folder)

@@ -8,7 +8,7 @@ from metarl.evaluation.intervals import worst_count
 from metarl.reporting.comparison import Comparison
 from metarl.reporting.controls import TESTS, Pooled, pooled, with_controls
 from metarl.reporting.names import grouped, setting_text, varied_settings
-from metarl.reporting.run import CUT, LIGHT, OVERLAP, Result, steps_text
+from metarl.reporting.run import CUT, LIGHT, OVERLAP, Result, Run, steps_text
 from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
 
 PlannerRow = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
@@ -18,6 +18,11 @@ _MISSING = "-"
 _MEASURES = {"success": "success in %", "return": "return"}
 _LIGHT_NOTE = f"{LIGHT} From the log or a reduced protocol, not the full one."
 _MEAN_STD_NOTE = "Mean ± standard deviation over n seeds."
+_SUMMARY_NOTE = (
+    "Mean ± standard deviation over seeds, or a lone seed's 95% interval over goals. Before and "
+    "after adapting are on the same goal. Replay repeats the unadapted agent's best episode. The "
+    "new-goal gain is on another goal of the family."
+)
 _CONTROL_NOTES = {
     "official": "Official: scored on the goal that was adapted on.",
     "replay": "Replay: the unadapted agent's best episode, repeated action for action. Lead: the "
@@ -84,6 +89,56 @@ def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, *caveats)]
 
 
+def summary_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """For each held-out split with controls, a row a method: what it learned, and if it adapts."""
+    metric = comparison.metrics[benchmark]
+    splits = comparison.splits(benchmark)
+    trained = splits.get("train", {})
+    tables = []
+    for split in (split for split in splits if split != "train"):
+        rows, cells = [], {}
+        for method, runs in comparison.groups[benchmark].items():
+            if not (figures := pooled(runs, split, metric)):
+                continue
+            cells[method] = cell = _controlled_cell(runs, split, metric)
+            own = trained.get(method)
+            before, after, replay = (
+                _pooled(figures.get(name), metric)
+                for name in ("official_before", "official", "replay_control")
+            )
+            rows.append(
+                [
+                    method,
+                    str(figures["official"].score.runs),
+                    _marked(_mean_std(own.average, metric), own.marks) if own else _MISSING,
+                    *(before, _marked(after, cell.marks), replay),
+                    _pooled(figures.get("new_goal_gain"), metric, "+"),
+                ]
+            )
+        if not rows:
+            continue
+        shown = {"train": {m: trained[m] for m in cells if m in trained}, split: cells}
+        header = ["Method", "Seeds", "Training tasks", "Before", "After", "Replay", "New-goal gain"]
+        notes = [_SUMMARY_NOTE, *_mark_notes(shown)]
+        title = f"{benchmark}, adapting on {split} tasks: {_MEASURES[metric]}"
+        tables.append(
+            Table(title, header, [rows], 1, notes, *_caveats(comparison, benchmark, shown))
+        )
+    return tables
+
+
+def _controlled_cell(runs: Sequence[Run], split: str, metric: str) -> Cell:
+    results = (run.result(split, metric) for run in with_controls(runs, split))
+    return Cell([result for result in results if result])
+
+
+def _pooled(figure: Pooled | None, metric: str, sign: str = "") -> str:
+    if figure and figure.interval:
+        low, high = figure.interval
+        return _estimate(Estimate(figure.score.mean, (low, high)), metric, sign)
+    return _mean_std(figure.score if figure else None, metric, sign)
+
+
 def control_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     """The table of the official protocol beside its controls, if a saved evaluation has them."""
     metric = comparison.metrics[benchmark]
@@ -91,17 +146,13 @@ def control_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     sections = []
 
     def text(figure: Pooled | None, sign: str = "") -> str:
-        if figure and figure.interval:
-            low, high = figure.interval
-            return _estimate(Estimate(figure.score.mean, (low, high)), metric, sign)
-        return _mean_std(figure.score if figure else None, metric, sign)
+        return _pooled(figure, metric, sign)
 
     for split in comparison.splits(benchmark):
         for method, runs in comparison.groups[benchmark].items():
             if not (figures := pooled(runs, split, metric)):
                 continue
-            results = (run.result(split, metric) for run in with_controls(runs, split))
-            splits[split][method] = cell = Cell([result for result in results if result])
+            splits[split][method] = cell = _controlled_cell(runs, split, metric)
             rows = [
                 [
                     *(split, method, test),

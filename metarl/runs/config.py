@@ -82,6 +82,9 @@ class SweepConfig(Settings):
     evaluate: tuple[str, ...] = setting(
         (), "splits on which to score each run under the full protocol", choices=SPLITS
     )
+    scored_goals: int | None = setting(
+        None, "score only so many goals a family there, to save time", low=1, high=1_000_000
+    )
 
 
 def device_to_resume_on(config: Mapping[str, Any]) -> str:

@@ -46,6 +46,7 @@ class Job:
     splits: Sequence[str]  # to evaluate in full at the end
     trusted: bool  # the sweep has --trust-code
     outputs: Sequence[str] = ()  # its --dowel-output
+    goals: int | None = None  # to score in each family, if not the protocol's
 
     @property
     def cores(self) -> int:
@@ -128,9 +129,18 @@ class Job:
             given = [name for name in _LAUNCH_ONLY if self.flags.get(name) is not None]
             flags = [f"--{name.replace('_', '-')}={self.flags[name]}" for name in given]
             yield ["resume", run, *trust, *flags, *outputs]
+        goals = [f"--goals={self.goals}"] if self.goals else []
         for split in self.splits:
-            if self.is_trained() and not evaluation_path(self.directory, split).exists():
-                yield ["evaluate", run, "--split", split, "--save", *trust]
+            if self.is_trained() and not self._is_scored(split):
+                yield ["evaluate", run, "--split", split, *goals, "--save", *trust]
+
+    def _is_scored(self, split: str) -> bool:
+        """Whether it has a saved score, on at least the goals that this sweep asks for."""
+        if not (path := evaluation_path(self.directory, split)).exists():
+            return False
+        with reading_config(self.directory):
+            asked = self.goals or read_config(self.directory)["protocol"]["goals"]
+            return json.loads(path.read_bytes())["protocol"]["goals"] >= asked
 
 
 def run_jobs(jobs: Sequence[Job], at_once: int) -> int:

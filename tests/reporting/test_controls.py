@@ -61,6 +61,19 @@ def test_the_controls_by_hand(tmp_path):
     ]
 
 
+def test_the_summary_has_a_row_a_method(tmp_path):
+    evaluated(tmp_path / "a", 0, 0.5, replay=0.6, new_goal=0.2)
+    evaluated(tmp_path / "b", 1, 0.7, replay=0.8, new_goal=0.4)
+    for run, rate in (("a", 0.8), ("b", 1.0)):
+        saved = json.loads((tmp_path / run / "evaluation-test.json").read_text()) | figures(rate)
+        (tmp_path / run / "evaluation-train.json").write_text(json.dumps(saved))
+    [table] = tables.summary_tables(compare([str(tmp_path)]), "ml10")
+    assert table.rows == [
+        ["rl2", "2", "90.0 ± 14.1", "10.0 ± 0.0", "60.0 ± 14.1", "70.0 ± 14.1", "+10.0 ± 14.1"]
+    ]
+    assert not tables.summary_tables(compare([evaluated(tmp_path / "c", 0, 0.5)]), "ml10")
+
+
 def test_a_lone_seed_shows_its_interval_and_no_control_that_it_lacks(tmp_path):
     comparison = compare([evaluated(tmp_path / "a", 0, 0.5, replay=0.6)])
     [table] = tables.control_tables(comparison, "ml10")
