@@ -11,7 +11,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --
 
 # About three minutes on two cores of an AMD EPYC.
 run: .venv/installed
-	$(BIN)/metarl train rl2 ml10 --evaluation-goals 0 --log-dir $(RUN)
+	$(BIN)/metarl train rl2 ml10 --preset quick --evaluation-goals 0 --log-dir $(RUN)
 	$(BIN)/metarl evaluate $(RUN) --split train $(REDUCED) --no-controls
 	$(BIN)/metarl evaluate $(RUN) --split validation $(REDUCED)
 

@@ -23,9 +23,9 @@ from metarl.training.plan import RUN_SETTINGS
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
-# The columns of the page of presets. Each is a benchmark, after "paper" for that preset.
+# The columns of the page of presets. Each is a benchmark, after any preset but the default.
 PRESET_COLUMNS = {
-    "rl2": "ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
+    "rl2": "ml10, quick ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
     "navigation, paper ml10",
     "scout": "ml10, ml45",
     "pets": "Pendulum-v1, pendulum-dynamics, paper Pendulum-v1",
@@ -150,10 +150,11 @@ def presets_page() -> str:
     parts = [
         "# Presets",
         NOTICE,
-        "`default` is sized for a CPU, `paper` is close to the published settings, and `smoke` "
+        "`default` is sized for a CPU, and `quick` is the same unless a column shows it. `paper` "
+        "is close to the published settings, and `smoke` "
         "tries the pipeline in seconds. A preset goes by what a benchmark is like, so yours gets "
         "one too. Presets may change between releases; a run's `config.json` has what it used.",
-        "The tables show `default` unless a column says `paper`. A blank is "
+        "The tables show `default` unless a column names another. A blank is "
         "[the flag's own default](flags.md#algorithms), which for [an aid](../aids.md) is off. "
         "For any other pair, run `metarl train ALGORITHM BENCHMARK --dry-run`.",
     ]

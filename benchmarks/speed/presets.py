@@ -25,7 +25,7 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "rl2": Preset(
-        "rl2 ml10",
+        "rl2 ml10 --preset quick",
         (30, 31, 32),
         {"train": f"--goals 10 {_ADAPTED}", "validation": f"--goals 3 {_ADAPTED}"},
     ),

@@ -24,15 +24,15 @@ BRIEF_RUNS = {
 }
 # Long enough for a GPU's start to be over.
 GPU_RUNS = {
-    "rl2": "rl2 ml10 --steps 48000",
-    "rl2-in-turn": "rl2 ml10 --steps 48000 --no-overlap",
+    "rl2": "rl2 ml10 --preset quick --steps 48000",
+    "rl2-in-turn": "rl2 ml10 --preset quick --steps 48000 --no-overlap",
     "ppo": "ppo mt50 --steps 100000",
     "sac": "sac mt10 --steps 48000",
     "maml": "maml ml10 --steps 90000",
 }
 # Steps, and the flags to add in each row.
 ON_TWO_CORES = {
-    "rl2 ml10": (72_000, [""]),
+    "rl2 ml10 --preset quick": (72_000, [""]),
     "ppo mt10": (144_000, ["", " --learners 2"]),
     "pearl ml10": (43_200, [""]),
 }

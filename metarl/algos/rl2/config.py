@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from metarl.aids import tuned
 from metarl.algos.presets import AlgorithmSettings, trials
-from metarl.algos.rl2.presets import preset_of, with_ppo
+from metarl.algos.rl2.presets import preset_of, quicker, with_ppo
 from metarl.config.settings import architecture, setting
 from metarl.learners.config import (
     OptimiserSettings,
@@ -57,6 +57,7 @@ class RL2Config(RL2Settings, PPOSettings):
     """The settings of RL2 with PPO."""
 
     presets = staticmethod(with_ppo)
+    quicker = staticmethod(quicker)
     tuned_aids = staticmethod(tuned.rl2)
 
 

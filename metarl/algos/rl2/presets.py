@@ -57,10 +57,27 @@ def with_ppo(traits: Traits, preset: str) -> Preset:
     if not (traits.manipulation and traits.short_episodes) or preset == "smoke":
         return shared
     if preset == "default":
-        return shared | {"overlap": True}
+        return shared | {"overlap": True} | (_several_episodes(traits) if traits.held_out else {})
     length = shared["episodes_per_trial"] * traits.horizon
     sizes = {"chunk_length": length, "critic_minibatches": shared["trials"] * length // 32}
     return shared | _GARAGE | sizes
+
+
+def quicker(traits: Traits) -> Preset:
+    """Trials of one episode, which learn to find a goal sooner, but not to remember it."""
+    if not (traits.manipulation and traits.short_episodes):
+        return {}
+    one_episode = preset_of(traits, "default")
+    return {name: one_episode[name] for name in _several_episodes(traits)}
+
+
+def _several_episodes(traits: Traits) -> Preset:
+    families = traits.families
+    trial: Preset = {"episodes_per_trial": 3, "credit_across_episodes": True}
+    if families > 10:
+        return trial | {"steps": 320_000 * families, "trials": families, "minibatches": 18}
+    steps = 1_200_000 if families == 1 else 2_400_000
+    return trial | {"steps": steps, "trials": whole_rounds(20, families), "minibatches": 10}
 
 
 def _by_episode(traits: Traits, preset: str) -> Preset:
