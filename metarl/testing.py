@@ -15,6 +15,7 @@ from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Slots, Task
 from metarl.errors import InputError, MetaRLError
 from metarl.runs.storage import encoded
+from metarl.sampling.feedback import own_columns
 from metarl.system import user_code
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.identity import fingerprint
@@ -42,7 +43,7 @@ def check_benchmark(
     first, again, other = _three(benchmark, Benchmark)
     problems = []
     for split in first.splits:
-        samplers = [each and getattr(each, split) for each in (first, again, other)]
+        samplers = [each and each.splits[split] for each in (first, again, other)]
         found = _sampler_problems(*samplers) or _split_problems(first, split)
         problems += [f"{split}: {problem}" for problem in found]
     if not problems and not allow_overlap:
@@ -123,10 +124,22 @@ def _task_problems(sampler: TaskSampler, tasks: Sequence[Task]) -> Iterator[str]
 
 def _resumes(running: TaskSampler, fresh: TaskSampler) -> bool:
     for _ in range(3):
-        tasks = enumerate(_draw(running))
-        running.update([TaskResult(t.family, t.id, float(i % 2), i**2, 1) for i, t in tasks])
+        running.update([_made_up_result(*each) for each in enumerate(_draw(running))])
+        own_columns(running)
     fresh.load_state_dict(copy.deepcopy(running.state_dict()))
     return all(_fingerprints(_draw(fresh)) == _fingerprints(_draw(running)) for _ in range(3))
+
+
+def _made_up_result(index: int, task: Task) -> TaskResult:
+    successes = np.array([[index % 3 > 1, index % 3 > 0]])
+    return TaskResult(
+        *(task.family, task.id, float(successes.mean()), index**2, 2),
+        parameters=task.parameters,
+        returns=np.array([[index**2 - index, index**2 + index]], float),
+        successes=successes,
+        gain=2.0 * index,
+        signals=dict.fromkeys(("value_error", "positive_advantage", "td_error"), index / 2),
+    )
 
 
 def _fingerprints(tasks: Sequence[Task]) -> list[str]:

@@ -24,6 +24,7 @@ from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.sampling.agent import Agent
 from metarl.sampling.batch import EpisodeBatch
+from metarl.sampling.feedback import TaskFeedback
 from metarl.sampling.sampler import Sampler
 from metarl.sampling.shard import Shard
 from metarl.state import held_state, load_held_state
@@ -49,6 +50,8 @@ class Aids:
         self.spec = aided(benchmark.spec, features, settings.action_repeat)
         self.privileged_losses: list[str] = []  # auxiliary losses that read what the policy can't
         self.episode_actions = settings.episode_actions(benchmark.spec)
+        # Here because every training task passes through `tasks`, which may change it.
+        self.feedback = TaskFeedback(benchmark.train)
 
     @property
     def carried(self) -> dict[str, Any]:
@@ -71,6 +74,7 @@ class Aids:
             changed = list(part.tasks(changed, rng) or ())
             if len(changed) != len(tasks) or not all(isinstance(each, Task) for each in changed):
                 raise InputError(f"{type(part).__name__}.tasks must return a Task for each task")
+        self.feedback.expect(changed)
         return changed
 
     def rewarded(self, batch: EpisodeBatch) -> EpisodeBatch:

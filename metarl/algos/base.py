@@ -99,6 +99,8 @@ class Algorithm(ABC, Generic[Config]):
             self.config: Config
             self.aids, self.config = aids_of(benchmark, completed(given))
             self.aids.require_usable(self.name, self.aid_refusals())
+            if self.wants_signals:  # so that snapshots keep those of unfinished episodes
+                self._feedback = self.aids.feedback
             self.benchmark = benchmark.same_tasks(spec=self.aids.spec, aids=self.aids.carried)
             with building_within_memory(self.config, self.device):
                 self._build()
@@ -119,6 +121,21 @@ class Algorithm(ABC, Generic[Config]):
     def footprint(self) -> Footprint:
         """Estimate the memory that an epoch takes, so that a run which can't fit is refused."""
         return Footprint(slots=1, batch_bytes=0, update_bytes=0)
+
+    @property
+    def wants_signals(self) -> bool:
+        """Whether the task sampler reads what `report_signals` is given."""
+        return self.aids.feedback.wants_signals
+
+    def report_signals(self, batch: EpisodeBatch, **signals: Any) -> None:
+        """Give the task sampler [slot, time] values, whose means join each task's result."""
+        if self.wants_signals:
+            self.aids.feedback.add_signals(batch, signals)
+
+    @property
+    def episodes_between_adaptations(self) -> int:
+        """How many of a trial's episodes are played with the same knowledge of its task."""
+        return 1
 
     def run_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
         """Call `train_epoch` as the trainer does: with the run's aids, and its own randomness."""

@@ -183,6 +183,17 @@ TASK_SAMPLERS = Seam(
         "weighted": BuiltIn("metarl.tasks.curriculum:WeightedTaskSampler"),
         "learning-progress": BuiltIn("metarl.tasks.curriculum:LearningProgressSampler"),
         "unsolved": BuiltIn("metarl.tasks.curriculum:UnsolvedSampler"),
+        "level-replay": BuiltIn(
+            "metarl.tasks.level_replay:LevelReplaySampler",
+            "metarl.tasks.curriculum_settings:LevelReplaySettings",
+        ),
+        "learnability": BuiltIn(
+            "metarl.tasks.learnability:LearnabilitySampler",
+            "metarl.tasks.curriculum_settings:LearnabilitySettings",
+        ),
+        "alp-gmm": BuiltIn(
+            "metarl.tasks.alp_gmm:ALPGMMSampler", "metarl.tasks.curriculum_settings:ALPGMMSettings"
+        ),
     },
     given=("source",),
     offered=("seed", "families"),

@@ -13,12 +13,17 @@ from metarl.envs.task import ArraySlots, Simulator, Slots, Step, Task
 
 _MAX_MOVE = 0.1
 _ARRIVED_WITHIN = 0.01
+_REACHED_WITHIN = 0.2
 
 
 def navigation_spec(horizon: int) -> EnvSpec:
     return EnvSpec(
         Box(-np.inf, np.inf, (2,)), Box(-_MAX_MOVE, _MAX_MOVE, (2,)), horizon, goal_size=2
     )
+
+
+def sparse_reach_spec(horizon: int) -> EnvSpec:
+    return EnvSpec(Box(-np.inf, np.inf, (4,)), Box(-1, 1, (2,)), horizon, goal_size=2)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,12 @@ class SparseNavigationSimulator(NavigationSimulator):
 
     def open(self, spec: EnvSpec) -> Slots:
         return SparseNavigationSlots(spec.max_episode_length, self.radius)
+
+
+@dataclass(frozen=True)
+class SparseReachSimulator(NavigationSimulator):
+    def open(self, spec: EnvSpec) -> Slots:
+        return SparseReachSlots(spec.max_episode_length)
 
 
 class NavigationSlots(ArraySlots):
@@ -77,6 +88,23 @@ class SparseNavigationSlots(NavigationSlots):
         near = -dense.rewards < self._radius
         return dense._replace(
             rewards=near.astype(float), terminated=np.zeros_like(near), successes=near
+        )
+
+
+class SparseReachSlots(NavigationSlots):
+    """Navigation that shows the goal beside the position, and pays 1 on reaching it."""
+
+    def reset(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.hstack([super().reset(mask, rng), self._goals], dtype=np.float32)
+
+    def step(self, actions: np.ndarray, active: np.ndarray, rng: np.random.Generator) -> Step:
+        dense = super().step(_MAX_MOVE * actions, active, rng)
+        reached = -dense.rewards < _REACHED_WITHIN
+        return dense._replace(
+            observations=np.hstack([dense.observations, dense.goals]),
+            rewards=reached.astype(float),
+            terminated=reached,
+            successes=reached,
         )
 
 

@@ -1,8 +1,10 @@
 """Tasks, and the interface through which the rollout loop simulates them."""
 
+import math
+import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -11,22 +13,52 @@ import numpy as np
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
 
+_LONGEST_LIST = 64  # of parameters; a longer one is data, such as a maze or a table
+
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """How to build and configure one task's environment. It holds no live simulator.
 
     `make_env` returns a Gymnasium environment. Unless `params` is None, the environment's
-    `set_task(params)` is called before the task's first reset.
+    `set_task(params)` is called before the task's first reset. `parameter_names` name the numbers
+    of `params` in order, or if that is None, the keywords of `make_env` that make the task.
     """
 
     family: str
     id: str
     make_env: "Callable[[], gymnasium.Env] | Simulator"
     params: Any = None
+    parameter_names: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.family} task {self.id}"
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The numbers that make the task, by name. Those in a list are numbered, as `goal[0]`."""
+        names, params = self.parameter_names, self.params
+        if params is None:
+            keywords = getattr(self.make_env, "keywords", {})
+            values = {name: keywords.get(name) for name in names}
+        elif isinstance(params, Mapping):
+            values = dict(params)
+        elif names:
+            values = dict(zip(names, np.ravel(params), strict=False))
+        else:
+            values = {"params": params}
+        pairs = (pair for name, value in values.items() for pair in _numbers(str(name), value))
+        return {name: number for name, number in pairs if math.isfinite(number)}
+
+
+def _numbers(name: str, value: Any) -> Iterator[tuple[str, float]]:
+    if isinstance(value, np.ndarray) and value.size <= _LONGEST_LIST:
+        value = value.tolist()
+    is_short = type(value) in (list, tuple) and len(value) <= _LONGEST_LIST
+    if isinstance(value, numbers.Real):
+        yield name, float(value)
+    elif is_short and all(isinstance(each, numbers.Real) for each in value):
+        yield from ((f"{name}[{index}]", float(each)) for index, each in enumerate(value))
 
 
 class Step(NamedTuple):

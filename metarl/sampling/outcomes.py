@@ -1,7 +1,7 @@
 """How episodes went, and the figures made of that."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from metarl.sampling.batch import EpisodeBatch
 from metarl.system import distributed
 from metarl.tasks.sampler import TaskResult
+
+ByTask = Mapping[tuple[str, str], Mapping[str, float]]  # by family and id
 
 
 @dataclass(frozen=True)
@@ -74,21 +76,33 @@ class Outcomes:
         returns, successes = self.returns[:, start:stop], self.successes[:, start:stop]
         return Outcomes(self.families, self.task_ids, returns, successes)
 
-    def by_task(self) -> list[TaskResult]:
+    def by_task(
+        self, parameters: ByTask | None = None, signals: ByTask | None = None, at_once: int = 1
+    ) -> list[TaskResult]:
+        """Each task's result. A trial plays `at_once` episodes between two adaptations."""
         trials = defaultdict(list)
-        for trial, task in enumerate(zip(self.families, self.task_ids, strict=True)):
-            trials[task].append(trial)
+        for trial, (family, task_id) in enumerate(zip(self.families, self.task_ids, strict=True)):
+            trials[str(family), str(task_id)].append(trial)
         defined = set(self.families[~np.isnan(self.successes).all(axis=1)])
-        return [
-            TaskResult(
-                family=str(family),
-                task_id=str(task_id),
-                success_rate=float((self.successes[own] > 0).mean()) if family in defined else None,
-                average_return=float(self.returns[own].mean()),
-                episodes=self.returns[own].size,
+        gains = self.returns[:, -at_once:].mean(axis=1) - self.returns[:, :at_once].mean(axis=1)
+        adapts = self.returns.shape[1] > at_once
+        results = []
+        for key, own in trials.items():
+            returns = self.returns[own]
+            successes = self.successes[own] > 0 if key[0] in defined else None
+            result = TaskResult(
+                *key,
+                success_rate=None if successes is None else float(successes.mean()),
+                average_return=float(returns.mean()),
+                episodes=returns.size,
+                parameters=(parameters or {}).get(key),
+                returns=returns,
+                successes=successes,
+                gain=float(gains[own].mean()) if adapts else None,
+                signals=(signals or {}).get(key),
             )
-            for (family, task_id), own in trials.items()
-        ]
+            results.append(result)
+        return results
 
     def by_family(self, whole_trial: bool) -> dict[str, Score]:
         """Each family's score. With `whole_trial`, a return is the sum over a trial's episodes."""

@@ -9,7 +9,7 @@ from metarl.envs.spec import EnvSpec
 from metarl.envs.task import Simulator
 from metarl.errors import InputError
 from metarl.tasks.env_samplers import held_apart
-from metarl.tasks.protocol import SPLITS, EvaluationProtocol
+from metarl.tasks.protocol import SPLITS, EvaluationProtocol, require_new_split_name
 from metarl.tasks.sampler import TaskSampler
 
 
@@ -17,7 +17,8 @@ from metarl.tasks.sampler import TaskSampler
 class Benchmark:
     """Task samplers, with the spec that their tasks share and the protocol that scores them.
 
-    `test` holds the held-out tasks, and `validation` others to choose settings on.
+    `test` holds the held-out tasks, and `validation` others to choose settings on. `other_tests`
+    are further held-out splits by name, such as one that lies outside the training range.
     `gradient_protocol`, if given, replaces `protocol` for agents that adapt by gradient steps.
     `recommended_aids` are those that `--aids all` gives, by the names of their flags. `aids` are
     those that `metarl.preset` chose for an algorithm whose config has no field for them.
@@ -30,6 +31,7 @@ class Benchmark:
     protocol: EvaluationProtocol = field(default_factory=EvaluationProtocol)
     gradient_protocol: EvaluationProtocol | None = None
     validation: TaskSampler | None = None
+    other_tests: Mapping[str, TaskSampler] | None = field(default=None, hash=False)
     recommended_aids: Mapping[str, Any] | None = field(default=None, hash=False)
     aids: Mapping[str, Any] | None = field(default=None, hash=False)
     # The arguments with which `make_benchmark` builds this again. `dataclasses.replace` drops
@@ -45,13 +47,22 @@ class Benchmark:
                 "recommended_aids must be a dict of aids' flags and their values, as in "
                 f'{{"action_repeat": 2}}; got {aids!r:.80}'
             )
+        if isinstance(self.test, Mapping):
+            raise InputError("test is one task sampler; further splits go in other_tests, by name")
+        for name, split in (self.other_tests or {}).items():
+            require_new_split_name(name)
+            if not isinstance(split, TaskSampler):
+                raise InputError(f"the split {name} must be a TaskSampler, got {split!r:.80}")
+            if self.test is None:
+                raise InputError(f"the split {name} needs a test split beside it")
         for name, split in held_apart(self.splits).items():
             object.__setattr__(self, name, split)
 
     @property
     def splits(self) -> dict[str, TaskSampler]:
         """The task sampler of each split that the benchmark has."""
-        return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
+        usual = {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
+        return usual | dict(self.other_tests or {})
 
     def describe(self) -> dict[str, str]:
         """Facts about the tasks for a run's log and results, such as the engine."""

@@ -1,12 +1,13 @@
 """Curricula: task samplers that choose how often each family or task is trained on."""
 
 import copy
+import functools
 import math
 import numbers
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,23 +16,108 @@ from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
 from metarl.seeding import draw_seed, generator
 from metarl.system import user_code
+from metarl.tasks.curriculum_settings import PoolSettings
 from metarl.tasks.options import TaskSamplerOptions
-from metarl.tasks.sampler import TaskResult, TaskSampler, draw_tasks
+from metarl.tasks.sampler import TaskResult, TaskSampler, as_chances, draw_tasks
 
 _MOST_DRAWS = 1000
 
 
-class _ByFamily(TaskSampler):
+class Curriculum(TaskSampler):
+    """A sampler that chooses among the tasks of a `source`, and leaves evaluations to that."""
+
+    saved: ClassVar[tuple[str, ...]] = ()
+    """The attributes that snapshots keep."""
+
+    def __init__(self, source: TaskSampler, *, seed: int = 0) -> None:
+        super().__init__(source.families, seed=seed)
+        self._source = source
+        self.parameter_ranges = source.parameter_ranges
+
+    @functools.cached_property
+    def source(self) -> TaskSampler:
+        return self._source
+
+    def task_at(self, parameters: Mapping[str, float]) -> Task:
+        return self._source.task_at(parameters)
+
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return self._source.goal_counts(most)
+
+    def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
+        return self._source.evaluation_tasks(per_family, seed)
+
+    def describe(self) -> dict[str, str]:
+        return self._source.describe()
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {name: copy.deepcopy(getattr(self, name)) for name in self._saved_names()}
+        return super().state_dict() | {"source": self._source.state_dict()} | own
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._source.load_state_dict(state["source"])
+        for name in self._saved_names():
+            setattr(self, name, copy.deepcopy(state[name]))
+
+    def _saved_names(self) -> list[str]:
+        return [name for kind in type(self).__mro__ for name in vars(kind).get("saved", ())]
+
+
+class PoolCurriculum(Curriculum):
+    """A curriculum over `tasks`: all of the source's, or as many as `pool`, drawn once."""
+
+    def __init__(
+        self, source: TaskSampler, *, pool: int = PoolSettings.pool, seed: int = 0
+    ) -> None:
+        super().__init__(source, seed=seed)
+        most = PoolSettings(pool=pool).pool
+        drawn = draw_tasks(copy.deepcopy(source), min(source.n_tasks or most, most))
+        self.tasks = list({(task.family, str(task.id)): task for task in drawn}.values())
+        self.places = {(task.family, str(task.id)): at for at, task in enumerate(self.tasks)}
+
+    @abstractmethod
+    def chances(self) -> np.ndarray:
+        """A weight for each of `tasks`, in proportion to which it is drawn and replayed."""
+
+    def placed(self, results: Sequence[TaskResult]) -> Iterator[tuple[int, TaskResult]]:
+        """Each result after its task's place in `tasks`. One whose id an aid changed has none."""
+        for result in results:
+            if (place := self.places.get((result.family, result.task_id))) is not None:
+                yield place, result
+
+    def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
+        places = self.rng.choice(len(self.tasks), n_tasks, p=self._chances())
+        return [self.tasks[place] for place in places]
+
+    def replay_shares(self) -> dict[str, float]:
+        families = self.family_indices(task.family for task in self.tasks)
+        shares = np.bincount(families, self._chances(), len(self.families))
+        return dict(zip(self.families, shares.tolist(), strict=True))
+
+    def replay_weights(self, tasks: Sequence[Task]) -> np.ndarray:
+        chances, usual = self._chances(), 1 / len(self.tasks)
+        places = (self.places.get((task.family, str(task.id))) for task in tasks)
+        return np.array([usual if place is None else chances[place] for place in places])
+
+    def log_columns(self) -> dict[str, float]:
+        """How many equally likely tasks would be as varied as its draws."""
+        return {"EffectiveTasks": 1 / np.square(self._chances()).sum()}
+
+    def _chances(self) -> np.ndarray:
+        return as_chances(self.chances(), len(self.tasks), f"{type(self).__name__}.chances")
+
+
+class _ByFamily(Curriculum):
     """A sampler of another's tasks, in shares by family that a subclass sets."""
 
     def __init__(self, source: TaskSampler, seed: int) -> None:
-        super().__init__(source.families, seed=seed)
+        super().__init__(source, seed=seed)
         if len(self.families) < 2:
             raise InputError(
                 f"{type(self).__name__} chooses among families, but there is only "
                 f"{self.families[0]}"
             )
-        self._source = source
 
     @abstractmethod
     def _weights(self) -> np.ndarray: ...
@@ -41,6 +127,13 @@ class _ByFamily(TaskSampler):
         """The part of the next sample that each family can expect."""
         weights = self._weights()
         return dict(zip(self.families, (weights / weights.sum()).tolist(), strict=True))
+
+    @property
+    def steers_tasks(self) -> bool:
+        return False
+
+    def replay_shares(self) -> dict[str, float] | None:
+        return self.shares
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         """Draw each family's share of tasks, to within one. Tasks repeat once they run out."""
@@ -55,22 +148,6 @@ class _ByFamily(TaskSampler):
             ((i + 0.5) / n, piles[family][i]) for family, n in wanted.items() for i in range(n)
         ]
         return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
-
-    def goal_counts(self, most: int) -> dict[str, int]:
-        return self._source.goal_counts(most)
-
-    def evaluation_tasks(self, per_family: int, seed: int) -> list[Task]:
-        return self._source.evaluation_tasks(per_family, seed)
-
-    def describe(self) -> dict[str, str]:
-        return self._source.describe()
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"source": self._source.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._source.load_state_dict(state["source"])
 
     def _piles(self, wanted: dict[str, int]) -> dict[str, list[Task]]:
         piles: dict[str, list[Task]] = defaultdict(list)
@@ -162,6 +239,9 @@ class UnsolvedSampler(_Curriculum):
     def _need(self, quick: np.ndarray, slow: np.ndarray) -> np.ndarray:
         return 1 - quick
 
+    def replay_shares(self) -> None:
+        """Replay stays even, as it was when the presets that use this sampler were tuned."""
+
 
 def with_curriculum(source: TaskSampler, options: TaskSamplerOptions, seed: int) -> TaskSampler:
     choice = options.task_sampler
@@ -186,6 +266,8 @@ class _UserCurriculum(TaskSampler):
         self._chooser = chooser
         self._lent = lent
         self._original = original
+        self.reads_signals = chooser.reads_signals
+        self.parameter_ranges = original.parameter_ranges
 
     @property
     def n_tasks(self) -> int | None:
@@ -200,6 +282,22 @@ class _UserCurriculum(TaskSampler):
 
     def update(self, results: Sequence[TaskResult]) -> None:
         self._chooser.update(results)
+
+    @property
+    def steers_tasks(self) -> bool:
+        return self._chooser.steers_tasks
+
+    def task_at(self, parameters: Mapping[str, float]) -> Task:
+        return self._original.task_at(parameters)
+
+    def log_columns(self) -> dict[str, float]:
+        return self._chooser.log_columns()
+
+    def replay_shares(self) -> Mapping[str, float] | None:
+        return self._chooser.replay_shares()
+
+    def replay_weights(self, tasks: Sequence[Task]) -> np.ndarray | None:
+        return self._chooser.replay_weights(tasks)
 
     def goal_counts(self, most: int) -> dict[str, int]:
         return self._original.goal_counts(most)

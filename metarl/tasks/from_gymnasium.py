@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -36,7 +36,14 @@ from metarl.tasks.generators import all_seeded, generators_in, reseeded
 from metarl.tasks.horizons import horizon_of
 from metarl.tasks.identity import label
 from metarl.tasks.options import GymnasiumOptions, parse_keywords
-from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, SPLITS, EvaluationProtocol
+from metarl.tasks.protocol import (
+    FEW_EPISODES,
+    ONE_GRADIENT_STEP,
+    SPLITS,
+    EvaluationProtocol,
+    require_new_split_name,
+)
+from metarl.tasks.ranges import Ranges
 from metarl.tasks.reset_task import has_tasks
 from metarl.tasks.sampler import ListSampler, TaskSampler
 
@@ -50,7 +57,7 @@ def gymnasium_benchmark(
     env: str | Callable[..., Any],
     *,
     train: Split | None = None,
-    test: Split | None = None,
+    test: Split | Mapping[str, Split] | None = None,
     validation: Split | None = None,
     name: str | None = None,
     horizon: int | None = None,
@@ -64,8 +71,9 @@ def gymnasium_benchmark(
 ) -> Benchmark:
     """A benchmark made of one environment, given as a Gymnasium id or a constructor.
 
-    A task is a set of keywords for `env`, and a split is a list of them or a function that draws
-    one. With no `train`, tasks come from the environment's `sample_tasks` and `set_task`, or else
+    A task is a set of keywords for `env`, and a split is a list of them, `Ranges` or a function
+    that draws one. `test` may be several splits by name, one of which is "test".
+    With no `train`, tasks come from the environment's `sample_tasks` and `set_task`, or else
     the environment is the one task.
     `action_masks` moves `info["action_mask"]` into the observation, where policies obey it.
     Every task gets `env_keywords` and `wrappers`. `leave_out` and `info_keys` go to the `EnvSpec`.
@@ -105,8 +113,8 @@ def gymnasium_benchmark(
         env = functools.partial(make_masked, env)
     if validation is None and test is not None and callable(train):
         validation = train  # on a random stream of its own
-    given = zip(SPLITS, (train, validation, test), strict=True)
-    asked = {kind: split for kind, split in given if split is not None}
+    given = {"train": train, "validation": validation} | _named_tests(test)
+    asked = {kind: split for kind, split in given.items() if split is not None}
     if asked and train is None:
         raise InputError(f"{list(asked)[-1]} tasks need train tasks too")
 
@@ -147,16 +155,30 @@ def gymnasium_benchmark(
         train=splits["train"],
         validation=splits.get("validation"),
         test=splits.get("test"),
+        other_tests={kind: splits[kind] for kind in splits if kind not in SPLITS} or None,
         protocol=dataclasses.replace(FEW_EPISODES, goals=goals),
         gradient_protocol=dataclasses.replace(ONE_GRADIENT_STEP, goals=goals),
     )
+
+
+def _named_tests(test: Any) -> dict[str, Any]:
+    if callable(test) or not isinstance(test, Mapping):
+        return {"test": test}
+    if "test" not in test:
+        raise InputError(
+            'a dict of test splits needs one named "test", as in {"test": near, "far": far}; '
+            f"this has {', '.join(map(repr, test)) or 'none'}"
+        )
+    for name in test.keys() - {"test"}:
+        require_new_split_name(name)
+    return dict(test)
 
 
 def _splits(
     family: str, env: Callable[..., Any], asked: Mapping[str, Split], seed: int
 ) -> dict[str, TaskSampler]:
     """The splits that were asked for, or else all three of the environment's own tasks."""
-    seeds = {kind: draw_seed(generator(seed, kind)) for kind in SPLITS}
+    seeds = {kind: draw_seed(generator(seed, kind)) for kind in (*SPLITS, *asked)}
     if asked:
         return {kind: _keyword_sampler(family, env, asked[kind], seeds[kind]) for kind in asked}
     own = SetTaskSampler(env, family=family)
@@ -168,6 +190,10 @@ class _DrawnKeywords(TaskSampler):
         super().__init__([family], seed=seed)
         self._env = env
         self._draw = draw
+        self.parameter_ranges = draw if isinstance(draw, Ranges) else None
+
+    def task_at(self, parameters: Mapping[str, float]) -> Task:
+        return _task(self.families[0], self._env, parameters)
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         # The function may draw from others than the generator that it gets, such as a space's.
@@ -183,11 +209,17 @@ class _DrawnKeywords(TaskSampler):
 def _keyword_sampler(family: str, env: Callable[..., Any], split: Split, seed: int) -> TaskSampler:
     if callable(split):
         return _DrawnKeywords(family, env, split, seed)
+    if isinstance(split, str | Mapping) or not isinstance(split, Iterable):
+        raise InputError(
+            "a split is a list of dicts of the environment's keywords, metarl.Ranges or a function "
+            f"that draws one dict; got {split!r:.80}"
+        )
     return ListSampler([_task(family, env, keywords) for keywords in split], seed=seed)
 
 
 def _task(family: str, env: Callable[..., Any], keywords: Keywords) -> Task:
-    return Task(family=family, id=label(keywords), make_env=functools.partial(env, **keywords))
+    name, make_env = label(keywords), functools.partial(env, **keywords)
+    return Task(family=family, id=name, make_env=make_env, parameter_names=tuple(keywords))
 
 
 def _require_disjoint(splits: Mapping[str, Split]) -> None:

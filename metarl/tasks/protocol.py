@@ -1,10 +1,28 @@
 """How a benchmark is scored."""
 
+import re
 from dataclasses import dataclass
 
 from metarl.config.settings import Settings, setting
+from metarl.errors import InputError
 
-SPLITS = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test")  # a benchmark may name more
+SPLIT_NAME = r"[a-z][a-z0-9_-]{0,39}"  # which is part of files' and columns' names
+
+
+def require_new_split_name(name: object) -> None:
+    if name in SPLITS:
+        raise InputError(f"a further test split can't be called {name!r}")
+    if not isinstance(name, str) or not re.fullmatch(SPLIT_NAME, name):
+        raise InputError(
+            "a split's name is up to 40 small letters, digits, - and _, with a letter first; got "
+            f"{name!r}"
+        )
+
+
+def log_prefix(split: str) -> str:
+    """The prefix of a split's columns in the log."""
+    return f"Meta{split.capitalize()}/"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,10 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from metarl.envs.task import Task
 from metarl.errors import InputError
@@ -25,9 +27,7 @@ _MOST_DRAWS = 200
 _MOST_COUNTED = 10_000
 
 
-class TaskResult(NamedTuple):
-    """How one task's training episodes went in an epoch."""
-
+class _Summary(NamedTuple):
     family: str
     task_id: str
     success_rate: float | None  # None where the environment reports no success
@@ -35,8 +35,61 @@ class TaskResult(NamedTuple):
     episodes: int
 
 
+class _Signals(dict[str, float]):
+    def __missing__(self, name: str) -> float:
+        if self:
+            raise InputError(f"this learner has no signal {name}, only {', '.join(self)}")
+        raise InputError(
+            f"there is no signal {name}: the learner reports none, or the task sampler doesn't "
+            "set reads_signals = True"
+        )
+
+
+class TaskResult(_Summary):
+    """How one task's training episodes went in an epoch. As a tuple, it is the first five."""
+
+    parameters: Mapping[str, float]
+    """The task's `parameters`."""
+    returns: np.ndarray
+    """Each episode's return, as [trial, episode]."""
+    successes: np.ndarray | None
+    """Likewise, whether each succeeded."""
+    gain: float | None
+    """The return after adapting less that before, or None if a trial has one episode."""
+    signals: Mapping[str, float]
+    """The learner's own figures, as means over the task's steps."""
+
+    def __new__(
+        cls,
+        family: str,
+        task_id: str,
+        success_rate: float | None,
+        average_return: float,
+        episodes: int,
+        *,
+        parameters: Mapping[str, float] | None = None,
+        returns: np.ndarray | None = None,
+        successes: np.ndarray | None = None,
+        gain: float | None = None,
+        signals: Mapping[str, float] | None = None,
+    ) -> Self:
+        self = super().__new__(cls, family, task_id, success_rate, average_return, episodes)
+        self.parameters, self.signals = parameters or {}, _Signals(signals or {})
+        self.returns = np.full((1, episodes), average_return) if returns is None else returns
+        self.successes, self.gain = successes, gain
+        return self
+
+    def _replace(self, /, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | vars(self) | changes)
+
+
 class TaskSampler(ABC):
     """A source of tasks. Subclasses define `sample`, and draw from `self.rng` alone."""
+
+    reads_signals: bool = False
+    """Whether `update` needs the learner's signals, which are worked out only then."""
+    parameter_ranges: Mapping[str, tuple[float, float]] | None = None
+    """The lowest and highest value of each parameter, for a sampler that has `task_at`."""
 
     def __init__(self, families: Sequence[str], *, seed: int = 0) -> None:
         if isinstance(families, str) or not families:
@@ -62,6 +115,30 @@ class TaskSampler(ABC):
     @property
     def takes_feedback(self) -> bool:
         return type(self).update is not TaskSampler.update
+
+    @property
+    def steers_tasks(self) -> bool:
+        """Whether feedback changes which of a family's tasks it draws."""
+        return self.takes_feedback
+
+    def task_at(self, parameters: Mapping[str, float]) -> Task:
+        """The task that has these values of the `parameter_ranges`."""
+        raise InputError(f"{type(self).__name__} has no task_at, to make a task of its parameters")
+
+    def log_columns(self) -> dict[str, float]:
+        """Figures to log after each epoch, under TaskSampler/."""
+        return {}
+
+    def replay_shares(self) -> Mapping[str, float] | None:
+        """Each family's weight in an off-policy learner's replay, or None for equal ones."""
+        return None
+
+    def replay_weights(self, tasks: Sequence[Task]) -> np.ndarray | None:
+        """Each task's weight, for a learner that keeps a replay for each of these."""
+        if (shares := self.replay_shares()) is None:
+            return None
+        counts = Counter(task.family for task in tasks)
+        return np.array([shares.get(task.family, 0) / counts[task.family] for task in tasks])
 
     def goal_counts(self, most: int) -> dict[str, int]:
         """How many tasks of each family an evaluation of up to `most` goals has."""
@@ -172,6 +249,15 @@ def draw_tasks(source: TaskSampler, count: int) -> list[Task]:
     if len(tasks) != count:
         raise InputError(f"{type(source).__name__}.sample({count}) gave {len(tasks)} tasks")
     return list(tasks)
+
+
+def as_chances(weights: Any, count: int, origin: str) -> np.ndarray:
+    """Scale `count` weights to sum to 1, or make them equal if all are 0."""
+    values = np.asarray(weights, float)
+    if values.shape != (count,) or not np.isfinite(values).all() or (values < 0).any():
+        shown = np.array2string(values, threshold=8)
+        raise InputError(f"{origin} must give {count} finite weights, none below 0; got {shown}")
+    return values / values.sum() if values.any() else np.full(count, 1 / count)
 
 
 class Drawn:

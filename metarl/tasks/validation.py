@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from metarl.envs.task import Task
 from metarl.errors import InputError, require_choice
@@ -22,7 +24,8 @@ def with_validation_families(benchmark: Benchmark, names: Sequence[str]) -> Benc
     spare = benchmark.validation
     known = [family for split in benchmark.splits.values() for family in split.families]
     chosen = list(dict.fromkeys(require_choice("family", name, known) for name in names))
-    tested = benchmark.test.families if benchmark.test else ()
+    tests = [benchmark.test, *(benchmark.other_tests or {}).values()]
+    tested = [family for split in tests if split for family in split.families]
     for family in chosen:
         if family in tested and family not in train.families:
             raise InputError(
@@ -56,6 +59,7 @@ class _Filtered(TaskSampler):
     def __init__(self, families: Sequence[str], sources: Sequence[TaskSampler]) -> None:
         super().__init__(families, seed=sources[0]._seed)
         self._sources = copy.deepcopy(sources)
+        self.reads_signals = sources[0].reads_signals
 
     @property
     def takes_feedback(self) -> bool:
@@ -63,6 +67,19 @@ class _Filtered(TaskSampler):
 
     def update(self, results: Sequence[TaskResult]) -> None:
         self._sources[0].update(results)
+
+    @property
+    def steers_tasks(self) -> bool:
+        return self._sources[0].steers_tasks
+
+    def log_columns(self) -> dict[str, float]:
+        return self._sources[0].log_columns()
+
+    def replay_shares(self) -> Mapping[str, float] | None:
+        return self._sources[0].replay_shares()
+
+    def replay_weights(self, tasks: Sequence[Task]) -> np.ndarray | None:
+        return self._sources[0].replay_weights(tasks)
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         tasks: list[Task] = []
