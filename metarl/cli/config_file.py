@@ -185,6 +185,8 @@ class ConfigFile:
         for name, outdated in (("minutes", "stopped_at"), ("target_return", "reached_target_at")):
             if name in typed:
                 history.pop(outdated, None)
+        if typed.keys() & {"minutes", "fit_schedules"}:
+            history = {name: history[name] for name in history if not name.startswith("schedules_")}
         return flags | history
 
     @contextlib.contextmanager

@@ -8,7 +8,6 @@ from metarl.config.settings import Settings, setting
 from metarl.envs.metaworld.suites import MAX_SEED
 from metarl.errors import InputError
 from metarl.learners.config import DEVICES
-from metarl.tasks.protocol import SPLITS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +19,11 @@ class SeedConfig(Settings):
 class TrainConfig(Settings):
     steps: int = setting(5_000_000, "environment steps to train for, which schedules span", low=1)
     minutes: float | None = setting(None, "stop at the first epoch's end after this", above=0)
+    fit_schedules: bool = setting(
+        True,
+        "shorten schedules to end when the minutes do; turn it off for a run that you will resume",
+        no_effect_with=[{"minutes": None}],
+    )
     target_return: float | None = setting(
         None, "finish once the average return on training tasks reaches this"
     )
@@ -37,7 +41,6 @@ class TrainConfig(Settings):
         None,
         "the split that those evaluations log beside train; validation also chooses the best "
         "policy (default: validation, or test if the benchmark has no validation tasks)",
-        choices=SPLITS,
         no_effect_with=[{"evaluation_goals": 0}],
     )
     memory_gb: float | None = setting(
@@ -47,6 +50,10 @@ class TrainConfig(Settings):
     )
     # For config.json. It is no setting, so nobody can claim a preset that wasn't applied.
     preset_name: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "split", self.split and self.split.lower())
 
     @classmethod
     def of_preset(cls, name: str, values: Mapping[str, Any]) -> Self:
@@ -80,8 +87,13 @@ class SweepConfig(Settings):
         None, "runs at a time (default: as many as the cores and the memory hold)", low=1, high=1024
     )
     evaluate: tuple[str, ...] = setting(
-        (), "splits on which to score each run under the full protocol", choices=SPLITS
+        (), "splits on which to score each run under the full protocol"
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "evaluate", tuple(split.lower() for split in self.evaluate))
+
     scored_goals: int | None = setting(
         None, "score only so many goals a family there, to save time", low=1, high=1_000_000
     )

@@ -6,12 +6,14 @@ beside the settings: a run is evaluated wherever a launch ends, and a time limit
 
 import dataclasses
 import math
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from metarl.config.settings import Settings
+from metarl.errors import InputError
 from metarl.runs.directory import read_config, reading_config, write_config
 
 
@@ -23,6 +25,16 @@ class LaunchHistory(Settings):
     earlier_totals: tuple[int, ...] = ()  # where launches had ended before a resume went further
     reached_target_at: int | None = None
     stopped_at: int | None = None  # where a launch with a time limit ended
+    # Where the end of the schedules was moved to fit a time limit, and to which steps.
+    schedules_moved_at: tuple[int, ...] = ()
+    schedules_moved_to: tuple[int, ...] = ()
+    schedules_restored_at: int | None = None  # by a resume, which has the whole run before it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        starts, ends = self.schedules_moved_at, self.schedules_moved_to
+        if len(starts) != len(ends) or any(map(operator.ge, starts, ends)):
+            raise InputError("each of schedules_moved_at needs a later one in schedules_moved_to")
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:
@@ -43,6 +55,22 @@ class LaunchHistory(Settings):
     def write(self, directory: Path) -> None:
         write_config(directory, self.in_config(read_config(directory)))
 
+    def progress(self, steps: int, schedule_steps: int) -> float:
+        """How far along the schedules are. Each move of their end bends them, with no jump."""
+        start, end, done = 0, schedule_steps, 0.0
+        if steps < (self.schedules_restored_at or math.inf):
+            for at, to in zip(self.schedules_moved_at, self.schedules_moved_to, strict=True):
+                if at < steps:
+                    start, end, done = at, to, done + (1 - done) * (at - start) / (end - start)
+        return done + (1 - done) * (steps - start) / (end - start)
+
+    def with_schedules_moved(self, steps: int, end: int) -> Self:
+        return dataclasses.replace(
+            self,
+            schedules_moved_at=(*self.schedules_moved_at, steps),
+            schedules_moved_to=(*self.schedules_moved_to, end),
+        )
+
     def finishes_between(self, before: int, after: int) -> bool:
         return any(before < total <= after for total in self.earlier_totals)
 
@@ -60,10 +88,21 @@ class LaunchHistory(Settings):
         """The history after a resume from a snapshot at `steps`."""
         cut_short = [at for at in [self.stopped_at] if at and at <= steps and at < total]
         earlier = tuple(sorted({*self.earlier_totals, *cut_short}))
-        going_on = dataclasses.replace(self, earlier_totals=earlier, stopped_at=None)
+        moves = sum(at < steps for at in self.schedules_moved_at)
+        going_on = dataclasses.replace(
+            self,
+            earlier_totals=earlier,
+            stopped_at=None,
+            schedules_moved_at=self.schedules_moved_at[:moves],
+            schedules_moved_to=self.schedules_moved_to[:moves],
+            schedules_restored_at=min(self.schedules_restored_at or steps, steps)
+            if moves
+            else None,
+        )
         if new_total == total:
             return going_on
-        return type(self)(
+        return dataclasses.replace(
+            going_on,
             total_steps=new_total,
             earlier_totals=going_on._totals_passed(steps, total),
             reached_target_at=(self.reached_target_at or steps) if reached_target else None,
@@ -74,9 +113,10 @@ class LaunchHistory(Settings):
         if not self.total_steps or self.total_steps != self.reached_target_at:
             return self
         total = max(self.total_steps, first_total)
-        return type(self)(
+        return dataclasses.replace(
+            self,
             total_steps=total if total > first_total else None,
-            earlier_totals=self.earlier_totals,
+            reached_target_at=None,
             stopped_at=self.stopped_at and total,
         )
 

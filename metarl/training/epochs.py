@@ -14,6 +14,7 @@ from torch import Tensor
 
 from metarl.algos.base import Algorithm
 from metarl.errors import DivergenceError, notices
+from metarl.learners.off_policy import OffPolicyLearner
 from metarl.learners.optimiser import require_finite, trainable
 from metarl.learners.replay import Replay
 from metarl.registry import is_built_in
@@ -27,6 +28,7 @@ from metarl.system import distributed
 from metarl.system.watchdog import Interrupts, allowing, refusing_exits
 from metarl.training.distributed import RanksReplay, forwarding_notices, of_all_ranks
 from metarl.training.monitor import Monitor
+from metarl.training.pace import Pace
 from metarl.training.rollout_columns import rollout_columns
 
 # The parts of a state that may hold a mask or a placeholder, which was never meant to be finite.
@@ -89,7 +91,14 @@ class EpochLoop:
         seconds_before = position.seconds
         began = time.perf_counter()
         stopping = False
-        deadline = began + 60 * (config.minutes or math.inf)
+        limit = 60 * (config.minutes or math.inf)
+        deadline = began + limit
+        pace = Pace(position.steps)
+        # A resume has the schedules of the whole run, and a repeat those of its original.
+        is_new = position.epoch < 0 and total_steps == self.schedule_steps
+        fits_schedules = (
+            is_new and config.minutes and config.fit_schedules and not history.stopped_at
+        )
 
         def is_out_of_time(steps: int) -> bool:
             if history.stopped_at:  # a repeat stops where its original did
@@ -110,6 +119,12 @@ class EpochLoop:
                 elapsed = time.perf_counter() - began
                 out_of_time = may_stop and is_out_of_time(steps)
                 stopping = distributed.broadcast(steps >= total_steps or out_of_time)
+                pace.add(steps, elapsed, row["Time/Evaluation"] if may_stop else None)
+                end = history.stopped_at or total_steps
+                ahead = end, self.monitor.evaluations_between(steps, end)
+                before = history
+                if fits_schedules and not stopping:
+                    history = pace.fitted(history, *ahead, limit)
                 with interrupts.held():
                     position.epoch += 1
                     position.steps = steps
@@ -117,9 +132,13 @@ class EpochLoop:
                     position.reached_target |= reached
                     if stopping and (config.minutes or history.stopped_at):
                         dataclasses.replace(history, stopped_at=steps).write(directory)
-                    elif ends_at_target:
+                    elif ends_at_target or history is not before:
                         history.write(directory)
                     self._record(row, log, final=stopping)
+                if not (stopping or _is_warming_up(self.algorithm)):
+                    news = pace.news(*ahead, math.inf if history.stopped_at else limit)
+                    if news:
+                        log.outputs.text(news)
         if ends_at_target:
             verb = "Reached the target return after"
         else:
@@ -145,14 +164,16 @@ class EpochLoop:
         sampler.infos.take()  # drops those of the last evaluation
         unset = self._nan_at_launch
         try:
-            result = algorithm.run_epoch(sampler, steps_before / self.schedule_steps)
+            progress = history.progress(steps_before, self.schedule_steps)
+            result = algorithm.run_epoch(sampler, progress)
             _require_finite(result.statistics, state := algorithm.state_dict(), unset)
         except DivergenceError as error:
             epoch = self.position.epoch + 1
             raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
         result = of_all_ranks(result, state)
-        if result.outcomes and algorithm.benchmark.train.takes_feedback:
-            algorithm.benchmark.train.update(result.outcomes.by_task())
+        tasks = algorithm.aids.feedback.report(
+            result.outcomes, algorithm.episodes_between_adaptations
+        )
         trained = time.perf_counter()
         sampling = sampler.seconds - sampled_before
         steps = steps_before + result.steps
@@ -164,6 +185,7 @@ class EpochLoop:
         evaluated = self.monitor.evaluate(sampler) if due or promising else {}
         row = {
             **played,
+            **tasks,
             **{f"Learner/{name}": value for name, value in result.statistics.items()},
             "Time/Sampling": sampling,
             "Time/Learning": trained - began - sampling,
@@ -196,6 +218,11 @@ class EpochLoop:
             return {}, {}
         replays, facts = self.replays.gathered()
         return facts | {"algorithm": self.algorithm.state_dict()}, replays
+
+
+def _is_warming_up(algorithm: Algorithm) -> bool:
+    """Whether it only fills its replay so far, which is far quicker than what follows."""
+    return isinstance(algorithm.learner, OffPolicyLearner) and not algorithm.learner.updates
 
 
 def _reaches(target: float | None, score: list[float] | None) -> bool:

@@ -8,7 +8,7 @@ from metarl.runs.config import TrainConfig
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.sampler import InfoTally, Sampler
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.protocol import EvaluationProtocol
+from metarl.tasks.protocol import EvaluationProtocol, log_prefix
 
 _TRAINING_STEPS_PER_EVALUATION_STEP = 10
 _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 3, 50
@@ -44,6 +44,10 @@ class Monitor:
     def is_due(self, steps_before: int, steps_after: int) -> bool:
         before, after = (n * self._intervals // self._steps for n in (steps_before, steps_after))
         return steps_before == 0 or after > before
+
+    def evaluations_between(self, steps: int, total_steps: int) -> int:
+        """About how many evaluations are to come, with the one that ends the launch."""
+        return max((total_steps - steps) * self._intervals // self._steps, 0) + 1
 
     def evaluate(self, sampler: Sampler) -> dict[str, float]:
         columns: dict[str, float] = {}
@@ -93,4 +97,4 @@ def _logged_splits(benchmark: Benchmark, asked: str | None) -> dict[str, str]:
     split = asked or next(s for s in ("validation", "test", "train") if s in benchmark.splits)
     if split not in benchmark.splits:
         raise missing_split(benchmark, split)
-    return splits if split == "train" else splits | {f"Meta{split.title()}/": split}
+    return splits if split == "train" else splits | {log_prefix(split): split}

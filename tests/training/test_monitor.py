@@ -105,7 +105,7 @@ def test_a_time_limit_ends_on_an_evaluation_which_a_repeat_has_too(monkeypatch, 
     run(f"{TRAIN} --steps 640 --log-dir whole")
     with monkeypatch.context() as patch:
         patch.setattr(epochs, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
-        run(f"{TRAIN} --steps 640 --minutes 0.3 --log-dir cut")
+        run(f"{TRAIN} --steps 640 --minutes 0.3 --no-fit-schedules --log-dir cut")
     whole, cut = read_progress(Path("whole")), read_progress(Path("cut"))
     stop = len(cut) - 1
     assert evaluated(whole) == [0, 9, 19] and evaluated(cut) == [0, stop] and 0 < stop < 9
