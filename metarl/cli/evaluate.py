@@ -45,7 +45,9 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     parser.usage = "metarl evaluate RUN [flags]"
     add_run(parser, epochs="first|last|best|N")
     parser.add_argument(
-        "--split", metavar="|".join(SPLITS), help="which tasks (default: test, if there are any)"
+        "--split",
+        metavar="|".join([*SPLITS, "NAME"]),
+        help="which tasks; a benchmark may name more (default: test, if there are any)",
     )
     parser.add_argument("--families", nargs="+", metavar="NAME", help="only these families")
     parser.add_argument(
@@ -93,7 +95,6 @@ def run(arguments: dict[str, Any]) -> None:
     EvaluationProtocol(**EvaluationProtocol.among(arguments))
     SamplerConfig(**SamplerConfig.among(arguments))
     SeedConfig(seed=arguments["seed"] or 0)
-    require_choice("split", arguments["split"] or "test", SPLITS)
     if arguments["without"]:
         arguments["without"] = require_choice("ablation", arguments["without"], _ABLATIONS)
     if arguments["save_episodes"]:
@@ -222,4 +223,4 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
             "benchmark_settings": benchmark._recipe,
             "seen_in_training": found["families"] if found else [],
         }
-    return result, evaluation_record(result, aids, saved.epoch, saved.steps, found, **facts)
+    return result, evaluation_record(result, aids, saved.epoch, saved.steps, found, own, **facts)

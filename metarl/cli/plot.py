@@ -1,4 +1,4 @@
-"""Plot learning curves, adaptation curves, scores by family or performance profiles."""
+"""Plot learning curves, adaptation curves, scores, performance profiles or the tasks drawn."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +13,10 @@ _WHY_EMPTY = {
     "adaptation": "adaptation curves come from saved evaluations with adaptation episodes: run "
     "`metarl evaluate RUN --save` first",
     "families": "these runs have no scores by family",
+    "tasks": "these runs have one family, and logged no parameters: that needs declared ranges, or "
+    "a task sampler that takes feedback",
+    "parameters": "scores by parameter come from saved evaluations of tasks that have numbers for "
+    "parameters: run `metarl evaluate RUN --save` first",
 }
 
 
@@ -26,18 +30,22 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 def run(arguments: dict[str, Any]) -> None:
     given = PlotConfig.among(arguments)
     config = PlotConfig(**given)
-    if config.kind != "learning" and (others := given.keys() - {"kind"}):
+    if config.kind != "learning" and (others := given.keys() - {"kind", "parameter"}):
         raise InputError(f"{flag(min(others))} applies only to learning curves")
+    if config.parameter and config.kind not in ("tasks", "parameters"):
+        raise InputError("--parameter applies only to --kind tasks and --kind parameters")
     path = output_path(arguments["output"] or f"{config.kind}.png", ".png", ".svg", ".pdf")
     comparison = compared(arguments)
 
-    from metarl.reporting import drawing, plots
+    from metarl.reporting import drawing, plots, task_plots
 
     rows = {
         "learning": lambda: plots.learning(comparison, config),
         "adaptation": lambda: plots.adaptation(comparison),
         "families": lambda: plots.families(comparison),
         "profiles": lambda: plots.profiles(comparison),
+        "tasks": lambda: task_plots.drawn(comparison, config.parameter),
+        "parameters": lambda: task_plots.by_parameter(comparison, config.parameter),
     }[config.kind]()
     if not rows:
         raise InputError(_WHY_EMPTY[config.kind])

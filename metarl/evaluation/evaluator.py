@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from metarl.envs.task import Task
-from metarl.errors import InputError, require_choice
+from metarl.errors import InputError, nearest, require_choice
 from metarl.evaluation.blinding import Blinded
 from metarl.evaluation.controls import new_goals
 from metarl.evaluation.result import Circumstances, Evaluation, NewGoals, weights_checksum
@@ -136,6 +136,7 @@ class MetaEvaluator:
             gradient_steps=steps_before(trials.stages) if blinded.adapts_by_gradient else (),
             after_step=played.get("after step"),
             cut_by_guessed_horizon=cut_short if self._benchmark.spec.has_default_horizon else 0,
+            parameters={(task.family, str(task.id)): task.parameters for task in trials.tasks},
         )
 
     def _blinded(self, agent: Agent | TrainedAgent) -> Blinded:
@@ -207,13 +208,18 @@ class MetaEvaluator:
 def chosen_split(benchmark: Benchmark, split: str | None) -> str:
     """The split to score: "test" by default, or "train" if there are no held-out tasks."""
     default = "train" if benchmark.test is None else "test"
-    split = require_choice("split", split or default, SPLITS)
+    split = require_choice("split", split or default, [*SPLITS, *benchmark.splits])
     if split not in benchmark.splits:
         raise missing_split(benchmark, split)
     return split
 
 
 def missing_split(benchmark: Benchmark, split: str) -> InputError:
+    if split not in SPLITS:
+        return InputError(
+            f"{benchmark.name} has no split {split!r}; did you mean "
+            f"{nearest(split, benchmark.splits)!r}?"
+        )
     if split == "test":
         return InputError(f"{benchmark.name} has no held-out tasks; use the split 'train'")
     several = len(benchmark.train.families) > 1
@@ -222,7 +228,7 @@ def missing_split(benchmark: Benchmark, split: str) -> InputError:
 
 
 def _chosen(benchmark: Benchmark, split: str, names: Sequence[str] | None) -> tuple[str, ...]:
-    own = getattr(benchmark, split).families
+    own = benchmark.splits[split].families
     if names is None:
         return own
     if isinstance(names, str) or not names:

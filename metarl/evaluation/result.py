@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from metarl.evaluation.intervals import of_average, of_gain, student, wilson
-from metarl.sampling.outcomes import Outcomes, Score
+from metarl.sampling.outcomes import ByTask, Outcomes, Score
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.protocol import EvaluationProtocol
 
@@ -55,6 +55,7 @@ class Evaluation:
     gradient_steps: Sequence[int] = ()  # taken before each of the curve's episodes
     after_step: Outcomes | None = None  # a sampled episode after the last gradient step
     cut_by_guessed_horizon: int = 0  # scored episodes
+    parameters: ByTask = dataclasses.field(default_factory=dict)
 
     @property
     def scored(self) -> Outcomes:

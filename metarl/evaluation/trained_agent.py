@@ -83,9 +83,7 @@ class TrainedAgent:
     def task(self, family: str | None = None, goal: int = 0) -> Task:
         """One of the benchmark's evaluation tasks, held out if the family has such."""
         benchmark = self.benchmark
-        splits = [
-            split for split in (benchmark.test, benchmark.train, benchmark.validation) if split
-        ]
+        splits = [split for split in (benchmark.test, *benchmark.splits.values()) if split]
         known = [name for split in splits for name in split.families]
         family = require_choice("family", family or known[0], known)
         source = next(split for split in splits if family in split.families)

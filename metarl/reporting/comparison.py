@@ -36,7 +36,9 @@ class Comparison:
         self.metrics = {name: metric or self._usual_metric(name) for name in self.groups}
         self.cells: dict[Column, dict[str, Cell]] = {}  # then by method
         for benchmark, methods in self.groups.items():
-            for column in (Column(benchmark, split, self.metrics[benchmark]) for split in SPLITS):
+            own_splits = {split for own in methods.values() for run in own for split in run.splits}
+            for split in (*SPLITS, *sorted(own_splits.difference(SPLITS))):
+                column = Column(benchmark, split, self.metrics[benchmark])
                 for method, group in methods.items():
                     results = (run.result(column.split, column.metric) for run in group)
                     if found := [result for result in results if result]:
@@ -56,7 +58,8 @@ class Comparison:
         if any(len({self.aids(benchmark, m) for m in cells}) > 1 for cells in splits.values()):
             found.append("these methods differ in their aids")
         results = [[r for cell in own.values() for r in cell.results] for own in splits.values()]
-        if steps := [result.steps for own in results if differ_in_length(own) for result in own]:
+        uneven = (own for own in results if own and differ_in_length(own))
+        if steps := [result.steps for own in uneven for result in own]:
             found.append(f"these scores differ in budget, from {steps_text(*steps)} steps")
         for split, cells in splits.items():
             found += _mixed_protocols(f"{benchmark} {split}", cells)

@@ -8,8 +8,11 @@ from metarl.config.settings import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class PlotConfig(Settings):
     kind: str = setting(
-        "learning", "which plot", choices=("learning", "adaptation", "families", "profiles")
+        "learning",
+        "which plot",
+        choices=("learning", "adaptation", "families", "profiles", "tasks", "parameters"),
     )
+    parameter: tuple[str, ...] = setting((), "the tasks' parameters to draw (default: up to six)")
     x: str = setting("steps", "what learning curves run against", choices=("steps", "time"))
     column: str | None = setting(None, "draw this column of the log, such as Learner/Entropy")
     smooth: int | None = setting(

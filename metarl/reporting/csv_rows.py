@@ -1,18 +1,17 @@
 """A report's figures as plain numbers, for CSV files."""
 
 import csv
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.errors import InputError
 from metarl.reporting.comparison import Column, Comparison
 from metarl.reporting.controls import CONTROLS, FIGURES, Pooled, pooled
 from metarl.reporting.statistics import Cell, Estimate, pairs
 from metarl.reporting.tables import planner_cells
-from metarl.runs.csv_files import read_sheet
 from metarl.runs.directory import replacing
-from metarl.runs.episode_rows import COLUMNS, episodes_path
+from metarl.runs.episode_rows import COLUMNS, PARAMETER, episodes_path, read_episodes
 from metarl.runs.log_files import as_text
 
 Rows = Iterator[Sequence[Any]]  # of a CSV file, header first; success runs from 0 to 1
@@ -96,15 +95,23 @@ def planner_rows(comparison: Comparison) -> Rows:
 
 def episode_rows(comparison: Comparison) -> Rows:
     """A row for each episode of the saved evaluations that the tables show."""
-    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light", "aids"
+    sheets = (
+        read_episodes(episodes_path(run.path, split))
+        for run in comparison.runs
+        for split, saved in run.evaluations.items()
+        if "training_ranges" in saved  # or its tasks have no parameters
+    )
+    columns = dict.fromkeys(name for sheet in sheets if sheet for name in sheet.cells)
+    parameters = [name for name in columns if name.startswith(PARAMETER)]
+    yield "method", "benchmark", "split", "run", "seed", *COLUMNS, "light", "aids", *parameters
     for benchmark, methods in comparison.groups.items():
         for method, runs in methods.items():
             aids = comparison.aids(benchmark, method)
             for run, split in ((each, split) for each in runs for split in each.evaluations):
                 whose = method, benchmark, split, str(run.path), run.seed
                 light = run.is_reduced(run.evaluations[split]["protocol"])
-                for row in _episodes(episodes_path(run.path, split)):
-                    yield *whose, *row, light, aids
+                for row in _episodes(episodes_path(run.path, split), parameters):
+                    yield *whose, *row[: len(COLUMNS)], light, aids, *row[len(COLUMNS) :]
 
 
 def _warnings(comparison: Comparison, column: Column, cells: dict[str, Cell] | None = None) -> str:
@@ -130,12 +137,11 @@ def _figures(estimate: Estimate) -> tuple[float | None, ...]:
     return estimate.value, *(estimate.interval or (None, None))
 
 
-def _episodes(path: Path) -> Rows:
-    """The rows of an evaluation's file of episodes. The shipped runs keep no such file."""
-    if not path.is_file():
-        return
-    sheet = read_sheet(path, lambda names: set(COLUMNS) <= set(names))
-    if sheet is None or not set(COLUMNS) <= sheet.cells.keys():
-        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save")
-    cells = sheet.cells | {"return": sheet.numbers(["return"])["return"]}
-    yield from zip(*(cells[name] for name in COLUMNS), strict=True)
+def _episodes(path: Path, parameters: Sequence[str]) -> Rows:
+    if sheet := read_episodes(path):
+        numbers = sheet.numbers(["return", *sheet.cells.keys() & parameters])
+        cells: dict[str, Any] = sheet.cells | {"return": numbers["return"]}
+        for name in parameters:
+            values = numbers.get(name, [math.nan] * len(sheet.lines))
+            cells[name] = [None if math.isnan(value) else value for value in values]
+        yield from zip(*(cells[name] for name in (*COLUMNS, *parameters)), strict=True)

@@ -18,6 +18,7 @@ from metarl.reporting.colours import Style, styles
 from metarl.reporting.controls import TESTS
 from metarl.reporting.plots import Panel, band
 from metarl.reporting.run import MARKS, METRICS
+from metarl.reporting.task_plots import binned
 
 Styles = Mapping[str, Style]
 
@@ -33,6 +34,8 @@ _STYLE: Any = {
     "axes.titlesize": "medium",
 }
 _MOST_ROWS = 20
+_TASK_PANELS_ACROSS = 3
+_PARAMETER_BINS = 12
 _PANEL_WIDTH, _PANEL_HEIGHT, _TALLEST_PANEL = 4.4, 3.2, 25  # inches
 
 
@@ -50,6 +53,7 @@ def render(methods: Sequence[str], rows: list[list[Panel]], file_format: str) ->
     across = max(min(int(width / (0.7 + 0.075 * max(map(len, labels)))), len(labels)), 1)
     legend_height = 0.1 + 0.23 * math.ceil(sum(1 + label.count("\n") for label in labels) / across)
     painters = {"family": _draw_families, "score": _draw_profiles, "control": _draw_controls}
+    painters |= {"shares": _draw_shares, "quantiles": _draw_quantiles, "parameter": _draw_scatter}
     with matplotlib.rc_context(_STYLE):
         figure = Figure((width, sum(heights) + legend_height), dpi=120, layout="constrained")
         grid = figure.add_gridspec(len(lines), columns, height_ratios=heights)
@@ -65,6 +69,9 @@ def render(methods: Sequence[str], rows: list[list[Panel]], file_format: str) ->
 
 def _lines(row: list[Panel]) -> list[dict[int, Panel]]:
     """A benchmark's panels by column. Controls stand beside a lone curve, and under several."""
+    if row[0].x in ("shares", "quantiles", "parameter"):
+        starts = range(0, len(row), _TASK_PANELS_ACROSS)
+        return [dict(enumerate(row[at : at + _TASK_PANELS_ACROSS])) for at in starts]
     curves = [panel for panel in row if panel.x != "control"]
     splits = [*dict.fromkeys(panel.split for panel in row)]
     if len(splits) == 1 or len(curves) in (0, len(row)):
@@ -86,6 +93,9 @@ def _family_names(panel: Panel) -> list[str]:
 
 
 def _height(panel: Panel) -> float:
+    if panel.x == "shares":
+        [(families, *_)] = panel.series.values()
+        return min(max(1.1 + 0.18 * len(families), _PANEL_HEIGHT), _TALLEST_PANEL)
     if panel.x != "family":
         return _PANEL_HEIGHT
     return min(1.1 + len(_family_names(panel)) * 0.12 * (1 + len(panel.series)), _TALLEST_PANEL)
@@ -126,8 +136,47 @@ def _draw_curves(axes: Axes, panel: Panel, looks: Styles) -> None:
     else:
         axes.set_xlim(0, 1.03 * axes.dataLim.x1)
     if panel.x == "steps":
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _tick_steps(axes)
+    _label_axis(axes.yaxis, axes.set_ylim, panel.measure)
+
+
+def _tick_steps(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _draw_shares(axes: Axes, panel: Panel, looks: Styles) -> None:
+    [(families, edges, shares)] = panel.series.values()
+    mesh = axes.pcolormesh(edges, np.arange(len(families) + 1) - 0.5, shares, vmin=0, cmap="Blues")
+    axes.figure.colorbar(mesh, ax=axes, format=PercentFormatter(1), label="of episodes")
+    axes.set_yticks(range(len(families)), families, fontsize="small")
+    axes.set(xlabel="environment steps", ylim=(len(families) - 0.5, -0.5))
+    axes.grid(visible=False)
+    _tick_steps(axes)
+
+
+def _draw_quantiles(axes: Axes, panel: Panel, looks: Styles) -> None:
+    for method, (steps, low, median, high) in panel.series.items():
+        marker = "o" if len(steps) <= 20 else ""
+        axes.plot(steps, median, marker=marker, ms=3.5, **_line(looks[method]))
+        axes.fill_between(steps, low, high, color=looks[method].colour, alpha=0.18, linewidth=0)
+    axes.set(xlabel="environment steps", ylabel="median, and 10% to 90%")
+    axes.set_xlim(0, 1.03 * axes.dataLim.x1)
+    _tick_steps(axes)
+
+
+def _draw_scatter(axes: Axes, panel: Panel, looks: Styles) -> None:
+    """Draw a dot for each task, and a line through their means in bins of the parameter."""
+    for method, [(values, scores)] in panel.series.items():
+        faint = min(0.4, 8 / math.sqrt(len(values)))
+        colour = looks[method].colour
+        axes.plot(values, scores, "o", color=colour, alpha=faint, ms=3, mew=0, rasterized=True)
+        axes.plot(
+            *binned(values, scores, _PARAMETER_BINS), marker="o", ms=3.5, **_line(looks[method])
+        )
+    if panel.shaded:
+        axes.axvspan(*panel.shaded, color="0.9", zorder=0)
+    axes.set_xlabel(f"{panel.parameter} (shaded: as trained)" if panel.shaded else panel.parameter)
     _label_axis(axes.yaxis, axes.set_ylim, panel.measure)
 
 

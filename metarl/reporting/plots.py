@@ -11,6 +11,7 @@ from metarl.reporting.config import PlotConfig
 from metarl.reporting.controls import TESTS, pooled
 from metarl.reporting.run import JSON_KEYS, MARKS, METRICS, OVERLAP, STEPS, TIME, Run
 from metarl.reporting.statistics import Cell, profile
+from metarl.tasks.protocol import log_prefix
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -19,17 +20,15 @@ _PANEL_TITLES = {
     "": "training rollouts",
     "MetaTrain/": "training tasks",
     "Evaluation/": "evaluation",
-    "MetaValidation/": "validation tasks",
-    "MetaTest/": "test tasks",
 }
-_HELD_OUT = {"MetaValidation/": "validation", "MetaTest/": "test"}
 
 
 class Panel(NamedTuple):
     """The data of one pair of axes."""
 
     title: str
-    x: str  # "steps", "time", "episode", "control", "family" or "score"
+    # "steps", "time", "episode", "control", "family", "score", "shares", "quantiles" or "parameter"
+    x: str
     measure: str
     # By method: each seed's `Curve` or scores by family, a profile's levels, shares and limits, or
     # one mapping from each way of scoring to the unadapted mean and the seeds' scores.
@@ -37,6 +36,8 @@ class Panel(NamedTuple):
     marked: Mapping[str, Sequence[str]] = {}  # the methods that have each of `MARKS`
     split: str = ""
     stepped: Mapping[str, Sequence[int]] = {}  # by method, the episodes after a gradient step
+    parameter: str = ""
+    shaded: tuple[float, float] | None = None  # its range in training
 
 
 Rows = dict[str, list[Panel]]  # by benchmark
@@ -46,10 +47,13 @@ def learning(comparison: Comparison, config: PlotConfig) -> Rows:
     """Learning curves: a panel for each logged split, or for the config's column."""
     known = {name for run in comparison.runs for name in run.curves}
     column = config.column and require_choice("column", config.column, known)
+    splits = dict.fromkeys(split for run in comparison.runs for split in run.splits)
+    held_out = {log_prefix(split): split for split in splits if split != "train"}
+    titles = _PANEL_TITLES | {prefix: f"{split} tasks" for prefix, split in held_out.items()}
 
     def panel(benchmark: str, name: str, title: str, measure: str) -> Panel:
         series = _series(comparison, benchmark, _learning_curve, name, config)
-        split = _HELD_OUT.get(f"{name.partition('/')[0]}/", "")
+        split = held_out.get(f"{name.partition('/')[0]}/", "")
         runs = comparison.groups[benchmark]
         seen = [m for m in series if any(run.overlaps.get(split) for run in runs[m])]
         return Panel(
@@ -61,7 +65,7 @@ def learning(comparison: Comparison, config: PlotConfig) -> Rows:
             return [panel(benchmark, column, column, column)]
         return [
             panel(benchmark, f"{prefix}Average/{METRICS[metric]}", title, metric)
-            for prefix, title in _PANEL_TITLES.items()
+            for prefix, title in titles.items()
         ]
 
     return _rows(comparison, row)

@@ -1,5 +1,7 @@
 """What plots and tables know of a run, whichever tool made it."""
 
+import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metarl.reporting.aids import ActiveAids
+from metarl.tasks.protocol import SPLITS, log_prefix
 
 STEPS = "TotalEnvSteps"
 TIME = "Time/Total"
@@ -20,13 +23,9 @@ MARKS = {  # of a figure that isn't what it seems
 UNKNOWN = "unknown"  # the benchmark of a log that doesn't say
 METRICS = {"success": "SuccessRate", "return": "AverageReturn"}
 JSON_KEYS = {"success": "success_rate", "return": "average_return"}
-# Where each split's figures are logged, in order of preference. The last is training rollouts.
-_PREFIXES = {
-    "train": ("MetaTrain/", "Evaluation/", ""),
-    "validation": ("MetaValidation/",),
-    "test": ("MetaTest/",),
-}
-_NOT_FAMILIES = ("Average", "Evaluation", "MetaTest", "MetaTrain", "MetaValidation")
+# Where the training split's figures are logged, in order of preference. The last is rollouts.
+_TRAIN_PREFIXES = ("MetaTrain/", "Evaluation/", "")
+_NOT_FAMILIES = ("Average/", "Evaluation/", "TaskSampler/")
 PROTOCOL_SIZES = ("goals", "adaptation_episodes", "adaptation_steps", "episodes")
 _LEAST_SHARE = 0.9  # of the longest run's steps; seeds differ a little, as their episodes do
 
@@ -86,19 +85,33 @@ class Run:
     def minutes(self) -> float | None:
         return np.nanmax(self.curves[TIME]) / 60 if self.has(TIME) else None
 
+    @functools.cached_property
+    def splits(self) -> list[str]:
+        """The usual splits, and then any others that it has logged or saved."""
+        logged = (re.match(r"Meta([A-Z][a-z0-9_-]*)/Average/", column) for column in self.curves)
+        own = {*(each[1].lower() for each in logged if each), *self.evaluations}
+        return [*SPLITS, *sorted(own.difference(SPLITS))]
+
+    def is_family(self, name: str) -> bool:
+        """Whether the start of a column's name is a family's, and not that of a group."""
+        return not f"{name}/".startswith((*_NOT_FAMILIES, *map(log_prefix, self.splits)))
+
     def has(self, column: str) -> bool:
         return column in self.curves and bool(np.isfinite(self.curves[column]).any())
 
     def has_score(self, metric: str) -> bool:
-        return any(self.result(split, metric) for split in _PREFIXES)
+        return any(self.result(split, metric) for split in self.splits)
 
     def is_reduced(self, protocol: dict[str, Any]) -> bool:
         """Whether a saved evaluation's protocol is less than the full one."""
-        return any(protocol[name] < self.full_protocol[name] for name in PROTOCOL_SIZES)
+        full = self.full_protocol
+        full = full | {"goals": protocol.get("all_goals", full["goals"])}
+        return any(protocol[name] < full[name] for name in PROTOCOL_SIZES)
 
     def prefix(self, split: str, metric: str) -> str | None:
         """The prefix of the log's best columns for the split: an evaluation's, if there is one."""
-        logged = (p for p in _PREFIXES[split] if self.has(f"{p}Average/{METRICS[metric]}"))
+        prefixes = _TRAIN_PREFIXES if split == "train" else (log_prefix(split),)
+        logged = (p for p in prefixes if self.has(f"{p}Average/{METRICS[metric]}"))
         return next(logged, None)
 
     def result(self, split: str, metric: str) -> Result | None:
@@ -115,7 +128,7 @@ class Run:
             if name.startswith(prefix) and name.endswith(suffix)
             if len(known := values[: row + 1][np.isfinite(values[: row + 1])])
         }
-        by_family = {n: score for n, score in last.items() if n.split("/")[0] not in _NOT_FAMILIES}
+        by_family = {name: score for name, score in last.items() if self.is_family(name)}
         protocol = self.log_protocol if prefix else self.rollout_protocol
         steps, overlap = int(self.curves[STEPS][row]), self.overlaps.get(split, "")
         return Result(last["Average"], by_family, protocol, True, steps, overlap)
@@ -139,7 +152,7 @@ class Run:
         facts: dict[Any, Any] = dict(self.task_facts)
         if self.reward_version:
             facts["rewards"] = self.reward_version
-        for split in _PREFIXES:
+        for split in self.splits:
             metric = "return" if self.result(split, "return") else "success"
             saved, result = self.evaluations.get(split), self.result(split, metric)
             # A short run's rollouts may not have drawn every family.

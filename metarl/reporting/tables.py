@@ -10,6 +10,7 @@ from metarl.reporting.controls import TESTS, Pooled, pooled, with_controls
 from metarl.reporting.names import grouped, setting_text, varied_settings
 from metarl.reporting.run import CUT, LIGHT, OVERLAP, Result, Run, steps_text
 from metarl.reporting.statistics import Cell, Estimate, MeanStd, pairs
+from metarl.tasks.protocol import SPLITS
 
 PlannerRow = tuple[str, str, str, str]  # a split, a method, a planner and a protocol
 Splits = Mapping[str, Mapping[str, Cell]]  # by split, then by method
@@ -86,7 +87,25 @@ def score_tables(comparison: Comparison, benchmark: str) -> list[Table]:
         notes.append(f"With {details}.")
     sections = [[row(split, *each) for each in own.items()] for split, own in splits.items()]
     caveats = _caveats(comparison, benchmark, splits)
-    return [Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, *caveats)]
+    table = Table(f"{benchmark}: {_MEASURES[metric]}", header, sections, 2, notes, *caveats)
+    return [table, *_split_tables(comparison, benchmark)]
+
+
+def _split_tables(comparison: Comparison, benchmark: str) -> list[Table]:
+    """The table of methods by splits, if the benchmark names splits of its own."""
+    splits = comparison.splits(benchmark)
+    if splits.keys() <= set(SPLITS):
+        return []
+    metric = comparison.metrics[benchmark]
+
+    rows = [
+        [method, *(_counted(cells.get(method), metric) for cells in splits.values())]
+        for method in comparison.groups[benchmark]
+    ]
+    title = f"{benchmark}, by split: {_MEASURES[metric]}"
+    notes = [_MEAN_STD_NOTE, *_mark_notes(splits)]
+    caveats = _caveats(comparison, benchmark, splits)
+    return [Table(title, ["Method", *splits], [rows], 1, notes, *caveats)]
 
 
 def summary_tables(comparison: Comparison, benchmark: str) -> list[Table]:
@@ -249,12 +268,10 @@ def planner_tables(comparison: Comparison, benchmark: str) -> list[Table]:
     metric = comparison.metrics[benchmark]
     columns = sorted({steps for own in found.values() for steps in own})
 
-    def text(cell: Cell | None) -> str:
-        if cell is None:
-            return _MISSING
-        return _marked(f"{_mean_std(cell.average, metric)} (n={cell.average.runs})", cell.marks)
-
-    rows = [[*names, *(text(own.get(steps)) for steps in columns)] for names, own in found.items()]
+    rows = [
+        [*names, *(_counted(own.get(steps), metric) for steps in columns)]
+        for names, own in found.items()
+    ]
     header = ["Split", "Method", "Planner", "Protocol", *(f"{n:,} steps" for n in columns)]
     title = f"{benchmark}, planners: {_MEASURES[metric]}"
     aids = _by_aids(comparison, benchmark, (method for _, method, *_ in found))
@@ -330,6 +347,12 @@ def _mean_std(score: MeanStd | None, metric: str, sign: str = "") -> str:
         return _MISSING
     mean = _figure(score.mean, metric, sign)
     return mean if score.std is None else f"{mean} ± {_figure(score.std, metric, like=score.mean)}"
+
+
+def _counted(cell: Cell | None, metric: str) -> str:
+    if cell is None:
+        return _MISSING
+    return _marked(f"{_mean_std(cell.average, metric)} (n={cell.average.runs})", cell.marks)
 
 
 def _estimate(estimate: Estimate, metric: str, sign: str = "") -> str:

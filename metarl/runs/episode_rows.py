@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metarl.errors import InputError
+from metarl.runs.csv_files import Sheet, read_sheet
 from metarl.runs.directory import replacing
 from metarl.runs.log_files import as_text
 
@@ -12,17 +14,31 @@ if TYPE_CHECKING:
     from metarl.evaluation.result import Evaluation
 
 COLUMNS = ("family", "task", "trial", "phase", "episode", "return", "success")
+PARAMETER = "parameter/"  # begins a further column for each of the tasks' parameters
 
 
 def episodes_path(directory: Path, split: str) -> Path:
     return directory / f"episodes-{split}.csv"
 
 
+def read_episodes(path: Path) -> Sheet | None:
+    """An evaluation's episodes, if they were kept. The shipped runs have no such file."""
+    if not path.is_file():
+        return None
+    sheet = read_sheet(path, lambda names: set(COLUMNS) <= set(names))
+    if sheet is None or not set(COLUMNS) <= sheet.cells.keys():
+        raise InputError(f"{path} is damaged; write it again with metarl evaluate --save")
+    return sheet
+
+
 def write_episodes(path: Path, result: "Evaluation") -> None:
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows(map(as_text, row) for row in _rows(result))
+        names = dict.fromkeys(name for own in result.parameters.values() for name in own)
+        writer.writerow([*COLUMNS, *(PARAMETER + name for name in names)])
+        for row in _rows(result):
+            own = result.parameters.get((row[0], str(row[1])), {})
+            writer.writerow([*map(as_text, row), *map(own.get, names)])
 
 
 def _rows(result: "Evaluation") -> Iterator[tuple[Any, ...]]:

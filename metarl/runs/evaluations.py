@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from metarl.runs.snapshots import Snapshots
 from metarl.tasks.benchmark import Benchmark
 
 _COUNTS = ("goals", "episodes")
+_DRAWS_FOR_RANGES = 200
 
 
 def evaluation_record(
@@ -31,6 +33,8 @@ def evaluation_record(
     epoch: int,
     steps: int,
     overlap: dict[str, Any] | None = None,
+    trained_on: Benchmark | None = None,
+    /,
     **more: Any,
 ) -> dict[str, Any]:
     benchmark, split, seed, _ = result.circumstances
@@ -42,10 +46,29 @@ def evaluation_record(
         "steps": steps,
         "horizon": int(benchmark.spec.max_episode_length),
     }
+    usual, own = (
+        benchmark.protocol_for(by_gradient=result.by_gradient, split=each) for each in (None, split)
+    )
+    if own.goals < usual.goals:  # or all of a small split would pass for a reduced protocol
+        facts["all_goals"] = own.goals
     scores = result.to_dict()
     protocol = scores["protocol"] | facts | benchmark.describe() | more
     about = {"protocol": protocol, "aids": aids, "overlap": overlap, "versions": package_versions()}
+    if any(result.parameters.values()):
+        about["training_ranges"] = _training_ranges(trained_on or benchmark, seed)
     return scores | about
+
+
+def _training_ranges(benchmark: Benchmark, seed: int) -> dict[str, list[float]]:
+    """Each parameter's range in training: as declared, or else as a sample of the tasks has it."""
+    train = benchmark.train
+    if train.parameter_ranges:
+        return {name: list(map(float, ends)) for name, ends in train.parameter_ranges.items()}
+    tasks = train.evaluation_tasks(max(train.goal_counts(_DRAWS_FOR_RANGES).values()), seed)
+    values = defaultdict(list)
+    for name, value in (pair for task in tasks for pair in task.parameters.items()):
+        values[name].append(value)
+    return {name: [min(own), max(own)] for name, own in values.items()}
 
 
 def overlap_in(

@@ -1,5 +1,6 @@
 """Finding the runs that a command's arguments name, and reading metarl's own."""
 
+import contextlib
 import dataclasses
 import json
 from collections import defaultdict
@@ -100,7 +101,8 @@ def _metarl_config(directory: Path, log: Log) -> dict[str, Any] | None:
 
 def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.ndarray]) -> Run:
     steps = int(curves[STEPS][-1])
-    saved = {split: _evaluation(evaluation_path(directory, split), config) for split in SPLITS}
+    splits = dict.fromkeys([*SPLITS, *_saved_splits(directory)])
+    saved = {split: _evaluation(evaluation_path(directory, split), config) for split in splits}
     found = {split: result for split, result in saved.items() if result}
     current = {split: each for split, each in found.items() if each["protocol"]["steps"] == steps}
     with reading_config(directory):
@@ -130,6 +132,15 @@ def _metarl_run(directory: Path, config: dict[str, Any], curves: dict[str, np.nd
                 for split in sorted(found.keys() - current.keys())
             ),
         )
+
+
+def _saved_splits(directory: Path) -> Iterator[str]:
+    """The splits that have a saved evaluation, but not a user's copy of one under another name."""
+    for path in sorted(directory.glob(evaluation_path(Path(), "*").name)):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            split = json.loads(path.read_bytes())["protocol"]["split"]
+            if path == evaluation_path(directory, split):
+                yield split
 
 
 def _task_facts(config: dict[str, Any]) -> dict[str, Any]:
@@ -176,6 +187,7 @@ def _evaluation(path: Path, config: dict[str, Any]) -> dict[str, Any] | None:
         for figures in (*controls, *result["per_task"].values(), *result["adaptation_curve"]):
             np.array([figures[key] for key in JSON_KEYS.values()], float)
         overlap_text(result.get("overlap"))
+        np.array([*result.get("training_ranges", {}).values()], float)
         return with_gradient_steps(result, config)
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError):
         raise InputError(f"{path} is damaged; write it again with metarl evaluate --save") from None
