@@ -25,13 +25,16 @@ DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
 # The columns of the page of presets. Each is a benchmark, after any preset but the default.
 PRESET_COLUMNS = {
-    "rl2": "ml10, quick ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, t-maze, "
-    "navigation, paper ml10",
+    "rl2": "ml10, quick ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, "
+    "t-maze, navigation, paper ml10",
     "scout": "ml10, ml45",
     "pets": "Pendulum-v1, pendulum-dynamics, paper Pendulum-v1",
     "varibad": "ml10, gridworld, paper gridworld",
     "maml": "ml10, ml45, navigation, cheetah-vel, paper ml10, paper navigation",
     "pearl": "ml10, ml45, navigation, cheetah-vel, paper ml10",
+    "ad": "dark-room, paper dark-room",
+    "dpt": "bandit, paper bandit",
+    "focal": "navigation, cheetah-vel, paper cheetah-vel",
     "ppo": "mt10, mt50, mt1:reach-v3, Pendulum-v1, ALE/Breakout-v5, paper mt10",
     "trpo": "mt10, Pendulum-v1, paper mt10",
     "a2c": "CartPole-v1, paper CartPole-v1",

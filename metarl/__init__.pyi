@@ -4,6 +4,8 @@ from .algos.base import Algorithm as Algorithm
 from .algos.base import EpochResult as EpochResult
 from .algos.dqn.algorithm import DQN as DQN
 from .algos.dqn.config import DQNConfig as DQNConfig
+from .algos.focal.algorithm import FOCAL as FOCAL
+from .algos.focal.config import FOCALConfig as FOCALConfig
 from .algos.imitation.algorithm import AIRL as AIRL
 from .algos.imitation.algorithm import AIRLSAC as AIRLSAC
 from .algos.imitation.algorithm import FIRL as FIRL
@@ -16,6 +18,10 @@ from .algos.imitation.config import FIRLConfig as FIRLConfig
 from .algos.imitation.config import FIRLPPOConfig as FIRLPPOConfig
 from .algos.imitation.config import GAILConfig as GAILConfig
 from .algos.imitation.config import GAILSACConfig as GAILSACConfig
+from .algos.in_context.algorithm import AD as AD
+from .algos.in_context.algorithm import DPT as DPT
+from .algos.in_context.config import ADConfig as ADConfig
+from .algos.in_context.config import DPTConfig as DPTConfig
 from .algos.maml.algorithm import MAML as MAML
 from .algos.maml.algorithm import MAMLPPO as MAMLPPO
 from .algos.maml.config import MAMLConfig as MAMLConfig
@@ -63,6 +69,7 @@ from .learners.aux_losses import AuxLoss as AuxLoss
 from .learners.gradient_rules import GradientRule as GradientRule
 from .nets.cores import Core as Core
 from .nets.trunks import Trunk as Trunk
+from .offline.dataset import Dataset as Dataset
 from .registry import algorithm_class as algorithm_class
 from .runs.config import TrainConfig as TrainConfig
 from .runs.evaluations import save_evaluation as save_evaluation

@@ -41,6 +41,9 @@ ALGORITHMS = {
         "airl-sac": ("imitation", "AIRLSAC", "the same, over SAC"),
         "f-irl": ("imitation", "FIRL", "inverse RL that matches demonstrated states, over SAC"),
         "f-irl-ppo": ("imitation", "FIRLPPO", "the same, over PPO"),
+        "ad": ("in_context", "AD", "a transformer that imitates the learning in a --dataset"),
+        "dpt": ("in_context", "DPT", "a transformer that infers the best action from a context"),
+        "focal": ("focal", "FOCAL", "offline SAC on a task's encoding; continuous actions only"),
     }.items()
 }
 

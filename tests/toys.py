@@ -21,9 +21,14 @@ from metarl import (
     preset,
 )
 from metarl.evaluation.episode_file import EpisodeRecorder
+from metarl.offline.behaviour import Expert
+from metarl.offline.collecting import Collection
+from metarl.offline.config import CollectConfig
+from metarl.offline.writer import writing
 from metarl.registry import ALGORITHMS, algorithm_class, config_class
 
 IMITATORS = [name for name in ALGORITHMS if "demonstrations" in config_class(name).names()]
+OFFLINE = [name for name in ALGORITHMS if "dataset" in config_class(name).names()]
 _FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -197,8 +202,20 @@ def smoke(name, benchmark, seed=0, device="cpu", **overrides):
     if name in IMITATORS and "demonstrations" not in values:
         values["demonstrations"] = str(Path(_FOLDER.name, f"{uuid.uuid4()}.npz"))
         demonstrate(smoke("ppo", benchmark), values["demonstrations"])
+    if name in OFFLINE and "dataset" not in values:
+        values["dataset"] = random_play(benchmark, Path(_FOLDER.name, str(uuid.uuid4())))
+        values |= {"label_key": "actions"} if name == "dpt" else {}
     recipe = preset(name, benchmark, "smoke", **values)
     return algorithm_class(name)(recipe.benchmark, recipe.config, seed=seed, device=device)
+
+
+def random_play(benchmark, path):
+    config = CollectConfig(trials=4, episodes_per_trial=2, noise=1, final_noise=1)
+    collection = Collection(benchmark, [Expert(benchmark.spec, None)], config, seed=0)
+    with writing(str(path), benchmark.spec, {}, whole_trials=False) as writer:
+        for wave in collection.waves(LocalSampler(shards=1)):
+            writer.add(wave)
+    return str(path)
 
 
 def demonstrate(algorithm, path, episodes=4):

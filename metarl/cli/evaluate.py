@@ -25,6 +25,7 @@ from metarl.cli.options import (
     warn_of_unused,
 )
 from metarl.errors import InputError, notices, require_choice
+from metarl.offline.config import TASK_KEY
 from metarl.runs.config import SeedConfig, TrainConfig
 from metarl.runs.directory import evaluation_path, find_run, read_config, reading_config, replacing
 from metarl.runs.episode_rows import write_episodes
@@ -58,6 +59,11 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
     )
     parser.add_argument(
         "--without", metavar="|".join(_ABLATIONS), help="take this away, to see what it was worth"
+    )
+    parser.add_argument(
+        "--context-data",
+        metavar="DATASET",
+        help="read each task's first trial from this data set, in place of exploring",
     )
     parser.add_argument(
         "--no-controls", action="store_true", help="skip replay and new goals, for half the time"
@@ -99,6 +105,8 @@ def run(arguments: dict[str, Any]) -> None:
         arguments["without"] = require_choice("ablation", arguments["without"], _ABLATIONS)
     if arguments["save_episodes"]:
         arguments["save_episodes"] = output_path(arguments["save_episodes"], ".npz", ".csv")
+    if arguments["context_data"]:
+        arguments.setdefault("adaptation_episodes", 0)
     if arguments["save"]:
         _require_the_runs_own_result(arguments)
 
@@ -114,6 +122,8 @@ def run(arguments: dict[str, Any]) -> None:
         from metarl.reporting.evaluation_text import evaluation_text
 
         print(evaluation_text(saved.label, result))
+        if name := arguments["context_data"]:
+            print(f"Each task's context came from {name}, and not from the agent's own exploration")
     if arguments["save"]:
         from metarl.runs.evaluations import planned_path, write_evaluation
 
@@ -150,7 +160,7 @@ def _require_the_runs_own_result(arguments: dict[str, Any]) -> None:
     if find_run(arguments["run"]) != Path(arguments["run"]).expanduser():
         raise InputError("--save can't write into a shipped run; redirect --json to a file")
     options = {name for settings in BENCHMARK_OPTIONS for name in settings.among(arguments)}
-    changes = [name for name in ("benchmark", "families", "without") if arguments[name]]
+    changes = [n for n in ("benchmark", "families", "without", "context_data") if arguments[n]]
     if arguments["from_epoch"].lower() != "last" and not _plans(find_run(arguments["run"])):
         changes.append("from_epoch")
     if changes := [*changes, *sorted(options - {"engine", "episodes"})]:
@@ -167,6 +177,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     from metarl.evaluation.episode_file import EpisodeRecorder
     from metarl.evaluation.evaluator import MetaEvaluator, chosen_split
     from metarl.evaluation.wave import Listener
+    from metarl.offline.contexts import InformingSampler
+    from metarl.offline.dataset import Dataset
     from metarl.runs.evaluations import evaluation_record, overlap_in
     from metarl.runs.lineage import overlap_text
 
@@ -190,6 +202,11 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
     facts: dict[str, Any] = {"without": without} if without else {}
     if isinstance(config := saved.algorithm.config, PlannerSettings):
         facts["planner"] = config.planner_name
+    dataset = None
+    if name := arguments["context_data"]:
+        key = getattr(config, "task_key", TASK_KEY)
+        dataset = Dataset(name, benchmark, task_key=key, training=False)
+        facts["context_data"] = name
 
     listeners: list[Listener] = []
     path = arguments["save_episodes"]
@@ -205,7 +222,8 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
         given = {"shards": saved.shards} | SamplerConfig.among(arguments)
         sampling = SamplerConfig.for_shards(**given)
         warn_of_unused(unused_settings(arguments, sampling))
-        sampler = stack.enter_context(make_sampler(sampling))
+        sampler: Any = stack.enter_context(make_sampler(sampling))
+        sampler = InformingSampler(sampler, dataset) if dataset else sampler
         bar = stack.enter_context(tqdm(total=episodes, unit="episode", disable=None, leave=False))
         result = evaluator.evaluate(agent, sampler, listeners=listeners, progress=bar.update)
         if saves_steps:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import metarl
-from metarl.cli import evaluate, export, listing, plot, report, resume, sweep, train, video
+from metarl.cli import collect, evaluate, export, listing, plot, report, resume, sweep, train, video
 from metarl.cli.options import Parser
 from metarl.errors import InputError, MetaRLError, require_choice
 from metarl.reporting.matplotlibrc import ignore_matplotlibrc_here
@@ -23,6 +23,7 @@ _COMMANDS = {
     "video": video,
     "export": export,
     "sweep": sweep,
+    "collect": collect,
 }
 
 

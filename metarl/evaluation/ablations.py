@@ -19,7 +19,7 @@ class MisledEvaluator(MetaEvaluator):
     """Each task is scored after adapting to another: of the next family, if there are several."""
 
     def _explored(self, tasks: list[Task], protocol: EvaluationProtocol) -> list[Task]:
-        if not protocol.adapts_before_scoring or len(tasks) < 2:
+        if not protocol.unscored_episodes or len(tasks) < 2:
             raise InputError(
                 "another task's experience takes two tasks or more, and adaptation episodes "
                 "before the scored ones"

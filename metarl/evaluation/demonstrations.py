@@ -1,6 +1,5 @@
 """Reading an expert's episodes from an .npz archive or a Minari data set. Nothing is unpickled."""
 
-import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from metarl.envs.boundary.actions import ActionLayout
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError, notices
 from metarl.evaluation.demonstration_gaps import (
@@ -17,6 +15,7 @@ from metarl.evaluation.demonstration_gaps import (
     is_time_limit,
     with_readable_missions,
 )
+from metarl.evaluation.minari_files import find_minari_data, reading_minari
 from metarl.learners.relabeller import Trajectories
 from metarl.learners.replay import Transitions
 from metarl.tasks.benchmark import Benchmark
@@ -32,12 +31,6 @@ _IMITATION_ARRAYS = ("obs", "acts", "indices", "terminal")
 _PHASES = ("before", "adaptation", "scored")
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError)
 _MISFITS = (AssertionError, AttributeError, LookupError, TypeError, ValueError)
-
-_METADATA = "metadata.json"
-_HDF5 = "main_data.hdf5"
-_MINARI_ID = re.compile(r"[\w-]+(/[\w-]+)*-v\d+")
-# Minari checks a file with assertions.
-_MINARI_ERRORS = (AssertionError, AttributeError, LookupError, OSError, TypeError, ValueError)
 
 
 class RawEpisodes(NamedTuple):
@@ -118,7 +111,7 @@ def _true_terminations(benchmark: Benchmark, raw: RawEpisodes, actions: np.ndarr
 
 
 def _read(path: Path, spec: EnvSpec) -> RawEpisodes:
-    if folder := _find_minari_data(path):
+    if folder := find_minari_data(path):
         return _read_minari(folder, spec)
     if (path / "dataset_info.json").is_file():
         raise InputError(
@@ -308,26 +301,8 @@ def _disagreement(path: Path) -> InputError:
     return InputError(f"the arrays in {path} don't agree with its lengths")
 
 
-def _find_minari_data(path: Path) -> Path | None:
-    """The folder with the metadata, if `path` is a data set's folder, file or id."""
-    if not path.exists() and _MINARI_ID.fullmatch(name := path.as_posix()):
-        path = _minari(path).storage.get_dataset_path(name)
-        if not path.is_dir():
-            raise InputError(f"there is no {name}, here or in {path}; try: minari download {name}")
-    folders = [path.parent] if path.name in (_METADATA, _HDF5) else [path / "data", path]
-    return next((f for f in folders if (f / _METADATA).is_file() or (f / _HDF5).is_file()), None)
-
-
 def _read_minari(folder: Path, spec: EnvSpec) -> RawEpisodes:
-    """Read a data set with Minari's own reader. Nothing is downloaded, and no environment made."""
-    minari = _minari(folder)
-    try:
-        metadata = minari.dataset.minari_storage.MinariStorage.read_raw_metadata(folder)
-        # To find spaces that aren't recorded, Minari would import what the metadata names.
-        if not {"observation_space", "action_space"} <= metadata.keys():
-            raise InputError(f"{folder} doesn't record its spaces; save it again with Minari")
-        data = minari.MinariDataset(folder)
-        _require_same_actions(folder, data.action_space, spec.action_space)
+    with reading_minari(folder, spec) as data:
         _require_room(folder, 4 * data.total_steps * (spec.observation_size + spec.action_size))
         episodes = [
             (_rows(each.observations), _rows(each.actions), each.terminations)
@@ -339,30 +314,8 @@ def _read_minari(folder: Path, spec: EnvSpec) -> RawEpisodes:
         if any(not len(seen) - 1 == len(done) == len(acted) for seen, acted, done in episodes):
             raise InputError(f"an episode in {folder} hasn't one observation more than its steps")
         seen, actions, terminated = map(np.concatenate, zip(*episodes, strict=True))
-    except InputError:
-        raise
-    except (ImportError, *_MINARI_ERRORS) as error:
-        raise InputError(f"Minari can't read {folder}: {error!r}") from None
     lengths = np.array([len(done) for *_, done in episodes])
     return RawEpisodes.with_ends(seen, actions, terminated.astype(bool), lengths)
-
-
-def _minari(path: Path) -> Any:
-    try:
-        import minari
-    except ModuleNotFoundError:
-        raise InputError(
-            f'{path} needs Minari; in metarl\'s folder, run: pip install ".[minari]"'
-        ) from None
-    return minari
-
-
-def _require_same_actions(folder: Path, theirs: spaces.Space, ours: spaces.Space) -> None:
-    """Refuse a data set with other action bounds: rescaled actions pass every other check."""
-    flat = [ActionLayout(spaces.flatten_space(space)).entries[0] for space in (theirs, ours)]
-    then, now = (np.array(entry.meant_bounds()) for entry in flat)
-    if then.shape != now.shape or not np.allclose(then, now):
-        raise InputError(f"{folder} has actions in {theirs}, but the environment's are in {ours}")
 
 
 def _rows(batch: Any) -> np.ndarray:

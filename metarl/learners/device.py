@@ -102,12 +102,15 @@ class DeviceCopy:
         return twin
 
     @contextlib.contextmanager
-    def learning(self) -> Iterator[None]:
-        """A block in which to learn: the copies start from the agent's weights, and end in them."""
+    def learning(self, *, quick: bool = True) -> Iterator[None]:
+        """A block in which to learn: the copies start from the agent's weights, and end in them.
+
+        `quick` asks for `quick_products`, which are several times slower inside fused attention.
+        """
         with torch.no_grad():
             for own, twin in self._pairs:
                 twin.copy_(own)
-        with quick_products():
+        with quick_products() if quick else contextlib.nullcontext():
             yield
         with torch.no_grad():
             for own, twin in self._pairs:

@@ -22,18 +22,28 @@ class Transformer(Core):
     """A causal transformer core.
 
     Its state is the "steps" taken, and a ring of the last `context` "keys" and "values".
+    Without `ordered` it has no positions.
     """
 
     replays_from = "start"
     frequencies: Tensor
 
     def __init__(
-        self, inputs: int, size: int, span: int, *, layers: int, heads: int, context: int | None
+        self,
+        inputs: int,
+        size: int,
+        span: int,
+        *,
+        layers: int,
+        heads: int,
+        context: int | None,
+        ordered: bool = True,
     ) -> None:
         super().__init__()
         if size % (2 * heads):
             raise InputError(f"core_size must be a multiple of twice core_heads, {2 * heads}")
         self.context = context or min(span, _USUAL_CONTEXT)
+        self._ordered = ordered
         pairs = size // heads // 2
         self._cache_shape = layers, heads, self.context, 2 * pairs
         self.embedding = linear(inputs, size, gain=1.0)
@@ -89,8 +99,19 @@ class Transformer(Core):
             features = block(features, _attend(queries, keys, values, visible))
         return self.norm(features).transpose(0, 1)
 
-    def _turns(self, times: Tensor) -> tuple[Tensor, Tensor]:
+    def from_the_start(self, inputs: Tensor) -> Tensor:
+        """The outputs for [trial, time, input] inputs that fit in the window, with no cache."""
+        features = self.embedding(inputs)
+        turns = self._turns(torch.arange(inputs.shape[1], device=inputs.device)[None])
+        for block in self.blocks:
+            queries, keys, values = block.project(features, turns)
+            features = block(features, _attend(queries, keys, values, None))
+        return self.norm(features)
+
+    def _turns(self, times: Tensor) -> tuple[Tensor, Tensor] | None:
         """The rotary cosines and sines of [trial, time] positions, as [trial, 1, time, pair]."""
+        if not self._ordered:
+            return None
         angles = times[:, None, :, None] * self.frequencies
         return angles.cos().float(), angles.sin().float()
 
@@ -110,10 +131,12 @@ class _Block(nn.Module):
             linear(2 * size, size, gain=0.5),
         )
 
-    def project(self, features: Tensor, turns: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
+    def project(self, features: Tensor, turns: tuple[Tensor, Tensor] | None) -> tuple[Tensor, ...]:
         """The [trial, head, time, _] queries, keys and values of [trial, time, size] features."""
         projected = self.projection(features).unflatten(-1, (3, self._heads, -1))
         projected = projected.permute(2, 0, 3, 1, 4)
+        if turns is None:
+            return projected.unbind()
         (x, y), (cos, sin) = projected[:2].chunk(2, dim=-1), turns
         return *torch.cat([x * cos - y * sin, x * sin + y * cos], dim=-1), projected[2]
 

@@ -1,32 +1,33 @@
 """What a run and all its ancestors trained on, and which held-out tasks are among those.
 
-A run that has a parent or a user's benchmark lists it in config.json, under "training_tasks". Any
-other run trained on a built-in benchmark alone, which can be built again.
+A run that has a parent, a data set or a user's benchmark lists it in config.json, under
+"training_tasks". Any other run trained on a built-in benchmark alone, which can be built again.
 """
 
 import contextlib
-import copy
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl.algos.base import Algorithm
 from metarl.envs.task import Simulator, Task
 from metarl.errors import InputError
+from metarl.offline.dataset import Dataset
 from metarl.runs.directory import find_run, read_config, reading_config
 from metarl.runs.migrations.ancestors import ancestors_of
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.catalog import EXTERNAL, find_benchmark, make_benchmark, names_a_module
 from metarl.tasks.identity import fingerprint
+from metarl.tasks.listing import MOST_LISTED, listed_tasks
 from metarl.tasks.options import ValidationOptions
-from metarl.tasks.sampler import TaskSampler, draw_tasks
 
 # By family, the digests of its tasks. There are none where tasks are drawn without end.
 Trained = dict[str, set[str]]
 
 _RECORD = "training_tasks"
-_MOST_LISTED = 10_000  # which keeps a config.json small enough for --config
+_DATA = "training_data"
 
 
 def overlap(
@@ -72,12 +73,38 @@ def lineage_entries(benchmark: Benchmark, seed: int, earlier: Trained | None) ->
         if name == "train" or trained.keys().isdisjoint(split.families):
             continue
         goals = benchmark.protocol_for(by_gradient=False, split=name).goals
-        tasks = _listed(split) or split.evaluation_tasks(goals, seed)
+        tasks = listed_tasks(split) or split.evaluation_tasks(goals, seed)
         families, ids = [task.family for task in tasks], [task.id for task in tasks]
         if found := _overlap(trained, benchmark, name, families, ids):
             marks[name] = found
-    record = {family: " ".join(sorted(digests)) for family, digests in trained.items()}
-    return ({"overlap": marks} if marks else {}) | {_RECORD: record}
+    return ({"overlap": marks} if marks else {}) | as_record(trained)
+
+
+def as_record(trained: Trained) -> dict[str, Any]:
+    return {_RECORD: {family: " ".join(sorted(digests)) for family, digests in trained.items()}}
+
+
+def with_data(entries: Mapping[str, Any], algorithm: Algorithm) -> dict[str, Any]:
+    """A new run's entries, with any data set that it has prepared, its tasks and its source's."""
+    dataset, benchmark = _dataset_of(algorithm), algorithm.benchmark
+    if dataset is None:
+        return dict(entries)
+    own: Trained = {family: set() for family, _ in dataset.tasks if family}
+    if benchmark.train.n_tasks and len(dataset.tasks) <= MOST_LISTED:  # or none will come again
+        for family, task_id in dataset.tasks:
+            own.get(family, set()).add(_digest(task_id))
+    earlier = (_recorded(each) for each in (entries, dataset.origin) if _RECORD in each)
+    lineage = lineage_entries(benchmark, algorithm.seed, _joined(own, *earlier))
+    return {**entries, **lineage, _DATA: dataset.record()}
+
+
+def require_same_data(directory: Path, config: Mapping[str, Any], algorithm: Algorithm) -> None:
+    dataset = _dataset_of(algorithm)
+    if dataset and _DATA in config and config[_DATA]["checksum"] != dataset.record()["checksum"]:
+        raise InputError(
+            f"{dataset.name} holds other steps than {directory} has trained on. Put the first "
+            "data set back, or start a new run with --init-from"
+        )
 
 
 def resumed_entries(
@@ -102,6 +129,11 @@ def overlap_text(found: Mapping[str, Any], split: str) -> str:
     return f"this run or an ancestor trained on {' and '.join(parts)}"
 
 
+def _dataset_of(algorithm: Algorithm) -> Dataset | None:
+    found = getattr(algorithm, "dataset", None)
+    return found if isinstance(found, Dataset) else None
+
+
 def _overlap(
     trained: Trained, benchmark: Benchmark, split: str, families: Sequence[str], ids: Sequence[str]
 ) -> dict[str, Any] | None:
@@ -109,6 +141,7 @@ def _overlap(
     count = 0
     if any(trained.get(family) for family in families):
         digests = _held_out_digests(benchmark, split)
+        digests |= {(task.family, task.id): set() for task in _shared(benchmark)}
         for family, name in zip(families, ids, strict=True):
             own = digests.get((family, name), {_digest(name)})
             count += not own.isdisjoint(trained.get(family, ()))
@@ -117,8 +150,8 @@ def _overlap(
 
 def _held_out_digests(benchmark: Benchmark, split: str) -> dict[tuple[str, str], set[str]]:
     """The digests by which each listed task of a split is known, by its family and id."""
-    tasks = _listed(benchmark.splits[split])
-    training = {(task.family, task.id): task for task in _listed(benchmark.train)}
+    tasks = listed_tasks(benchmark.splits[split])
+    training = {(task.family, task.id): task for task in listed_tasks(benchmark.train)}
     # An id that two different tasks share is only a place in a list, and so are the others.
     by_place = any(
         _content(twin) != _content(task)
@@ -130,21 +163,14 @@ def _held_out_digests(benchmark: Benchmark, split: str) -> dict[tuple[str, str],
 
 def _training_tasks(benchmark: Benchmark) -> Trained:
     trained: Trained = {family: set() for family in benchmark.train.families}
-    for task in _listed(benchmark.train):
+    for task in listed_tasks(benchmark.train) or _shared(benchmark):
         trained.setdefault(task.family, set()).update(_digests(task))
     return trained
 
 
-def _listed(sampler: TaskSampler) -> list[Task]:
-    """All of a sampler's tasks, or none if they are too many."""
-    # A curriculum, or a filter of families, deals the tasks of others.
-    held = vars(sampler)
-    sources = held.get("_sources") or [held.get("_original") or held.get("_source")]
-    if type(sampler).__module__.startswith("metarl.") and all(sources):
-        every = (task for source in sources for task in _listed(source))
-        return [task for task in every if task.family in sampler.families]
-    count = sampler.n_tasks or 0
-    return draw_tasks(copy.deepcopy(sampler), count) if 0 < count <= _MOST_LISTED else []
+def _shared(benchmark: Benchmark) -> list[Task]:
+    """The few tasks that all of a built-in benchmark's splits are meant to draw from."""
+    return getattr(benchmark.test, "shared_tasks", [])
 
 
 def _digests(task: Task) -> set[str]:

@@ -11,7 +11,10 @@ from metarl.runs.directory import reading_config
 from metarl.system.user_code import search_current_folder, split_reference, untrusted
 from metarl.tasks.catalog import names_a_module
 
-_NEVER_IMPORTED = ("demonstrations", "log_dir", "init_from", "ray_address", "parent", "environment")
+_NEVER_IMPORTED = (
+    *("demonstrations", "dataset", "task_key", "label_key", "training_data"),
+    *("log_dir", "init_from", "ray_address", "parent", "environment"),
+)
 
 
 def references_in(value: Any) -> list[str]:

@@ -70,7 +70,7 @@ BENCHMARKS = {
     ),
     "dark-room": Entry(
         "the same in a 9 by 9 room, over twenty episodes",
-        Settings,
+        options.DarkRoomOptions,
         "metarl.tasks.classic:dark_room",
     ),
     "t-maze": Entry(

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from metarl.tasks.from_gymnasium import gymnasium_benchmark
 from metarl.tasks.identity import fingerprint
 from metarl.tasks.options import (
     BanditOptions,
+    DarkRoomOptions,
     NavigationOptions,
     PendulumOptions,
     SparseNavigationOptions,
@@ -58,6 +59,16 @@ class TwoWays:
         return self.other if rng.choice(2) else self.one
 
 
+@dataclasses.dataclass(frozen=True)
+class OneOf:
+    """A `Draw` from a list."""
+
+    options: Sequence[Any]
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        return self.options[rng.integers(len(self.options))]
+
+
 class DrawingSampler(TaskSampler):
     def __init__(self, family: str, make_env: Any, draw: Draw, seed: int) -> None:
         super().__init__([family], seed=seed)
@@ -77,9 +88,33 @@ class DrawingSampler(TaskSampler):
         first = ways.index(tasks[0])
         return [ways[(first + index) % 2] for index in range(per_family)]
 
+    @property
+    def shared_tasks(self) -> list[Task]:
+        """The tasks that every split draws from, if they are a list."""
+        return list(map(self._task, self._draw.options)) if isinstance(self._draw, OneOf) else []
+
     def _task(self, params: Any) -> Task:
         family = self.families[0]
         return Task(family=family, id=fingerprint(params), make_env=self._make_env, params=params)
+
+
+class RoundsSampler(TaskSampler):
+    """A sampler that deals a few tasks of one family in rounds, so that each gets many trials."""
+
+    def __init__(self, tasks: Sequence[Task], seed: int) -> None:
+        super().__init__([tasks[0].family], seed=seed)
+        self._tasks = tasks
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self._tasks)
+
+    def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
+        order = np.resize(self.rng.permutation(self.n_tasks), n_tasks)
+        return [self._tasks[index] for index in order]
+
+    def goal_counts(self, most: int) -> dict[str, int]:
+        return dict.fromkeys(self.families, most)
 
 
 def drawn_benchmark(
@@ -151,21 +186,29 @@ def gridworld(name: str, seed: int, options: Settings) -> Benchmark:
     return _in_room(name, seed, room, episodes=4, nearest=2)
 
 
-def dark_room(name: str, seed: int, options: Settings) -> Benchmark:
+def dark_room(name: str, seed: int, options: DarkRoomOptions) -> Benchmark:
     """The dark room of Laskin et al. 2022 (arXiv 2210.14215)."""
     room = Room(side=9, start=(4, 4), horizon=20, miss=0.0)
-    return _in_room(name, seed, room, episodes=20, nearest=0)
+    benchmark = _in_room(name, seed, room, episodes=20, nearest=0)
+    if not options.hold_out:
+        return benchmark
+    assert isinstance(benchmark.train, DrawingSampler)
+    tasks = benchmark.train.shared_tasks
+    # The parts don't depend on the seed, so that no run or data set has what another holds out.
+    order = generator(0, "held out").permutation(len(tasks))
+    parts = np.split(order, np.cumsum([len(tasks) // 10, len(tasks) // 20]))
+    splits: dict[str, Any] = {
+        kind: RoundsSampler([tasks[index] for index in part], draw_seed(generator(seed, kind)))
+        for kind, part in zip(("test", "validation", "train"), parts, strict=True)
+    }
+    return dataclasses.replace(benchmark, **splits)
 
 
 def _in_room(name: str, seed: int, room: Room, *, episodes: int, nearest: int) -> Benchmark:
     """A room's benchmark, with goals at least `nearest` cells from the start on some axis."""
     cells = itertools.product(range(room.side), repeat=2)
     goals = [cell for cell in cells if np.abs(np.subtract(cell, room.start)).max() >= nearest]
-
-    def draw(rng: np.random.Generator) -> tuple[int, ...]:
-        return goals[rng.integers(len(goals))]
-
-    return drawn_benchmark(name, seed, room.spec, room, draw, trial_episodes=episodes)
+    return drawn_benchmark(name, seed, room.spec, room, OneOf(goals), trial_episodes=episodes)
 
 
 def t_maze(name: str, seed: int, options: TMazeOptions) -> Benchmark:

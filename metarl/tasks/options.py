@@ -83,6 +83,13 @@ class TabularMDPOptions(_Horizon, defaults={"horizon": 10}):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DarkRoomOptions(Settings):
+    hold_out: bool = setting(
+        True, "keep a tenth of the dark room's goals for testing, and a twentieth for validation"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class TMazeOptions(Settings):
     corridor: int = setting(250, "steps from a t-maze's cue to its junction", low=1, high=10_000)
 

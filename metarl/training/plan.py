@@ -88,6 +88,7 @@ class Plan:
 
         `workers` are the most that it may have on this machine, or None on a cluster.
         """
+        from metarl.runs.lineage import with_data
         from metarl.tasks.soundness import require_sound
         from metarl.training.distributed import require_learners_fit
         from metarl.training.fine_tuning import inherit
@@ -103,6 +104,7 @@ class Plan:
             n_bytes = require_memory(algorithm, workers, train.memory_gb)
             monitor = Monitor(algorithm, train)
             algorithm.prepare()
+            origin = with_data(origin, algorithm)
         return cls(
             algorithm=algorithm,
             train=dataclasses.replace(train, threads=threads_of(train, algorithm.config, learners)),

@@ -32,7 +32,7 @@ from metarl.runs.directory import (
     write_config,
 )
 from metarl.runs.launch_history import LaunchHistory
-from metarl.runs.lineage import overlap_warnings, resumed_entries
+from metarl.runs.lineage import overlap_warnings, require_same_data, resumed_entries
 from metarl.runs.loading import build_algorithm, load_state, open_run
 from metarl.runs.log_files import drop_events_after, drop_rows_after, read_rows
 from metarl.runs.logs import RunLog
@@ -183,6 +183,7 @@ class Trainer:
             with setting_up(sampler._timeout):
                 require_memory(loop.algorithm, sampler.local_workers, memory_gb)
                 loop.algorithm.prepare()
+            require_same_data(directory, recorded, loop.algorithm)
             # Nothing is written until all have read, and all must have read the same.
             if len(set(distributed.all_gather(loop.position.steps))) > 1:
                 raise InputError(f"{directory} isn't the same run on every machine")

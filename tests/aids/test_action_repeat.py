@@ -11,6 +11,7 @@ from metarl.evaluation.trained_agent import TrainedAgent
 from metarl.registry import ALGORITHMS
 from tests.toys import (
     IMITATORS,
+    OFFLINE,
     Bits,
     Counter,
     Target,
@@ -23,7 +24,7 @@ from tests.toys import (
 )
 
 RNG = np.random.default_rng
-PACED = [name for name in ALGORITHMS if name not in IMITATORS]
+PACED = [name for name in ALGORITHMS if name not in (*IMITATORS, *OFFLINE)]
 
 
 class Echo(metarl.Agent):

@@ -13,7 +13,7 @@ import metarl
 from metarl.aids.config import aids_in_use
 from metarl.registry import ALGORITHMS
 from tests.aids.scratch import Borrowing, Fading, LastReward, Linear, Nearer, Reinforce, Squares
-from tests.toys import IMITATORS
+from tests.toys import IMITATORS, OFFLINE
 
 ML10 = {
     "action_repeat": 2,
@@ -297,7 +297,7 @@ def test_a_resume_is_exact_with_no_hand_written_state(name, tmp_path, read_progr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [n for n in ALGORITHMS if n not in ("dqn", *IMITATORS)])
+@pytest.mark.parametrize("name", [n for n in ALGORITHMS if n not in ("dqn", *IMITATORS, *OFFLINE)])
 def test_every_built_in_trains_with_all_the_aids_it_takes(name, families):
     algorithm = built(name, families, "smoke", aids="all", episode_length=8)
     assert algorithm.benchmark.spec.observation_size > 39

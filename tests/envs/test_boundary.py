@@ -22,10 +22,10 @@ from metarl.registry import ALGORITHMS
 from metarl.training.export import exported
 from tests.envs import random_spaces as random
 from tests.envs.random_spaces import flat, parts_of, recorded_benchmark
-from tests.toys import IMITATORS, Counter, score, smoke, train
+from tests.toys import IMITATORS, OFFLINE, Counter, score, smoke, train
 
-BOUNDED = ("pearl", "sac", "td3", "ddpg", "gail-sac", "airl-sac", "f-irl", "pets")
-NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", "pets", "varibad", *IMITATORS)
+BOUNDED = ("pearl", "sac", "td3", "ddpg", "gail-sac", "airl-sac", "f-irl", "pets", "focal")
+NO_LONE_IMAGE = ("maml", "maml-ppo", "pearl", "pets", "varibad", *IMITATORS, *OFFLINE)
 ANY_ENVIRONMENT = [name for name in ALGORITHMS if name != "scout"]  # which needs Meta-World
 
 

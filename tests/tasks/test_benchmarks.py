@@ -141,10 +141,15 @@ def test_a_gymnasium_id_keeps_its_time_limit_unless_given_another():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "goals", "ceiling"), [("gridworld", 21, 11.07), ("dark-room", 81, 16.54)]
+    ("name", "options", "goals", "ceiling"),
+    [
+        ("gridworld", {}, 21, 11.07),
+        ("dark-room", {"hold_out": False}, 81, 16.54),
+        ("dark-room", {}, 8, 16.5),
+    ],
 )
-def test_no_player_of_a_room_beats_the_published_ceiling(name, goals, ceiling):
-    benchmark = make_benchmark(name)
+def test_no_player_of_a_room_beats_the_published_ceiling(name, options, goals, ceiling):
+    benchmark = make_benchmark(name, **options)
     tasks = list({task.params: task for task in benchmark.test.sample(2000)}.values())
     assert len(tasks) == goals
     # Random play shows what each move does and pays, and a search finds the best way through that.

@@ -110,6 +110,8 @@ def from_format_1(config: dict[str, Any], run: Path) -> dict[str, Any]:
     settings, benchmark = dict(config["algorithm"]), dict(config["benchmark"])
     if not benchmark.get("user_code"):
         benchmark.setdefault("seed", config["seed"])
+        if benchmark["name"] == "dark-room":  # every split drew from all of its goals
+            benchmark["hold_out"] = False
     aids, notes = dict(_AIDS), dict[str, Any]()
     if "frame_differences" in settings or "plan_horizon" in settings:  # a built-in's config class
         recorded = {name: settings.pop(name) for name in _AIDS if name in settings}

@@ -1,0 +1,1 @@
+"""In-context RL from data: Algorithm Distillation, and the Decision-Pretrained Transformer."""
