@@ -23,7 +23,7 @@ from metarl.training.plan import RUN_SETTINGS
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
-# The columns of the page of presets. Each is a benchmark, after any preset but the default.
+# The columns of the page of presets. Each is a benchmark, after its preset, if any.
 PRESET_COLUMNS = {
     "rl2": "ml10, quick ml10, ml45, ml1:reach-v3, bandit, tabular-mdp, gridworld, dark-room, "
     "t-maze, navigation, paper ml10",

@@ -17,7 +17,7 @@ from benchmarks.speed.timing import (
     compare,
     comparisons,
     cpu_seconds,
-    default_algorithm,
+    quick_algorithm,
     interleaved,
     seconds,
 )
@@ -54,7 +54,7 @@ def _training_rows(rounds: int) -> Iterator[Row]:
 
 def _beside_bare_physics(name: str, suite: str, rounds: int) -> Row:
     """Replay an epoch's actions as bare physics. Each slot must play one episode an epoch."""
-    algorithm, ours, physics = default_algorithm(name, suite, coarse_physics=0), [], []
+    algorithm, ours, physics = quick_algorithm(name, suite, coarse_physics=0), [], []
     with (
         torch_threads(1),
         metarl.LocalSampler(shards=1) as sampler,
@@ -184,7 +184,7 @@ def _scaling_cells(
     preset: str, settings: dict[str, int], shards: int | None, rounds: int
 ) -> list[str]:
     name, suite = preset.split()
-    algorithm = default_algorithm(name, suite, 0, **settings)
+    algorithm = quick_algorithm(name, suite, 0, **settings)
     flags = {"trials": settings["trials"]} if "trials" in settings else {}
     flags |= {"shards": shards} if shards else {}
     epochs = []

@@ -16,7 +16,7 @@ from benchmarks.speed.timing import (
     Row,
     compare,
     comparisons,
-    default_algorithm,
+    quick_algorithm,
     interleaved,
     seconds,
 )
@@ -71,7 +71,7 @@ class Footprint(NamedTuple):
 
 def _footprint(benchmark: str, *flags: str) -> Footprint:
     with tempfile.TemporaryDirectory() as run:
-        words = f"train rl2 {benchmark} --steps {MEMORY_STEPS}".split()
+        words = f"train rl2 {benchmark} --preset quick --steps {MEMORY_STEPS}".split()
         gigabytes = usage_of(*words, *flags, "--log-dir", run).gigabytes
         epochs = epochs_of(Path(run))
     taken = sum(epoch["Time/Sampling"] + epoch["Time/Learning"] for epoch in epochs)
@@ -96,7 +96,7 @@ def _memory_rows() -> Iterator[Row]:
             f"{run.peak_gb:.2f} GB",
             f"the run's first half: {run.early_peak_gb:.2f} GB",
         )
-    config = default_algorithm("rl2", "ml10").config
+    config = quick_algorithm("rl2", "ml10").config
     slots, minibatches = 10 * config.trials, 10 * config.minibatches
     wide = _footprint("ml10", f"--trials={slots}", f"--minibatches={minibatches}")
     for what, figure, unit in [

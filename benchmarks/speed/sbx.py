@@ -11,7 +11,7 @@ from benchmarks.speed.timing import (
     compare,
     comparisons,
     cpu_seconds,
-    default_algorithm,
+    quick_algorithm,
     interleaved,
 )
 from benchmarks.tables import Table
@@ -54,7 +54,7 @@ def _row(size: Size, rounds: int) -> Row:
     import sbx
 
     layers = size.width, size.width
-    ours = default_algorithm(
+    ours = quick_algorithm(
         "sac",
         ENV_ID,
         policy_sizes=layers,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import metarl
-from benchmarks.speed.timing import Row, compare, comparisons, default_algorithm, seconds
+from benchmarks.speed.timing import Row, compare, comparisons, quick_algorithm, seconds
 from benchmarks.tables import Table
 from metarl.learners.off_policy import ReplayBatch
 from metarl.system.resources import torch_threads
@@ -82,7 +82,7 @@ def _race_rows(race: Race, translate: Callable[[Any, Race], Any], rounds: int) -
     ours, theirs = [], []
     with torch_threads(race.threads or torch.get_num_threads()):
         for seed in range(rounds):
-            algorithm = default_algorithm(race.name, race.env_id, seed, **race.settings)
+            algorithm = quick_algorithm(race.name, race.env_id, seed, **race.settings)
             ours.append(_ours(race, algorithm))
             theirs.append(_theirs(race, translate(algorithm.config, race), seed))
     what = f"`{race.name} {race.env_id}`, {race.steps:,} steps"
@@ -196,7 +196,7 @@ def _same_updates(race: Race, translate: Callable[[Any, Race], dict[str, Any]]) 
     import stable_baselines3
 
     noiseless: dict[str, Any] = {"target_noise": 0.0} if race.name == "td3" else {}
-    algorithm = default_algorithm(race.name, race.env_id, **race.settings, **noiseless)
+    algorithm = quick_algorithm(race.name, race.env_id, **race.settings, **noiseless)
     keywords = translate(algorithm.config, race)
     keywords |= {"target_policy_noise": 0.0} if race.name == "td3" else {}
     peer = getattr(stable_baselines3, race.name.upper())(**keywords, seed=0, device="cpu")

@@ -68,7 +68,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - began
 
 
-def default_algorithm(name: str, benchmark: str, seed: int = 0, **settings: Any) -> Any:
-    """An algorithm as `metarl train` builds it."""
-    recipe = metarl.preset(name, metarl.make_benchmark(benchmark, seed=seed), **settings)
+def quick_algorithm(name: str, benchmark: str, seed: int = 0, **settings: Any) -> Any:
+    """An algorithm as `metarl train --preset quick` builds it."""
+    recipe = metarl.preset(name, metarl.make_benchmark(benchmark, seed=seed), "quick", **settings)
     return metarl.algorithm_class(name)(recipe.benchmark, recipe.config, seed=seed)

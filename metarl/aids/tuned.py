@@ -53,8 +53,18 @@ def maml(traits: "Traits", preset: str) -> Flags:
     aids = usual(traits, preset)
     if preset != "default" or not traits.manipulation:
         return aids
-    short = {"action_repeat": 2, "episode_length": 200} if traits.short_episodes else {}
-    return aids | _manipulation(traits) | short
+    aids |= _manipulation(traits)
+    if not traits.short_episodes:
+        return aids
+    return aids | {
+        "action_repeat": 4,
+        "episode_length": 160,
+        "coarse_physics": 2,
+        "coarse_physics_until": 1.0,
+        "success_bonus": 3.0,
+        "disguise": 0.04,
+        "orientations": not traits.new_families,
+    }
 
 
 def pearl(traits: "Traits", preset: str) -> Flags:

@@ -59,7 +59,7 @@ class MAML(OnPolicy):
             raise InputError(
                 f"--adapt-as-trained needs inner_steps {config.inner_steps} x episodes_per_step "
                 f"{config.episodes_per_step} episodes, and {self.benchmark.name}'s protocol allows "
-                f"{protocol.unscored_episodes}"
+                f"{protocol.unscored_episodes}; take fewer, or pass --no-adapt-as-trained"
             )
         require_vectors(self.name, self.benchmark)
         require_batch_fits(

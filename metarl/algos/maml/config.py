@@ -58,8 +58,8 @@ class MAMLSettings(AlgorithmSettings, OptimiserSettings, GaussianSettings, VIMES
 
 @dataclass(frozen=True, kw_only=True)
 class NaturalSettings(Settings):
-    kl: float = setting(0.15, "the KL divergence of each inner step", above=0)
-    ridge: float = setting(0.3, "added to the diagonal of the features' second moments", low=1e-4)
+    kl: float = setting(0.3, "the KL divergence of each inner step", above=0)
+    ridge: float = setting(1.0, "added to the diagonal of the features' second moments", low=1e-4)
 
 
 @dataclass(frozen=True, kw_only=True)

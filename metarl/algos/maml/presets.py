@@ -64,12 +64,26 @@ _MANIPULATION: Preset = {
     "discount": 0.97,
     "gae_lambda": 0.9,
 }
+# Where a few short episodes must show the way to a hidden goal.
 _SHORT_EPISODES: Preset = {
-    "discount": 0.94,
-    "gae_lambda": 0.8,
-    "inner_learning_rate": 0.005,
-    "max_kl": 0.03,
-    "fisher_share": 0.5,
+    "inner_rule": "natural",
+    "inner_learning_rate": 0.005,  # for the rules that have one
+    "inner_steps": 2,
+    "inner_advantages": "reward-changes",
+    "every_round": True,
+    "activation": "relu",
+    "discount": 0.93,
+    "gae_lambda": 0.6,
+    "entropy_bonus": 0.01,
+    # The batch has few rows. From a share of them, or with less damping, the Fisher matrix misses
+    # directions along which the adapted policies change fast, and the line search cuts most steps.
+    "fisher_share": 1.0,
+    "cg_damping": 0.1,
+    "critic": "neural",
+    "critic_sizes": (128, 128, 128),
+    "learning_rate": 1e-3,
+    "passes": 3,
+    "critic_minibatches": 8,
 }
 
 
@@ -110,5 +124,6 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         "steps": 3_000_000 if families <= 10 else 12_000_000,
     }
     if traits.short_episodes:
-        sizes |= _SHORT_EPISODES | ({"steps": 5_500_000} if 1 < families <= 10 else {})
+        steps = 1_000_000 if families == 1 else 400_000 * families
+        sizes |= _SHORT_EPISODES | {"steps": steps, "adapt_as_trained": traits.held_out}
     return evaluation | _MANIPULATION | sizes
