@@ -88,6 +88,11 @@ BENCHMARKS = {
         options.SparseNavigationOptions,
         "metarl.tasks.classic:sparse_navigation",
     ),
+    "sparse-reach": Entry(
+        "a goal in sight but mostly out of reach, a quick test of task samplers",
+        options.SparseReachOptions,
+        "metarl.tasks.classic:sparse_reach",
+    ),
     "pendulum-dynamics": Entry(
         "a pendulum of hidden mass and length, whose motor may be reversed",
         options.PendulumOptions,
@@ -112,6 +117,21 @@ BENCHMARKS = {
         "an ant that must run in a hidden direction",
         options.AntDirOptions,
         "metarl.tasks.locomotion:ant_dir",
+    ),
+    "ant-goal": Entry(
+        "an ant that must walk to a hidden goal",
+        options.LocomotionOptions,
+        "metarl.tasks.locomotion:ant_goal",
+    ),
+    "hopper-params": Entry(
+        "a hopper of hidden masses, inertias, damping and friction",
+        options.LocomotionOptions,
+        "metarl.tasks.locomotion:hopper_params",
+    ),
+    "walker-params": Entry(
+        "the same for a walker on two legs",
+        options.LocomotionOptions,
+        "metarl.tasks.locomotion:walker_params",
     ),
 }
 EXTERNAL = Entry(

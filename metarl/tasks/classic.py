@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from metarl.envs.continuous import (
     HiddenPendulum,
     NavigationSimulator,
     SparseNavigationSimulator,
+    SparseReachSimulator,
     navigation_spec,
+    sparse_reach_spec,
 )
 from metarl.envs.discrete import (
     BanditSimulator,
@@ -37,10 +39,12 @@ from metarl.tasks.options import (
     NavigationOptions,
     PendulumOptions,
     SparseNavigationOptions,
+    SparseReachOptions,
     TabularMDPOptions,
     TMazeOptions,
 )
 from metarl.tasks.protocol import FEW_EPISODES, ONE_GRADIENT_STEP, EvaluationProtocol
+from metarl.tasks.ranges import Ranges
 from metarl.tasks.sampler import TaskSampler
 
 _MOST_GRADIENT_EPISODES = 1000  # which are played side by side
@@ -70,10 +74,22 @@ class OneOf:
 
 
 class DrawingSampler(TaskSampler):
-    def __init__(self, family: str, make_env: Any, draw: Draw, seed: int) -> None:
+    _names: tuple[str, ...] = ()
+
+    def __init__(
+        self, family: str, make_env: Any, draw: Draw, seed: int, ranges: Ranges | None = None
+    ) -> None:
+        """With `ranges`, a task's `params` list a value for each of them."""
         super().__init__([family], seed=seed)
         self._make_env = make_env
         self._draw = draw
+        self.parameter_ranges = ranges
+        self._names = tuple(ranges or ())
+
+    def task_at(self, parameters: Mapping[str, float]) -> Task:
+        if not self._names:
+            return super().task_at(parameters)
+        return self._task([parameters[name] for name in self._names])
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
         draw_seed(self.rng)  # part of the stream that gives each seed its tasks
@@ -94,8 +110,13 @@ class DrawingSampler(TaskSampler):
         return list(map(self._task, self._draw.options)) if isinstance(self._draw, OneOf) else []
 
     def _task(self, params: Any) -> Task:
-        family = self.families[0]
-        return Task(family=family, id=fingerprint(params), make_env=self._make_env, params=params)
+        return Task(
+            family=self.families[0],
+            id=fingerprint(params),
+            make_env=self._make_env,
+            params=params,
+            parameter_names=self._names,
+        )
 
 
 class RoundsSampler(TaskSampler):
@@ -125,15 +146,23 @@ def drawn_benchmark(
     draw: Draw,
     *,
     trial_episodes: int | None = None,
+    ranges: Ranges | None = None,
+    far: Draw | None = None,
 ) -> Benchmark:
     """A benchmark whose tasks are drawn afresh, without end.
 
     With `trial_episodes`, the score is the return of a whole trial of that many. An agent that
     adapts by gradient takes a step on that many instead, and is scored on the episodes after it.
+    `ranges` bound what `draw` gives, and `far` draws a split that lies outside them.
     """
 
-    def split(kind: str) -> TaskSampler:
-        return DrawingSampler(name, make_env, draw, draw_seed(generator(seed, kind)))
+    def split(kind: str, draw: Draw = draw) -> TaskSampler:
+        return DrawingSampler(name, make_env, draw, draw_seed(generator(seed, kind)), ranges)
+
+    other_tests = None
+    if far:
+        other_tests = {"far": split("far", far)}
+        other_tests["far"].parameter_ranges = None
 
     protocol, gradient_protocol = FEW_EPISODES, ONE_GRADIENT_STEP
     if trial_episodes:
@@ -153,6 +182,7 @@ def drawn_benchmark(
         train=split("train"),
         validation=split("validation"),
         test=split("test"),
+        other_tests=other_tests,
         protocol=protocol,
         gradient_protocol=gradient_protocol,
     )
@@ -223,7 +253,27 @@ def navigation(name: str, seed: int, options: NavigationOptions) -> Benchmark:
         navigation_spec(options.horizon),
         NavigationSimulator(),
         lambda rng: rng.uniform(-options.goal_range, options.goal_range, 2).tolist(),
+        ranges=_square(options.goal_range),
     )
+
+
+def sparse_reach(name: str, seed: int, options: SparseReachOptions) -> Benchmark:
+    """A test of curricula: most goals are out of reach, and chance finds only the nearest."""
+    benchmark = drawn_benchmark(
+        name,
+        seed,
+        sparse_reach_spec(options.horizon),
+        SparseReachSimulator(),
+        lambda rng: rng.uniform(-options.goal_range, options.goal_range, 2).tolist(),
+        ranges=_square(options.goal_range),
+    )
+    # The goal is in sight, so there is nothing to adapt to.
+    protocol = EvaluationProtocol(goals=2000, adaptation_episodes=0, episodes=1)
+    return dataclasses.replace(benchmark, protocol=protocol)
+
+
+def _square(half_side: float) -> Ranges:
+    return Ranges(x=(-half_side, half_side), y=(-half_side, half_side))
 
 
 def sparse_navigation(name: str, seed: int, options: SparseNavigationOptions) -> Benchmark:

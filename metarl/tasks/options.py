@@ -106,6 +106,11 @@ class SparseNavigationOptions(_Horizon, defaults={"horizon": 50}):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SparseReachOptions(NavigationOptions, defaults={"horizon": 20, "goal_range": 5.0}):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
 class PendulumOptions(_Horizon):
     pass
 
