@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from metarl.algos.base import EpochResult
 from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.multi_task.algorithm import MultiTask
 from metarl.algos.multi_task.config import OffPolicyMultiTaskSettings
@@ -16,15 +17,21 @@ from metarl.learners.off_policy import ReplayBatch, runs_of
 from metarl.learners.replay import EvenDraws, Replay, Share, Transitions, replay_by_family
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.collectors import Played
+from metarl.sampling.sampler import Sampler
+from metarl.tasks.sampler import as_chances
 
 Config = TypeVar("Config", bound=OffPolicyMultiTaskSettings)
 
 
 class OffPolicy(MultiTask[Config]):
-    """Learns from a replay in which each family has its own ring and an equal share of a batch."""
+    """Learns from a replay in which each family has its own ring.
+
+    Families have equal shares of a batch, unless the task sampler gives others.
+    """
 
     learner: Any  # an OffPolicyLearner
     hindsight: Hindsight | None = None
+    _replay_weights: np.ndarray | None = None  # of the families, in this epoch
 
     def build(self) -> None:
         super().build()
@@ -50,14 +57,24 @@ class OffPolicy(MultiTask[Config]):
         if self.hindsight:
             self.hindsight.prepare()
 
+    def train_epoch(self, sampler: Sampler, progress: float) -> EpochResult:
+        source = self.benchmark.train
+        self._replay_weights = None
+        if len(source.families) > 1 and (shares := source.replay_shares()) is not None:
+            weights = [shares.get(family, 0) for family in source.families]
+            self._replay_weights = as_chances(weights, len(weights), "replay_shares")
+        return super().train_epoch(sampler, progress)
+
     def update(self, played: Played, progress: float) -> None:
         """Store a collection, and take gradient steps once the warm-up is over."""
         self.remember(played.batch)
+        if self.wants_signals:
+            self.report_signals(played.batch, td_error=self.td_errors(played.batch))
         if self.collector.steps > self.config.warmup_steps:
             self.learn_from_replay(progress)
 
     def learn_from_replay(self, progress: float) -> None:
-        draws = EvenDraws(self.replay, self.config.batch_size)
+        draws = EvenDraws(self.replay, self.config.batch_size, self._replay_weights)
         with self.learner.updating(progress):
             self.gradient_steps(draws, progress)
 
@@ -79,6 +96,12 @@ class OffPolicy(MultiTask[Config]):
             )
             joined = self.minibatch(Transitions.joined(steps), np.concatenate(families))
             yield from joined.split([each.rewards.size for each in steps], shares)
+
+    def td_errors(self, batch: EpisodeBatch) -> np.ndarray:
+        """The [slot, time] absolute TD errors of a collection."""
+        families = np.array(self.benchmark.train.family_indices(batch.families))
+        steps = self.minibatch(self.replay.as_stored(Transitions.of(batch)), families)
+        return self.learner.td_errors(steps).reshape(batch.valid.shape)
 
     def take_statistics(self) -> dict[str, float]:
         return self.learner.take_statistics()

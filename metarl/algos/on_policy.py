@@ -18,6 +18,7 @@ from metarl.learners.critics import Critic, NeuralCritic
 from metarl.learners.minibatches import Experience, PolicyUpdate, Situations
 from metarl.learners.optimiser import ClippedAdam, Optimiser
 from metarl.learners.ppo import PPOUpdate
+from metarl.learners.signals import critic_signals
 from metarl.nets.cores import State
 from metarl.nets.policy import NEXT_OUTPUT, OUTPUT, Policy
 from metarl.sampling.agent import Memory
@@ -167,7 +168,7 @@ class OnPolicy(ModularAlgorithm[Any]):
                 batch, np.ones_like(ends), families.ravel()
             ).unflatten(0, ends.shape),
         }
-        return Experience(
+        experience = Experience(
             situations=situations,
             actions=torch.from_numpy(batch.actions),
             distributions=torch.from_numpy(infos["distribution"]),
@@ -181,6 +182,10 @@ class OnPolicy(ModularAlgorithm[Any]):
             states=stored,
             needed={name: on_offer[name]() for name in self.learner.policy_update.needs},
         )
+        if self.wants_signals:
+            signals = critic_signals(self.learner.critic, experience.to(self.device), self.config)
+            self.report_signals(batch, **signals)
+        return experience
 
 
 def _end_to_end(state: State, shape: Sequence[int]) -> Tensor:

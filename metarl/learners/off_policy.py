@@ -129,6 +129,12 @@ class OffPolicyLearner:
         with self._device_copy.learning():
             yield
 
+    @torch.no_grad()
+    def td_errors(self, batch: ReplayBatch) -> np.ndarray:
+        """Each row's absolute TD error. Nothing is learned, and no generator of the run moves."""
+        with self._device_copy.learning():
+            return self._errors(self._prepared(batch)).abs().cpu().numpy()
+
     def reset_targets(self) -> None:
         """Make the target networks equal to their sources, as after loading other weights."""
         with self._device_copy.learning():
@@ -171,9 +177,16 @@ class OffPolicyLearner:
         self._leaders += network.parameters()
         return target
 
+    def _errors(self, batch: ReplayBatch) -> Tensor:
+        """The targets of a prepared batch, less its values."""
+        raise NotImplementedError
+
     def _begin_update(self, batch: ReplayBatch) -> ReplayBatch:
-        """The batch on the device, with its rewards scaled."""
         self.updates += 1
+        return self._prepared(batch)
+
+    def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
+        """The batch on the device, with its rewards scaled."""
         rewards = self._settings.reward_scale * batch.rewards
         if self._settings.normalise_rewards:
             rewards /= self.reward_scales(batch.families)

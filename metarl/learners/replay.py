@@ -109,6 +109,19 @@ class Replay:
         """Draw [ring, count, ...] transitions, with replacement."""
         return self.at(rings, rng.integers(self.sizes[rings, None], size=(len(rings), count)))
 
+    def sample_since(
+        self, rings: np.ndarray, count: int, since: np.ndarray, rng: np.random.Generator
+    ) -> Transitions:
+        """Likewise, from those that came after every ring's count of `added` was `since`."""
+        added = self._added[rings, None]
+        newer = (added - since[rings, None]).clip(1, self.sizes[rings, None])
+        ages = rng.integers(newer, size=(len(rings), count))
+        return self.at(rings, (added - 1 - ages) % self._shape[1])
+
+    def as_stored(self, steps: Transitions) -> Transitions:
+        """Steps in the types in which a draw gives them."""
+        return self._unpacked(self.packed(steps))
+
     def at(self, rings: np.ndarray, places: np.ndarray) -> Transitions:
         return self._unpacked(self._rows[rings[:, None], places])
 
@@ -251,18 +264,31 @@ def replay_by_family(spec: EnvSpec, families: int, size: int) -> Replay:
 
 
 class EvenDraws:
-    """Draws batches with an equal share of each family, from the replays of every rank."""
+    """Draws batches from the replays of every rank, as runs of rows of one family each.
 
-    def __init__(self, replay: Replay, batch_size: int) -> None:
+    Each family has one run, unless there are `weights` for all of them.
+    """
+
+    def __init__(self, replay: Replay, batch_size: int, weights: np.ndarray | None = None) -> None:
         self._replay = replay
+        self._weights = weights
         self._sizes = np.array(distributed.all_gather(replay.sizes))  # [rank, family]
         self.families = self._sizes.sum(axis=0).nonzero()[0]
         self.per_family = math.ceil(batch_size / len(self.families))
 
+    def rings(self, rng: np.random.Generator) -> np.ndarray:
+        """The family of each run in a batch. Each has its share of the runs, to within one."""
+        families = self.families
+        if self._weights is None or not self._weights[families].any():
+            return families
+        edges = self._weights[families].cumsum()
+        points = (np.arange(len(families)) + rng.random()) / len(families) * edges[-1]
+        return families[edges[:-1].searchsorted(points, "right")]
+
     def draw(self, rng: np.random.Generator) -> tuple[Transitions, np.ndarray, Share | None]:
         """This rank's [ring, row, ...] transitions, each ring's family, and their share of all."""
         replay = self._replay
-        families = self.families
+        families = self.rings(rng)
         rank = distributed.index
         if distributed.count == 1:
             return replay.sample(families, self.per_family, rng), families, None

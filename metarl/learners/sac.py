@@ -177,6 +177,12 @@ class SoftActorCritic(OffPolicyLearner):
             self._minimise_terms(self._actor_adam, self._actor_terms, rng, **rows)
             self._record(Temperature=temperatures @ weights)
 
+    def _errors(self, batch: ReplayBatch) -> Tensor:
+        next_values, log_probs = self._next_values(batch, np.random.default_rng(0))
+        costs = self.log_temperatures[batch.families].exp() * log_probs
+        targets = soft_targets(batch, next_values, costs, self._config.discount)
+        return targets - self.critics(batch.inputs, batch.actions).mean(0)
+
     def _next_values(self, batch: ReplayBatch, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """The [critic, row] targets' values of the policy's next actions, and the log-densities."""
         inputs = batch.next_inputs

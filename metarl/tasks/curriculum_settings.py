@@ -23,8 +23,8 @@ class LevelReplaySettings(PoolSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnabilitySettings(PoolSettings):
-    top_share: float = setting(0.05, "the most learnable share of the pool", above=0, high=1)
+class LearnabilitySettings(PoolSettings, defaults={"pool": 5000}):
+    top: int = setting(50, "how many of the most learnable tasks are favoured", low=1)
     even_share: float = setting(0.3, "the share of tasks that are drawn evenly", above=0, high=1)
 
 

@@ -25,11 +25,11 @@ class LearnabilitySampler(PoolCurriculum):
         source: TaskSampler,
         *,
         pool: int = LearnabilitySettings.pool,
-        top_share: float = LearnabilitySettings.top_share,
+        top: int = LearnabilitySettings.top,
         even_share: float = LearnabilitySettings.even_share,
         seed: int = 0,
     ) -> None:
-        self.settings = LearnabilitySettings(pool=pool, top_share=top_share, even_share=even_share)
+        self.settings = LearnabilitySettings(pool=pool, top=top, even_share=even_share)
         super().__init__(source, pool=pool, seed=seed)
         self.successes = np.zeros(len(self.tasks))
         self.episodes = np.zeros(len(self.tasks))
@@ -46,8 +46,7 @@ class LearnabilitySampler(PoolCurriculum):
 
     def chances(self) -> np.ndarray:
         scores = self.learnability()
-        top = max(round(self.settings.top_share * len(scores)), 1)
-        scores[scores < np.sort(scores)[-top]] = 0
+        scores[scores < np.sort(scores)[-self.settings.top :][0]] = 0
         if not scores.any():
             return np.ones(len(scores))
         even = self.settings.even_share

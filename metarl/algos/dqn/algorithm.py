@@ -80,13 +80,8 @@ class QLearner(OffPolicyLearner):
     def update(self, batch: ReplayBatch, weights: Tensor | None = None) -> Tensor:
         """Take one step on the rows' weighted Huber losses, and return their absolute errors."""
         config = self._config
-        if config.clip_rewards:
-            batch = batch._replace(rewards=batch.rewards.clamp(-1, 1))
         batch = self._begin_update(batch)
-        with torch.no_grad():
-            next_values = self.target(batch.next_inputs)
-            chooser = self._network(batch.next_inputs) if config.double else next_values
-            targets = batch.targets(value_of(next_values, chooser.argmax(-1)), config.discount)
+        targets = self._targets(batch)
         values = value_of(self._network(batch.inputs), batch.actions)
         losses = functional.huber_loss(values, targets, reduction="none")
         if weights is not None:
@@ -96,6 +91,20 @@ class QLearner(OffPolicyLearner):
             self._move_targets(1.0)
         self._record(CriticLoss=losses, QValue=values)
         return (values.detach() - targets).abs().cpu()
+
+    def _prepared(self, batch: ReplayBatch) -> ReplayBatch:
+        if self._config.clip_rewards:
+            batch = batch._replace(rewards=batch.rewards.clamp(-1, 1))
+        return super()._prepared(batch)
+
+    @torch.no_grad()
+    def _targets(self, batch: ReplayBatch) -> Tensor:
+        next_values = self.target(batch.next_inputs)
+        chooser = self._network(batch.next_inputs) if self._config.double else next_values
+        return batch.targets(value_of(next_values, chooser.argmax(-1)), self._config.discount)
+
+    def _errors(self, batch: ReplayBatch) -> Tensor:
+        return self._targets(batch) - value_of(self._network(batch.inputs), batch.actions)
 
 
 class DQN(OffPolicy[DQNConfig]):
@@ -134,7 +143,6 @@ class DQN(OffPolicy[DQNConfig]):
 
     def gradient_steps(self, draws: EvenDraws, progress: float) -> None:
         replay = self.replay
-        families = draws.families
         if not isinstance(replay, PrioritisedReplay):
             for batch in self.minibatches(draws):
                 self.learner.update(batch)
@@ -142,6 +150,7 @@ class DQN(OffPolicy[DQNConfig]):
         first = self.config.importance_exponent
         correction = first + (1 - first) * min(progress, 1)
         for _ in range(self.config.updates):
+            families = draws.rings(self.rng)
             places, weights = replay.draw(families, draws.per_family, correction, self.rng)
             batch = self.minibatch(replay.at(families, places), families)
             errors = self.learner.update(batch, torch.from_numpy(weights.ravel()))

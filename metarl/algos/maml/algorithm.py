@@ -16,6 +16,7 @@ from metarl.algos.base import (
 from metarl.algos.maml.agent import MAMLAgent
 from metarl.algos.maml.config import MAMLConfig, MAMLPPOConfig
 from metarl.algos.maml.meta_gradient import MetaLearner
+from metarl.algos.maml.rounds import Round
 from metarl.algos.memory import Footprint, batch_bytes, update_bytes
 from metarl.algos.on_policy import OnPolicy
 from metarl.envs.task import Task
@@ -112,6 +113,11 @@ class MAML(OnPolicy):
             estimates = self.learner.criticise(self.experience(batches), progress, self.rng)
             outer = estimates.advantages.cpu().chunk(len(batches))
             statistics["ExplainedVariance"] = estimates.explained_variance
+        elif self.wants_signals:
+            for batch in batches:
+                inputs = self.agent.inputs(batch.observations)
+                played = Round(batch, inputs, self.config.trials, self.config)
+                self.report_signals(batch, **played.signals())
         rounds = [
             self.agent.as_sampled(batch, self.config.trials, advantages)
             for batch, advantages in zip(batches, outer, strict=True)
@@ -133,6 +139,10 @@ class MAML(OnPolicy):
         return self.experience_of(
             batch, ends=batch.done, steps=steps, resets=batch.episode_starts, first_memory={}
         )
+
+    @property
+    def episodes_between_adaptations(self) -> int:
+        return self.config.episodes_per_step
 
     @property
     def return_span(self) -> int:

@@ -9,6 +9,7 @@ from metarl.algos.maml.config import MAMLSettings
 from metarl.algos.maml.inner_rules import ridge_regression
 from metarl.learners.advantages import discounted_sums, generalised_advantages, linear_baseline
 from metarl.learners.minibatches import Minibatch
+from metarl.learners.signals import value_signals
 from metarl.sampling.batch import EpisodeBatch
 
 # An action shows in the next few changes of a dense reward, and later ones are mostly noise.
@@ -46,13 +47,17 @@ class Round:
     def advantages(self, rewards: np.ndarray) -> Tensor:
         """Generalised advantages, under a linear feature baseline that is fitted to each task."""
         config, earned = self._config, self._cut(rewards).float()
-        returns = discounted_sums(earned, self._ends, config.discount)
-        known = self._inputs, self._batch.episode_steps, returns, self._valid
-        values = linear_baseline(*map(self.rows, known)).view_as(earned)
+        values = self._baseline(earned)
         advantages = generalised_advantages(
             earned, values, self._ends, torch.zeros_like(values), config.discount, config.gae_lambda
         )
         return self._standardised(self.rows(advantages))
+
+    def signals(self) -> dict[str, np.ndarray]:
+        """What that baseline tells a task sampler of each step."""
+        earned = self._cut(self._batch.rewards).float()
+        values = self._baseline(earned)
+        return value_signals(earned, values, self._ends, torch.zeros_like(values), self._config)
 
     def reward_changes(self, rewards: np.ndarray) -> Tensor:
         """How much more the reward rose after each action than its inputs predict.
@@ -69,6 +74,11 @@ class Round:
         inputs = functional.pad(self.rows(self._inputs), (0, 1), value=1.0)
         fit = ridge_regression(inputs, rises, self._weights[..., None], _CHANGE_RIDGE)
         return self._standardised((rises - inputs @ fit)[..., 0])
+
+    def _baseline(self, earned: Tensor) -> Tensor:
+        returns = discounted_sums(earned, self._ends, self._config.discount)
+        known = self._inputs, self._batch.episode_steps, returns, self._valid
+        return linear_baseline(*map(self.rows, known)).view_as(earned)
 
     def _standardised(self, advantages: Tensor) -> Tensor:
         if not self._config.standardise_advantages:

@@ -18,10 +18,10 @@ from metarl.algos.pearl.agent import PEARLAgent, evidence_in
 from metarl.algos.pearl.collector import PosteriorCollector
 from metarl.algos.pearl.config import PEARLConfig
 from metarl.algos.pearl.learner import PEARLLearner
-from metarl.algos.pearl.pool import TaskPool
+from metarl.algos.pearl.pool import TaskPool, chances_among
 from metarl.errors import InputError
 from metarl.learners.off_policy import runs_of
-from metarl.learners.replay import Replay
+from metarl.learners.replay import Replay, Transitions
 from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.outcomes import Outcomes
 from metarl.sampling.sampler import Sampler
@@ -57,6 +57,7 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         if config.goal_weight and not spec.goal_size:
             raise InputError("goal_weight needs a benchmark whose spec has a goal_size")
         self.pool = TaskPool(self.benchmark, self.aids, config.tasks)
+        self.turnover = self.pool.turnover  # an attribute, so that snapshots keep it
         self.collector = PosteriorCollector(self, self.pool)
         tasks = self.pool.size
         kept = config.context_episodes * self.aids.episode_actions
@@ -76,6 +77,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         """Draw tasks from the pool, collect a trial on each, and update from replay."""
         with self.collector.collect(sampler, self.agent) as (chosen, batches):
             self.remember(chosen, batches)
+            if self.wants_signals:
+                self._report_errors(chosen, batches)
             statistics = self.update(progress)
         outcomes = [Outcomes.of(batch) for batch in batches]
         if self.config.posterior_episodes:
@@ -85,6 +88,8 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
 
     def remember(self, chosen: np.ndarray, batches: list[EpisodeBatch]) -> None:
         """Add trials on the `chosen` tasks to their replays, and to the running statistics."""
+        if self.turnover:
+            self.turnover.arrive(chosen, batches[0], self.replays)
         self.pool.goals[chosen] = batches[0].env_infos["goal"][:, 0]
         for batch in batches:
             self.replay.add(chosen, batch)
@@ -103,16 +108,32 @@ class PEARL(ModularAlgorithm[PEARLConfig]):
         per_task = math.ceil(config.batch_size / config.meta_batch)
         goals = self.pool.standard_goals(played)
         rows = config.meta_batch * (per_task + config.context_size)
+        chances = chances_among(self.pool.weights(), played)
         with self.learner.updating(progress):
             for updates in runs_of(config.updates, rows * self.agent.spec.observation_size):
-                tasks = rng.choice(played, updates * config.meta_batch)
+                tasks = rng.choice(played, updates * config.meta_batch, p=chances)
                 # Drawn apart, so that z has to describe the task and not these very steps.
-                steps = self.replay.sample(tasks, per_task, rng)
-                context = self.contexts.sample(tasks, config.context_size, rng)
+                steps = self._sample("replay", tasks, per_task, rng)
+                context = self._sample("contexts", tasks, config.context_size, rng)
                 self.learner.update_tasks(
                     steps, context, self.pool.families[tasks], goals[tasks], rng
                 )
         return self.learner.take_statistics()
+
+    def _sample(
+        self, name: str, tasks: np.ndarray, count: int, rng: np.random.Generator
+    ) -> Transitions:
+        if self.turnover and name in self.turnover.since:
+            return self.replays[name].sample_since(tasks, count, self.turnover.since[name], rng)
+        return self.replays[name].sample(tasks, count, rng)
+
+    def _report_errors(self, chosen: np.ndarray, batches: list[EpisodeBatch]) -> None:
+        rng = np.random.default_rng(0)  # not the run's, which signals must leave alone
+        context = self._sample("contexts", chosen, self.config.context_size, rng)
+        for batch in batches:
+            steps = self.replay.as_stored(Transitions.of(batch))
+            errors = self.learner.task_errors(steps, context, self.pool.families[chosen])
+            self.report_signals(batch, td_error=errors)
 
     def footprint(self) -> Footprint:
         config = self.config

@@ -66,6 +66,17 @@ class PEARLLearner(SoftActorCritic):
             else:
                 self._step_by_autograd(*parts, rng)
 
+    @torch.no_grad()
+    def task_errors(
+        self, steps: Transitions, context: Transitions, families: np.ndarray
+    ) -> np.ndarray:
+        """The absolute TD errors of [task, row] steps, with z at each posterior's mean."""
+        agent = self._agent
+        z = encoded(agent.encoder, agent.context(context)).times_prior().mean
+        inputs = agent.inputs(steps.observations), agent.inputs(steps.next_observations)
+        batch = ReplayBatch.of(steps, *inputs, families, agent.policy)
+        return self.td_errors(_told(batch, z)).reshape(steps.rewards.shape)
+
     @functools.cached_property
     def _encoder_network(self) -> Network | None:
         encoder = self.encoder

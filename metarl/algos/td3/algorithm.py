@@ -98,6 +98,11 @@ class DeterministicActorCritic(OffPolicyLearner):
         self._move_targets(config.target_smoothing)
         self._record(QValue=values)
 
+    def _errors(self, batch: ReplayBatch) -> Tensor:
+        next_values = self.targets(batch.next_inputs, self.target_policy(batch.next_inputs)).amin(0)
+        targets = batch.targets(next_values, self._config.discount)
+        return targets - self.critics(batch.inputs, batch.actions).mean(0)
+
 
 class TD3(OffPolicy[TD3Config]):
     """A deterministic policy with twin critics and delayed updates (Fujimoto et al. 2018)."""
