@@ -33,8 +33,7 @@ def evaluation_record(
     epoch: int,
     steps: int,
     overlap: dict[str, Any] | None = None,
-    trained_on: Benchmark | None = None,
-    /,
+    runs_benchmark: Benchmark | None = None,
     **more: Any,
 ) -> dict[str, Any]:
     benchmark, split, seed, _ = result.circumstances
@@ -55,7 +54,7 @@ def evaluation_record(
     protocol = scores["protocol"] | facts | benchmark.describe() | more
     about = {"protocol": protocol, "aids": aids, "overlap": overlap, "versions": package_versions()}
     if any(result.parameters.values()):
-        about["training_ranges"] = _training_ranges(trained_on or benchmark, seed)
+        about["training_ranges"] = _training_ranges(runs_benchmark or benchmark, seed)
     return scores | about
 
 

@@ -110,6 +110,7 @@ def test_a_format_1_run_still_opens_and_plays_well(capsys):
         "success_rate",
         "average_return",
         "per_task",
+        "training_ranges",
         "adaptation_curve",
         "protocol",
         "versions",

@@ -33,6 +33,21 @@ def with_curriculum(name):
     return with_task_sampler(toy_for(name), {"task_sampler": "learning-progress"})
 
 
+def test_every_rank_hears_the_signals_of_all(team, tmp_path):
+    def scores(folder):
+        benchmark = make_benchmark("navigation", horizon=5, task_sampler="level-replay")
+        algorithm = smoke("rl2", benchmark, trials=8)
+        context = ExperimentContext(tmp_path / folder / str(distributed.index))
+        config = TrainConfig(steps=1, threads=1, evaluation_goals=0)
+        Trainer(context).train(algorithm, LocalSampler(shards=5), config)
+        return algorithm.benchmark.train.scores
+
+    alone = scores("alone")
+    assert np.isfinite(alone).sum() > 5
+    for own in team.run(3, functools.partial(scores, "three")):
+        np.testing.assert_allclose(own, alone, rtol=1e-4)
+
+
 def assert_close(ours, theirs):
     torch.testing.assert_close(
         dict(tensors_in(ours)), dict(tensors_in(theirs)), rtol=2e-3, atol=2e-4
