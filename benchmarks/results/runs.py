@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import threading
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ _KEPT_FILES = ("config.json", "progress.csv", "evaluation-*.json", "check-*.json
 # One core each, so that results don't depend on how many the machine has.
 _ONE_CORE = "--threads 1 --shards 1 --device cpu"
 _DEMONSTRATIONS = "--episodes 10"
+_COLLECTING = threading.RLock()  # runs that share a data set may train side by side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Run:
     keep: Literal["logs", "weights"] | None = None
     as_kept: bool = False  # its preset has changed since, so it trains from its kept config.json
     baseline: str | None = None  # the run that it is set beside, or imitates
+    collect: str = ""  # the words after `metarl collect` that give its data set
+    teacher: str | None = None  # the run that those words leave out, whose first seed they play
     label: str = ""  # in tables, where its command doesn't say enough
     figure: str = "return"  # what its row shows, in the tables that mix figures
     published: str = ""
@@ -120,11 +124,11 @@ def complete(run: Run, seed: int, workspace: Path, *, again: bool = False) -> No
     """Train and score one seed, except for what has been done already."""
     folder, kept = run.working_folder(seed, workspace), run.kept_folder(seed)
     if run.keep and not again and not folder.exists() and (kept / "progress.csv").exists():
-        _score(run, seed, kept)
+        _score(run, seed, kept, workspace)
         return
     if again or not (folder / CPU_SECONDS).exists():
         _train(run, seed, folder, workspace)
-    _score(run, seed, folder)
+    _score(run, seed, folder, workspace)
     if run.keep:
         _keep(folder, kept, weights=run.keep == "weights" and seed == run.seeds[0])
 
@@ -142,18 +146,45 @@ def _train(run: Run, seed: int, folder: Path, workspace: Path) -> None:
         episodes.parent.mkdir(parents=True, exist_ok=True)
         output_of("evaluate", teacher, *_DEMONSTRATIONS.split(), "--save-episodes", episodes)
         flags += ["--demonstrations", str(episodes)]
+    collecting = 0.0
+    if run.collect:
+        dataset = _dataset(run, f"{run.collect} --seed {seed}", workspace)
+        collecting = float((ROOT / dataset / CPU_SECONDS).read_text())
+        flags += ["--dataset", str(dataset)]
     common = f"{_ONE_CORE} --sampler local --evaluation-goals 0 --seed {seed}".split()
     usage = usage_of("train", algorithm, benchmark, *common, *flags, "--log-dir", folder)
     (folder / PEAK_GB).write_text(f"{max(usage.gigabytes):.2f}\n")
-    (folder / CPU_SECONDS).write_text(f"{usage.cpu_seconds:.0f}\n")  # last: it marks the end
+    seconds = usage.cpu_seconds + collecting
+    (folder / CPU_SECONDS).write_text(f"{seconds:.0f}\n")  # last: it marks the end
 
 
-def _score(run: Run, seed: int, folder: Path) -> None:
+def _dataset(run: Run, words: str, workspace: Path) -> Path:
+    """Collect a data set, unless it is there. Its path is relative if it can be, to be kept."""
+    folder = (
+        workspace / "datasets" / re.sub(r"[ :/]+-*", "-", f"{run.teacher or ''} {words}".strip())
+    )
+    with _COLLECTING:
+        if not (folder / CPU_SECONDS).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            source = []
+            if run.teacher:
+                teacher = RUNS[run.teacher]
+                complete(teacher, teacher.seeds[0], workspace)
+                source = [teacher.results(workspace)[0].folder]
+            usage = usage_of("collect", *source, *words.split(), "--dataset", folder)
+            (folder / CPU_SECONDS).write_text(f"{usage.cpu_seconds:.0f}\n")
+    return folder.relative_to(ROOT) if folder.is_relative_to(ROOT) else folder
+
+
+def _score(run: Run, seed: int, folder: Path, workspace: Path) -> None:
     for name, flags in run.evaluations(seed).items():
         path = folder / f"{name}.json"
         if path.exists():
             continue
         print(f"Scoring {run.name}, seed {seed}: {flags}", flush=True)
+        if flags.endswith("--context-data"):  # which are collected as its training data was
+            words = re.sub(r" --trials \d+", "", f"{run.collect} --split test --seed {seed}")
+            flags += f" {_dataset(run, words, workspace)}"
         result = _evaluate(folder, flags)
         if run.wrong_context:
             misled = _evaluate(folder, f"{flags} --without own-experience")

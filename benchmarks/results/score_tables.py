@@ -286,6 +286,31 @@ def _planning(rows: Sequence[Row]) -> Table:
     return Table(["Run", "CPU minutes", "Return", "Each seed"], lines)
 
 
+def _offline(rows: Sequence[Row]) -> Table:
+    def each(values: Sequence[float]) -> str:
+        return ", ".join(f"{value:.{1 if abs(value) > 1 else 2}f}" for value in values)
+
+    def episode(evaluation: dict[str, Any], place: int) -> float:
+        return evaluation["adaptation_curve"][place]["average_return"]
+
+    lines = []
+    for row in rows:
+        assert row.baseline, f"{row.run.name} needs a baseline"
+        scores, cloning = row.evaluations(), row.baseline.evaluation("evaluation-test")
+        own, misled = each(row.returns()), each(row.returns("check-misled"))
+        without = cloning["average_return"]
+        if row.run.figure == "last-episode":
+            first, last = (each([episode(score, at) for score in scores]) for at in (0, -1))
+            own, without = f"{last} in the last episode; {first} in the first", episode(cloning, -1)
+        elif scores[0]["protocol"]["whole_trial"]:
+            misled += f" in the last episode, from {each([episode(one, -1) for one in scores])}"
+        if "check-data" in row.run.scores:
+            own += f"; {each(row.returns('check-data'))} with contexts from data"
+        minutes = cells.cpu_minutes(row.results, digits=1)
+        lines.append([row.command, minutes, own, misled, each([without])])
+    return Table(["Run", "CPU minutes", "Return", "Another task's context", "Cloning"], lines)
+
+
 def _teams(rows: Sequence[Row]) -> Table:
     from benchmarks.results.problems import random_team_return
 
@@ -321,5 +346,6 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
     "paper": _paper,
     "single-tasks": _single_tasks,
     "planning": _planning,
+    "offline": _offline,
     "teams": _teams,
 }
