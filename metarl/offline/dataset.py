@@ -128,8 +128,8 @@ class Dataset:
         every = range(storage.total_episodes)
         by_step = key.partition("/")[0] in _BY_STEP
         episodes = storage.get_episodes(every) if by_step else (None for _ in every)
-        families = benchmark.train.families
-        unnamed = "" if benchmark.holds_out_families or len(families) > 1 else families[0]
+        families = {family for split in benchmark.splits.values() for family in split.families}
+        unnamed = "" if len(families) > 1 else min(families)
         places: dict[tuple[str, str], int] = {}
         owners = np.zeros((len(every), 3), np.int64)
         count = 0
@@ -138,7 +138,8 @@ class Dataset:
             if metadata.get("total_steps") == 0:
                 continue
             value = self._at(episode or metadata, key, "task_key", index)
-            task = str(metadata.get("family", unnamed)), _task_id(value, first=by_step)
+            name = _task_id(value, first=by_step)
+            task = str(metadata.get("family", name if name in families else unnamed)), name
             owners[count] = places.setdefault(task, len(places)), metadata.get("trial", 0), index
             count += 1
         if not count:
@@ -219,7 +220,7 @@ def _first(batch: Any) -> Any:
 
 
 def _row_type(spec: EnvSpec) -> np.dtype:
-    observation = np.float32, (spec.observation_size,)
+    observation = spec.observation_dtype, (spec.observation_size,)
     action = (np.int64, ()) if spec.discrete else (np.float32, (spec.action_size,))
     flag = np.bool_, ()
     kinds = observation, action, (np.float32, ()), observation, flag, flag, action, flag
