@@ -17,8 +17,8 @@ from benchmarks.speed.timing import (
     compare,
     comparisons,
     cpu_seconds,
-    quick_algorithm,
     interleaved,
+    quick_algorithm,
     seconds,
 )
 from benchmarks.tables import Table

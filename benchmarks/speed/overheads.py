@@ -16,8 +16,8 @@ from benchmarks.speed.timing import (
     Row,
     compare,
     comparisons,
-    quick_algorithm,
     interleaved,
+    quick_algorithm,
     seconds,
 )
 from benchmarks.tables import Table

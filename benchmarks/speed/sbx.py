@@ -11,8 +11,8 @@ from benchmarks.speed.timing import (
     compare,
     comparisons,
     cpu_seconds,
-    quick_algorithm,
     interleaved,
+    quick_algorithm,
 )
 from benchmarks.tables import Table
 from metarl.system.resources import torch_threads

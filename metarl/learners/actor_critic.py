@@ -25,6 +25,7 @@ from metarl.learners.statistics import standardised_by_group, variance
 from metarl.learners.threads import side_by_side
 from metarl.nets.cores import State
 from metarl.nets.policy import Policy
+from metarl.nets.transformer import Transformer
 from metarl.seeding import draw_seed
 from metarl.state import Stateful
 
@@ -168,7 +169,7 @@ class ActorCritic(Stateful):
         self, experience: Experience, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         """Learn from one batch. `progress` runs from 0 to 1 and drives the schedules."""
-        with self._device_copy.learning():
+        with self._device_copy.learning(quick=not isinstance(self.policy.core, Transformer)):
             return self._update(experience, progress, rng)
 
     def _update(
