@@ -80,6 +80,7 @@ nav:
       - algorithms/off-policy.md
       - algorithms/multitask.md
       - algorithms/imitation.md
+      - algorithms/offline.md
       - algorithms/pets.md
   - aids.md
   - results.md

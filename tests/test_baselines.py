@@ -21,6 +21,7 @@ LEAST_RETURNS = {
     "rl2-gridworld": 33,
     "varibad-gridworld": 33,
     "rl2-dark-room": 250,
+    "ad-dark-room": 170,
     "rl2-t-maze-core-transformer": 0.9,
     "rl2-t-maze": -0.05,  # it only walks the corridor
 }

@@ -84,16 +84,16 @@ class Collection:
 
     def waves(self, sampler: Sampler) -> Iterator[list[Trial]]:
         rng = generator(self._seed, "collect", self.config.split)
-        tasks = itertools.islice(self._tasks(), self.config.trials)
         size = self._trials_a_wave(sampler.shards)
+        tasks = itertools.islice(self._tasks(min(size, _TASKS_AT_ONCE)), self.config.trials)
         while wave := list(itertools.islice(tasks, size)):
             yield self._play(sampler, wave, rng)
 
-    def _tasks(self) -> Iterator[Task]:
+    def _tasks(self, at_once: int) -> Iterator[Task]:
         """The held-out tasks or the training ones, round after round."""
         source = copy.deepcopy(self._benchmark.train)
         source.rng = generator(self._seed, "collected tasks")
-        count = min(source.n_tasks or _TASKS_AT_ONCE, self.settings["trials"])
+        count = min(source.n_tasks or at_once, self.settings["trials"])
         while True:
             yield from self._held_out or draw_tasks(source, count)
 

@@ -234,7 +234,7 @@ def test_a_damaged_run_is_named(pattern, damage, message, tmp_path, capsys):
     ["--help", "list", "train pearl --help", "train ppo --core transformer --trunk paco --help"]
     + [
         f"{name} --help"
-        for name in ("resume", "evaluate", "plot", "report", "video", "export", "sweep")
+        for name in ("resume", "evaluate", "plot", "report", "video", "export", "sweep", "collect")
     ],
 )
 def test_quick_commands_import_nothing_heavy(command):
