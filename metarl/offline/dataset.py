@@ -195,9 +195,10 @@ class Dataset:
         for part in key.split("/"):
             if not isinstance(values, Mapping) or part not in values:
                 known = ", ".join(sorted(values)) if isinstance(values, Mapping) else ""
+                beside = f", only {known} there" if known else ""
                 raise InputError(
-                    f"{self.name}'s episode {episode} has no {key}, only {known or 'nothing'} "
-                    f"there; --{setting.replace('_', '-')} says where to look"
+                    f"{self.name}'s episode {episode} has no {key}{beside}; "
+                    f"--{setting.replace('_', '-')} says where to look"
                 )
             values = values[part]
         return values

@@ -24,7 +24,7 @@ from metarl.runs.snapshots import Snapshots
 from metarl.tasks.classic import TwoWays, drawn_benchmark
 from metarl.training.export import exported
 from tests.offline.data import QUICK, evaluated, foreign, refusal, run, walk
-from tests.toys import OFFLINE, beside_benchmark, score, smoke, toy_for, train
+from tests.toys import OFFLINE, beside_benchmark, score, smoke, train
 from tests.training.interrupting import plain
 
 NAVIGATION = make_benchmark("navigation", horizon=4)
@@ -242,8 +242,6 @@ def test_features_are_applied_to_the_data_and_other_aids_are_left_out(name):
     assert aids_in_use(algorithm.aids.record()) == {"offsets": True, "frame_differences": True}
     assert np.isfinite(list(train(algorithm, 1)[0].statistics.values())).all()
     assert algorithm.draw_windows(1, 1).observations.shape[2] > 39
-    with pytest.raises(InputError, match="can't take the aid task_sampler"):
-        built(name, toy_for(name), task_sampler="unsolved")
 
 
 @pytest.mark.parametrize(
@@ -251,6 +249,7 @@ def test_features_are_applied_to_the_data_and_other_aids_are_left_out(name):
     [
         ("ad bandit", "ad needs --dataset"),
         ("dpt bandit --action-repeat 2", "plays no episodes in training"),
+        ("ad bandit --task-sampler level-replay", "can't take the aid task_sampler"),
         ("ad catch", "can't read images"),
         ("ad bandit --core-size 6", "a multiple of twice core_heads"),
         ("focal bandit", "try ad"),
