@@ -109,6 +109,26 @@ def _controls(rows: Sequence[Row]) -> Table:
     return Table([*headers, "Lead over replay", "New goal", "Gain there"], lines)
 
 
+def _defaults(rows: Sequence[Row]) -> Table:
+    def cells_of(row: Row, split: str) -> list[str]:
+        evaluations = row.evaluations(f"evaluation-{split}")
+        befores, afters, _ = zip(*map(_gain, evaluations), strict=True)
+        goals = evaluations[0]["protocol"]["goals"]
+        return [f"{statistics.mean(befores):.1f}", f"{cells.mean_and_each(afters)}, {goals} goals"]
+
+    lines = [
+        [
+            *(row.command, row.aids),
+            *(f"{row.results[0].steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)),
+            *cells_of(row, "train"),
+            *cells_of(row, "validation"),
+        ]
+        for row in rows
+    ]
+    headers = ["Run", "Aids", "Steps", "CPU minutes", "Training tasks, before", "After"]
+    return Table([*headers, "Validation, before", "After"], lines)
+
+
 def _adaptation(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
@@ -336,6 +356,7 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
         suite: functools.partial(_leaderboard, suite)
         for suite in ("mt50", "mt10", "ml45", "ml10", "ml1")
     },
+    "defaults": _defaults,
     "controls": _controls,
     "adaptation": _adaptation,
     "scout": _scout,

@@ -68,7 +68,7 @@ _MANIPULATION: Preset = {
 _SHORT_EPISODES: Preset = {
     "inner_rule": "natural",
     "inner_learning_rate": 0.005,  # for the rules that have one
-    "inner_steps": 2,
+    "inner_steps": 3,
     "inner_advantages": "reward-changes",
     "every_round": True,
     "activation": "relu",
@@ -124,6 +124,6 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         "steps": 3_000_000 if families <= 10 else 12_000_000,
     }
     if traits.short_episodes:
-        steps = 1_000_000 if families == 1 else 400_000 * families
+        steps = 1_000_000 if families == 1 else 450_000 * families
         sizes |= _SHORT_EPISODES | {"steps": steps, "adapt_as_trained": traits.held_out}
     return evaluation | _MANIPULATION | sizes
