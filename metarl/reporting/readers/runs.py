@@ -164,6 +164,10 @@ def _settings(config: dict[str, Any], total_steps: int) -> dict[str, Any]:
         **config["algorithm"],
     }
     del settings["name"]
+    if (data := config.get("training_data")) and data["source"]:
+        # Each seed may have a data set of its own, if all were collected in the same way.
+        how = [f"{name}={value}" for name, value in data["settings"].items() if name != "seed"]
+        settings["dataset"] = " ".join([data["source"]["name"], *how])
     # The curriculum and the losses that read privileged values are among the aids.
     del settings["task_sampler"]
     if "aux_loss" in settings:
