@@ -208,6 +208,15 @@ def _bonus(rows: Sequence[Row]) -> Table:
     return Table(["Run", "Success % (each seed)"], lines)
 
 
+def _samplers(rows: Sequence[Row]) -> Table:
+    lines = []
+    for row in rows:
+        limits = student(np.array(row.successes()))
+        sampler = row.run.label or f"`{row.results[0].config()['aids']['task_sampler']}`"
+        lines.append([sampler, cells.percentages(row.successes(), limits)])
+    return Table(["Sampler", "Test success % [95% interval] (each seed)"], lines)
+
+
 def _paper(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
@@ -364,6 +373,7 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
     "reproductions": _reproductions,
     "settings": _settings,
     "bonus": _bonus,
+    "samplers": _samplers,
     "paper": _paper,
     "single-tasks": _single_tasks,
     "planning": _planning,
