@@ -125,7 +125,7 @@ def _scored_tasks(run: Run, metric: str) -> dict[str, np.ndarray]:
         numbers = {name: np.array(own) for name, own in sheet.numbers(needed).items()}
         scored = np.array(sheet.cells["phase"]) == "scored"
         _, firsts, trials = np.unique(numbers["trial"][scored], True, True)
-        scores = np.bincount(trials, numbers[metric][scored])
+        scores: np.ndarray = np.bincount(trials, numbers[metric][scored])
         if metric == "success" or not saved["protocol"]["whole_trial"]:
             scores = scores / np.bincount(trials)
         for column in columns:

@@ -12,7 +12,7 @@ import metarl
 from metarl import InputError, Ranges
 from metarl.cli.main import main
 from metarl.cli.report import compare
-from metarl.reporting import plots, task_plots
+from metarl.reporting import drawing, plots, task_plots
 from metarl.reporting.config import PlotConfig
 from metarl.reporting.tables import score_tables
 from tests import toys
@@ -113,6 +113,7 @@ def test_from_training_to_a_table_and_plots(tmp_path, monkeypatch, capsys):
     assert not Path("never").exists()
 
 
+@pytest.mark.slow
 def test_families_shares_are_of_each_spans_training_episodes(tmp_path):
     folder = write_run(tmp_path, 0, {"a": 1})
     log = {"Epoch": [0, 1], "TotalEnvSteps": [100, 200], "Time/Total": [1, 2]}
@@ -124,6 +125,7 @@ def test_families_shares_are_of_each_spans_training_episodes(tmp_path):
     [(families, edges, shares)] = panel.series.values()
     assert (families, edges.tolist()) == (["a", "b"], [0, 100, 200])
     assert shares.tolist() == [[0.25, 1], [0.75, 0]]
+    assert b"of episodes" in drawing.render(list(panel.series), [[panel]], "svg")
 
 
 def test_bins_by_hand():
