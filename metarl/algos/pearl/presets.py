@@ -69,17 +69,20 @@ _NAVIGATION: Preset = {
     "temperature": 0.1,
     "target_entropy": 0.0,
 }
+# With a shorter horizon and less entropy, the cheetah often settles for sliding on its back.
 _LOCOMOTION: Preset = {
-    "steps": 2_400_000,
+    "steps": 1_200_000,
     "tasks": 400,
-    "trials": 40,
+    "trials": 20,
     "updates": 1000,
     "latent_size": 3,
-    "kl_weight": 3e-4,
+    "kl_weight": 3e-5,
     "activation": "plain-relu",
-    "discount": 0.95,
-    "reward_scale": 0.5,
-    "target_entropy": -0.5,
+    "discount": 0.98,
+    "reward_scale": 0.3,
+    "target_entropy": 0.0,
+    "target_smoothing": 0.02,
+    "final_learning_rate_scale": 0.1,
 }
 _WHOLE_TRIALS: Preset = {
     "steps": 300_000,
