@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from metarl.aids import tuned
-from metarl.algos.maml.presets import preset_of
+from metarl.algos.maml.presets import preset_of, with_ppo
 from metarl.algos.presets import AlgorithmSettings, trials
 from metarl.config.parts import INNER_RULES
 from metarl.config.settings import Settings, architecture, setting
@@ -81,3 +81,5 @@ class MAMLPPOConfig(MAMLSettings, defaults=_MAML | {"minibatches": 2}):
     """The settings of MAML with PPO."""
 
     clip_range: float = clip_range()
+
+    presets = staticmethod(with_ppo)

@@ -87,6 +87,13 @@ _SHORT_EPISODES: Preset = {
 }
 
 
+def with_ppo(traits: Traits, preset: str) -> Preset:
+    """The presets of MAML with PPO, whose few minibatches hold whole tasks and need more passes."""
+    shared = preset_of(traits, preset)
+    more = {"passes": 8, "critic_minibatches": 3} if shared.get("critic") == "neural" else {}
+    return shared | more
+
+
 def preset_of(traits: Traits, preset: str) -> Preset:
     families = traits.families
     horizon = traits.horizon
