@@ -265,6 +265,7 @@ class _UserCurriculum(TaskSampler):
         super().__init__(original.families)
         self._chooser = chooser
         self._lent = lent
+        self.rng = lent.rng  # aids draw from it, so it has to be one that a snapshot keeps
         self._original = original
         self.reads_signals = chooser.reads_signals
         self.parameter_ranges = original.parameter_ranges

@@ -59,6 +59,7 @@ class _Filtered(TaskSampler):
     def __init__(self, families: Sequence[str], sources: Sequence[TaskSampler]) -> None:
         super().__init__(families, seed=sources[0]._seed)
         self._sources = copy.deepcopy(sources)
+        self.rng = self._sources[0].rng  # aids draw from it, and a snapshot keeps only the sources
         self.reads_signals = sources[0].reads_signals
 
     @property

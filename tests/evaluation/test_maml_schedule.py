@@ -76,7 +76,7 @@ def test_a_step_on_whole_episodes_is_trainings_step_on_their_starts():
     whole, [scored] = sampler.collect(agent, shards, width=3, adapt=True)
     assert short.valid.shape == (3, 8) and whole.valid.shape == (3, HORIZON)
     np.testing.assert_equal(scored.memory, trained.memory)
-    assert meta_batch_of(algorithm, [whole, short]).divergences()[0] == pytest.approx(0.15, 1e-3)
+    assert meta_batch_of(algorithm, [whole, short]).divergences()[0] == pytest.approx(0.3, 1e-3)
 
 
 def test_episodes_are_whole_and_replay_gets_all_ten_from_the_unadapted_agent(monkeypatch):

@@ -7,7 +7,7 @@ from metaworld.env_dict import ML10_V3, ML45_V3
 import metarl
 from metarl.cli.main import main
 from metarl.runs.loading import open_run
-from metarl.tasks.validation import with_validation_families
+from metarl.tasks.validation import _Filtered, with_validation_families
 from tests.toys import Target, families_of, smoke
 
 TWO = "metaworld --train-families reach-v3 push-v3"
@@ -119,3 +119,24 @@ def test_a_multi_task_run_sets_families_aside(tmp_path, read_progress):
         "MetaValidation/push-v3/NumEpisodes",
     }
     assert metarl.load(tmp_path).benchmark.validation.families == ("push-v3",)
+
+
+def as_it_is(source):
+    return source
+
+
+def own_sampler():
+    return metarl.make_benchmark("navigation", task_sampler=f"{__name__}:as_it_is").train
+
+
+def filtered():
+    source = metarl.make_benchmark("navigation").train
+    return _Filtered(source.families, [source])
+
+
+@pytest.mark.parametrize("make", [own_sampler, filtered])
+def test_a_snapshot_keeps_the_generator_that_aids_change_tasks_with(make):
+    trained, resumed = make(), make()
+    trained.rng.random()
+    resumed.load_state_dict(trained.state_dict())
+    assert resumed.rng.random() == trained.rng.random()

@@ -77,8 +77,9 @@ class Round:
 
     def _baseline(self, earned: Tensor) -> Tensor:
         returns = discounted_sums(earned, self._ends, self._config.discount)
-        known = self._inputs, self._batch.episode_steps, returns, self._valid
-        return linear_baseline(*map(self.rows, known)).view_as(earned)
+        inputs, steps = self.rows(self._inputs), self.rows(self._batch.episode_steps)
+        values = linear_baseline(inputs, steps, self.rows(returns), self.rows(self._valid))
+        return values.view_as(earned)
 
     def _standardised(self, advantages: Tensor) -> Tensor:
         if not self._config.standardise_advantages:
