@@ -52,7 +52,7 @@ if __name__ == "__main__":  # workers import this file again
     )
     parser.add_argument("--algorithm", help="another that `metarl list` names, or MODULE:NAME")
     parser.add_argument("--benchmark", help="likewise")
-    parser.add_argument("--preset", choices=["default", "paper", "smoke"])
+    parser.add_argument("--preset", choices=["default", "quick", "paper", "smoke"])
     parser.add_argument("--aids", choices=["none", "all"], help="default: the preset's")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--steps", type=int)
