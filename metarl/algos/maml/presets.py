@@ -85,6 +85,7 @@ _SHORT_EPISODES: Preset = {
     "passes": 3,
     "critic_minibatches": 8,
 }
+_ONE_FAMILY: Preset = {"steps": 800_000, "inner_steps": 5}
 
 
 def with_ppo(traits: Traits, preset: str) -> Preset:
@@ -131,6 +132,6 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         "steps": 3_000_000 if families <= 10 else 12_000_000,
     }
     if traits.short_episodes:
-        steps = 1_000_000 if families == 1 else 450_000 * families
-        sizes |= _SHORT_EPISODES | {"steps": steps, "adapt_as_trained": traits.held_out}
+        own = _ONE_FAMILY if families == 1 else {"steps": 450_000 * families}
+        sizes |= _SHORT_EPISODES | own | {"adapt_as_trained": traits.held_out}
     return evaluation | _MANIPULATION | sizes
