@@ -125,8 +125,9 @@ def sac(traits: "Traits", preset: str) -> Flags:
     if preset != "default" or not traits.short_episodes or traits.families == 1:
         return aids
     short = {"action_repeat": 4, "episode_length": 160, "coarse_physics": 2}
+    bonus = {"success_bonus": 3.0} if traits.families > 10 else {}
     # Without random starts, it seldom finds how to open a drawer.
-    return aids | short | {"offsets": True, "success_bonus": 3.0, "random_start_steps": 24}
+    return aids | short | {"offsets": True, "random_start_steps": 24} | bonus
 
 
 def _manipulation(traits: "Traits") -> Flags:
