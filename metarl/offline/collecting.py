@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Collection:
         unscored = protocol.episodes - 1 if protocol.whole_trial else protocol.adaptation_episodes
         trial = benchmark.protocol.unscored_episodes + benchmark.protocol.episodes
         episodes = config.episodes_per_trial or (len(agents) if history else trial)
-        defaults = {
+        defaults: dict[str, Any] = {
             "trials": len(self._held_out) or _USUAL_TRIALS,
             "episodes_per_trial": episodes,
             "noise": float(not history),

@@ -148,7 +148,7 @@ class Dataset:
 
     def _copy(self, storage: Any, owners: np.ndarray, label_key: str | None) -> None:
         """Write the trials end to end, each after a blank row, and index them."""
-        begins = np.diff(owners[:, :2], axis=0, prepend=-1).any(axis=1)
+        begins: Any = np.diff(owners[:, :2], axis=0, prepend=-1).any(axis=1)
         lengths = np.zeros(len(owners), np.int64)
         blank = np.zeros(1, self._row)
         blank["done"] = True

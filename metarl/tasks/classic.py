@@ -70,7 +70,7 @@ class OneOf:
     options: Sequence[Any]
 
     def __call__(self, rng: np.random.Generator) -> Any:
-        return self.options[rng.integers(len(self.options))]
+        return self.options[int(rng.integers(len(self.options)))]
 
 
 class DrawingSampler(TaskSampler):
@@ -131,7 +131,7 @@ class RoundsSampler(TaskSampler):
         return len(self._tasks)
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[Task]:
-        order = np.resize(self.rng.permutation(self.n_tasks), n_tasks)
+        order = np.resize(self.rng.permutation(self.n_tasks), n_tasks).tolist()
         return [self._tasks[index] for index in order]
 
     def goal_counts(self, most: int) -> dict[str, int]:

@@ -78,8 +78,8 @@ class InContextAgent(NormalisingAgent):
         # A distribution's parameters are means, log standard deviations and log-probabilities.
         numbers, temperature = spec.action_layout.numbers, config.action_temperature
         counts = numbers, numbers, spec.action_size - numbers
-        self._scales = np.repeat(np.float32([1, 1, 1 / temperature]), counts)
-        self._shifts = np.repeat(np.float32([0, math.log(temperature) / 2, 0]), counts)
+        self._scales = np.repeat(np.array([1, 1, 1 / temperature], np.float32), counts)
+        self._shifts = np.repeat(np.array([0, math.log(temperature) / 2, 0], np.float32), counts)
 
     def initial_state(self, families: Sequence[str]) -> Memory:
         cache = {name: x.numpy() for name, x in self.policy.initial_state(len(families)).items()}

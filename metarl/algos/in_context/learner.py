@@ -16,7 +16,7 @@ _WARMUP_UPDATES = 50  # Adam's first steps are its largest, and can saturate att
 
 
 def action_loss(policy: InContextPolicy, tokens: Tensor, actions: Tensor, valid: Tensor) -> Tensor:
-    """The mean negative log-likelihood of [window, time] actions (Laskin et al. 2022, eq. 4)."""
+    """The mean negative log-likelihood of [window, time] actions, over the `valid` ones."""
     return -policy.actions.log_prob(policy(tokens), actions).where(valid, 0).sum() / valid.sum()
 
 

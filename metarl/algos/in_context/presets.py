@@ -31,7 +31,7 @@ _USUAL_EPISODES = 3
 def ad_preset(traits: Traits, preset: str) -> Preset:
     if preset == "smoke":
         return _TINY
-    if preset == "paper":  # the small dark-room model of github.com/jaehyeon-son/dicp
+    if preset == "paper":  # a small published model for the dark room, which needs a GPU
         sizes = {"steps": 50_000 * 512 * 80, "batch_size": 512, "learning_rate": 0.01}
         return evaluation_goals(traits) | sizes
     # Two episodes show how the last went, and a short memory keeps a search from settling.
