@@ -63,11 +63,8 @@ class Collection:
             "noise_episodes": episodes - 1,
             "adaptation_episodes": unscored if agents[0].adapts else 0,
         }
-        self.config = CollectConfig(
-            **defaults
-            | {name: x for name, x in vars(config).items() if x is not None}
-            | {"split": split}
-        )
+        unset = {name: defaults[name] for name in defaults if getattr(config, name) is None}
+        self.config = dataclasses.replace(config, **unset, split=split)
         self.settings = settings = vars(self.config)
         adapting = dataclasses.replace(
             protocol, adaptation_episodes=settings["adaptation_episodes"]

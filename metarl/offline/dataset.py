@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from metarl.offline.writer import FINALS, ORIGIN
 from metarl.tasks.benchmark import Benchmark
 from metarl.tasks.identity import fingerprint
 
+_EPISODES_AT_ONCE = 100
 _BY_STEP = ("infos", "observations")  # the keys under these have a value for each step
 
 
@@ -127,13 +128,13 @@ class Dataset:
         """Each task's family and id, and a sorted row of (task, trial, index) for each episode."""
         every = range(storage.total_episodes)
         by_step = key.partition("/")[0] in _BY_STEP
-        episodes = storage.get_episodes(every) if by_step else (None for _ in every)
+        episodes = _in_parts(storage.get_episodes, every) if by_step else (None for _ in every)
         families = {family for split in benchmark.splits.values() for family in split.families}
         unnamed = "" if len(families) > 1 else min(families)
         places: dict[tuple[str, str], int] = {}
         owners = np.zeros((len(every), 3), np.int64)
         count = 0
-        pairs = zip(storage.get_episode_metadata(every), episodes, strict=True)
+        pairs = zip(_in_parts(storage.get_episode_metadata, every), episodes, strict=True)
         for index, (metadata, episode) in enumerate(pairs):
             if metadata.get("total_steps") == 0:
                 continue
@@ -153,7 +154,7 @@ class Dataset:
         blank = np.zeros(1, self._row)
         blank["done"] = True
         checksum = hashlib.blake2b(digest_size=8)
-        for place, episode in enumerate(storage.get_episodes(owners[:, 2].tolist())):
+        for place, episode in enumerate(_in_parts(storage.get_episodes, owners[:, 2])):
             rows = self._rows(episode | {"infos": with_tuples(episode["infos"])}, label_key)
             lengths[place] = len(rows)
             contents = blank[: int(begins[place])].tobytes() + rows.tobytes()
@@ -202,6 +203,12 @@ class Dataset:
                 )
             values = values[part]
         return values
+
+
+def _in_parts(read: Callable[[list[int]], Iterable[Any]], episodes: Any) -> Iterator[Any]:
+    """Read a few episodes at a time, since HDF5 holds some 60 kB for each until its file closes."""
+    for start in range(0, len(episodes), _EPISODES_AT_ONCE):
+        yield from read(list(map(int, episodes[start : start + _EPISODES_AT_ONCE])))
 
 
 def _task_id(value: Any, *, first: bool) -> str:

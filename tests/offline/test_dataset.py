@@ -30,6 +30,17 @@ def test_anothers_episodes_are_grouped_by_the_stated_key_and_keep_their_order(ke
     assert first.done.tolist() == [False, True, True] and not first.terminated.any()
 
 
+def test_a_file_is_opened_for_a_few_episodes_at_a_time(monkeypatch):
+    """HDF5's own cache, which tracemalloc can't see, grows for as long as it stays open."""
+    parts = [walk([x, x + 1], options={"k": 0}) for x in range(5)]
+    kind = type(minari.load_dataset(foreign("theirs-v0", NAVIGATION.spec, parts)).storage)
+    asked, read = [], kind.get_episodes
+    monkeypatch.setattr(kind, "get_episodes", lambda s, at: asked.append(at) or read(s, at))
+    monkeypatch.setattr("metarl.offline.dataset._EPISODES_AT_ONCE", 2)
+    trial = Dataset("theirs-v0", NAVIGATION, task_key="options/k").first_trial(0)
+    assert asked == [[0, 1], [2, 3], [4]] and trial.rewards.tolist() == [1, 2, 3, 4, 5]
+
+
 def test_windows_stay_in_one_trial_and_begin_with_the_step_before():
     parts = [walk(range(1, 6), options={"k": 0}), walk([11, 12], options={"k": 1})]
     dataset = Dataset(
