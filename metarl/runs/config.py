@@ -89,14 +89,13 @@ class SweepConfig(Settings):
     evaluate: tuple[str, ...] = setting(
         (), "splits on which to score each run under the full protocol"
     )
+    scored_goals: int | None = setting(
+        None, "score only so many goals a family there, to save time", low=1, high=1_000_000
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "evaluate", tuple(split.lower() for split in self.evaluate))
-
-    scored_goals: int | None = setting(
-        None, "score only so many goals a family there, to save time", low=1, high=1_000_000
-    )
 
 
 def device_to_resume_on(config: Mapping[str, Any]) -> str:
