@@ -244,23 +244,29 @@ def _means(epochs: Sequence[dict[str, float]], columns: set[str]) -> dict[str, f
 def _reproductions(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
-        [result], [evaluation] = row.results, row.evaluations()
+        result, evaluations = row.results[0], row.evaluations()
         if row.run.figure == "success":
+            [evaluation] = evaluations
             goals = evaluation["protocol"]["goals"]
             figure = f"success on its {goals} goals", f"{evaluation['success_rate']:.0%}"
         elif row.run.figure == "last-episode":
+            [evaluation] = evaluations
             first, *_, last = (each["average_return"] for each in evaluation["adaptation_curve"])
             figure = "return in the last episode (the first)", f"{last:.2f} ({first:.2f})"
         else:
-            score = evaluation["average_return"]
-            figure = "return on test tasks", f"{score:z.{1 if abs(score) > 1 else 2}f}"
+            figure = "return on test tasks", _each_seeds(evaluations, "average_return")
         sizes = f"{result.steps() / 1e6:.3g}M", f"{result.clock_seconds() / 60:.1f}"
         lines.append([row.command, row.aids, *sizes, *figure, row.run.published])
         if row.run.wrong_context:
-            wrong = evaluation["average_return_with_wrong_context"]
-            lines.append(["", "", "", "", "with another task's context", f"{wrong:.1f}", ""])
+            wrong = _each_seeds(evaluations, "average_return_with_wrong_context")
+            lines.append(["", "", "", "", "with another task's context", wrong, ""])
     headers = ["Run", "Aids", "Steps", "Minutes", "Measured", "Result"]
     return Table([*headers, "Published, or the ceiling"], lines)
+
+
+def _each_seeds(evaluations: Sequence[dict[str, Any]], name: str) -> str:
+    scores = (each[name] for each in evaluations)
+    return ", ".join(f"{score:z.{1 if abs(score) > 1 else 2}f}" for score in scores)
 
 
 def _single_tasks(rows: Sequence[Row]) -> Table:
