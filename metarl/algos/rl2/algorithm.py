@@ -59,7 +59,8 @@ class RL2(OnPolicy):
         if self.credits_across_episodes:
             time = np.arange(batch.valid.shape[1])
             ends = time == batch.valid.sum(axis=1, keepdims=True) - 1
-            steps = np.tile(time, (len(ends), 1))
+            if self._counts_trial_steps:
+                steps = np.tile(time, (len(ends), 1))
         never = np.zeros_like(ends)
         batch = dataclasses.replace(batch, rewards=self.actor.learner_rewards(batch))
         return self.experience_of(batch, ends=ends, steps=steps, resets=never, first_memory={})
@@ -69,8 +70,18 @@ class RL2(OnPolicy):
         return self.config.credit_across_episodes
 
     @property
+    def _counts_trial_steps(self) -> bool:
+        """Whether the critic is told the time since the trial began, and not the episode.
+
+        Values jump at each reset. A network that has to find those in the trial's time misses
+        them, and its errors there drown the advantages of the families that are hard to start on.
+        """
+        is_linear = getattr(self.config, "critic", None) == "linear"
+        return self.credits_across_episodes and (self.benchmark.protocol.whole_trial or is_linear)
+
+    @property
     def return_span(self) -> int:
-        episodes = self.config.episodes_per_trial if self.credits_across_episodes else 1
+        episodes = self.config.episodes_per_trial if self._counts_trial_steps else 1
         return episodes * super().return_span
 
     def policy_inputs(self, batch: EpisodeBatch, families: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ def _several_episodes(traits: Traits) -> Preset:
     trial: Preset = {"episodes_per_trial": 3, "credit_across_episodes": True}
     if families > 10:
         return trial | {"steps": 320_000 * families, "trials": families, "minibatches": 18}
-    steps = 1_200_000 if families == 1 else 2_400_000
+    steps = 1_200_000 if families == 1 else 2_000_000
     return trial | {"steps": steps, "trials": whole_rounds(20, families), "minibatches": 10}
 
 
