@@ -34,7 +34,10 @@ def publish(name: str, table: Table) -> None:
     """Print a table, and write it into each page that has its marker."""
     print(f"\n{name}:\n{table.markdown()}", flush=True)
     for page in pages():
-        text, count = place_of(name).subn(lambda _: table.markdown(), page.read_text("utf-8"))
+        # Once: after an empty place the pattern would match again, to the next table's end.
+        text, count = place_of(name).subn(
+            lambda _: table.markdown(), page.read_text("utf-8"), count=1
+        )
         if count:
             page.write_text(text, "utf-8")
             print(f"Written into {page.relative_to(ROOT)}", flush=True)

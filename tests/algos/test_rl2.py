@@ -65,6 +65,14 @@ def test_only_truncation_bootstraps_and_from_the_true_final_observation(across, 
     assert after.steps.tolist() == ([6] if across else [3, 3])
 
 
+@pytest.mark.parametrize(("discount", "times"), [(0.9, [0, 1, 2, 3, 4, 5]), (0.4, [0, 1, 2] * 2)])
+def test_the_critic_gets_the_trials_time_only_where_later_episodes_count(discount, times):
+    config = tiny_config(credit_across_episodes=True, discount=discount)
+    experience = experience_of(RL2(counters(None, None, horizon=3), config))
+    assert experience.situations.steps[0].tolist() == times
+    assert experience.ends[0].tolist() == [False] * 5 + [True]
+
+
 @pytest.mark.slow
 def test_a_cut_episode_is_bootstrapped_from_what_its_next_step_would_see_with_the_slope():
     algorithm = smoke("rl2", make_benchmark("ml1:reach-v3"), reward_slope=True, action_repeat=2)

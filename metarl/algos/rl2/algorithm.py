@@ -20,6 +20,8 @@ from metarl.sampling.batch import EpisodeBatch
 from metarl.sampling.collectors import TrialCollector
 from metarl.sampling.sampler import Sampler
 
+_OUT_OF_SIGHT = 0.1  # the discount over an episode, below which later ones hardly count
+
 
 class RL2(OnPolicy):
     """Trains a recurrent policy on whole trials, so that its memory learns to adapt."""
@@ -75,9 +77,14 @@ class RL2(OnPolicy):
 
         Values jump at each reset. A network that has to find those in the trial's time misses
         them, and its errors there drown the advantages of the families that are hard to start on.
+        So it gets that time only where the episodes still to come matter to a return.
         """
-        is_linear = getattr(self.config, "critic", None) == "linear"
-        return self.credits_across_episodes and (self.benchmark.protocol.whole_trial or is_linear)
+        config = self.config
+        return self.credits_across_episodes and (
+            config.discount**self.aids.episode_actions > _OUT_OF_SIGHT
+            or self.benchmark.protocol.whole_trial
+            or getattr(config, "critic", None) == "linear"
+        )
 
     @property
     def return_span(self) -> int:
