@@ -72,7 +72,7 @@ def test_all_gives_each_algorithm_those_that_it_has_a_use_for(families):
     )
     assert in_use("rl2", families, aids="all") == ML10 | CRITIC
     assert in_use("pearl", families, aids="all") == ML10 | {"goal_weight": 0.1}
-    assert in_use("maml", families, aids="all").keys() == ML10.keys() - {"reward_slope"}
+    assert in_use("maml", families, aids="all").keys() == (ML10 | CRITIC).keys() - {"reward_slope"}
 
 
 def test_an_aids_own_flag_overrides_either_set(families):
@@ -120,7 +120,7 @@ def test_only_an_aided_critic_depends_on_the_goal_or_the_family(aids, families):
 
 
 def test_a_preset_covers_the_same_simulated_steps_at_any_action_repeat(families):
-    tuned, plain = (metarl.preset("rl2", families, aids=aids).config for aids in (None, "none"))
+    tuned, plain = (metarl.preset("rl2", families, "quick", aids=a).config for a in (None, "none"))
     assert (tuned.discount, tuned.gae_lambda, tuned.trials) == (0.96, 0.75, 30)
     assert (plain.discount**2, plain.gae_lambda**2) == pytest.approx((0.96, 0.75), abs=2e-4)
     assert plain.trials == 10
@@ -185,7 +185,7 @@ def test_mamls_bonus_counts_after_the_inner_step_alone(navigation, monkeypatch):
             algorithm.learner, "update", lambda rounds, *_: seen.extend(rounds) or {}
         )
         epoch(algorithm)
-        return [steps["advantages"] for steps in seen]
+        return seen[0]["advantages"], seen[1]["outer_advantages"]
 
     class Rightwards(metarl.Aid):
         def rewards(self, batch):

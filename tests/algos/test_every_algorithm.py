@@ -35,7 +35,7 @@ def assert_same_state(a, b):
 def trainable(algorithm):
     learner = algorithm.learner
     modules = [algorithm.agent]
-    if hasattr(learner, "critic"):
+    if getattr(learner, "critic", None):
         modules.append(learner.critic.network)
     if hasattr(algorithm, "belief_learner"):
         modules.append(algorithm.belief_learner.decoder)
@@ -48,6 +48,7 @@ def trainable(algorithm):
     ("name", "settings"),
     [(name, {"target_interval": 5} if name == "dqn" else {}) for name in ALGORITHMS]
     + [("ppo", {"core": "lstm"}), ("acktr", {"core": "gru", "task_heads": True})]
+    + [("maml", {"critic": "neural", "critic_sizes": (8,)})]
     + [("maml", {"vime": "forward", "vime_updates": 2})]
     + [(name, {"task_input": "embedding", "task_heads": True}) for name in ("ppo", "trpo", "sac")]
     + [("maml", {"first_order": True}), ("pearl", {"kl_weight": 0, "updates": 1})],

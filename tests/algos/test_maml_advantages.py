@@ -115,7 +115,13 @@ def test_the_meta_gradient_matches_finite_differences(settings):
 def test_it_learns_to_navigate_with_a_neural_critic(name):
     benchmark = make_benchmark("navigation", horizon=20)
     inner = {"inner_rule": "natural", "inner_rule_kl": 0.5, "inner_steps": 2, "initial_std": 0.05}
-    outer = NEURAL | {"learning_rate": 0.01, "discount": 0.8, "gae_lambda": 0.5}
+    outer = NEURAL | {
+        "critic_sizes": (32, 32),
+        "critic_minibatches": 6,
+        "learning_rate": 0.01,
+        "discount": 0.8,
+        "gae_lambda": 0.5,
+    }
     algorithm = smoke(name, benchmark, trials=10, adapt_as_trained=True, **TUNED | inner | outer)
     before = score(algorithm, goals=20, adaptation_episodes=4, episodes=1)
     explained = [each.statistics["ExplainedVariance"] for each in train(algorithm, 20)]

@@ -69,7 +69,9 @@ def another(own, value):
         return next(choice for choice in reversed(own.choices) if choice != value)
     if own.many:
         return ("Pendulum-v1", "other") if own.kind is str else tuple(size + 1 for size in value)
-    return not value if own.kind is bool else value + 1 if own.kind is int else value / 2 + 0.125
+    if own.kind is int:
+        return (value or 0) + 1
+    return not value if own.kind is bool else value / 2 + 0.125
 
 
 @pytest.mark.slow
