@@ -27,6 +27,13 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.masked_fill(forbidden & ~forbidden.all(-1, keepdim=True), FORBIDDEN)
 
 
+def gaussian_kl(old_mean: Tensor, old_log_std: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+    """KL(old, new) between diagonal Gaussians, summed over the last dimension."""
+    shift = (mean - old_mean) * (-log_std).exp()
+    shrinkage = old_log_std - log_std
+    return (0.5 * (shift.square() + (2 * shrinkage).expm1()) - shrinkage).sum(-1)
+
+
 class ActionHead(nn.Module, ABC):
     """A policy's last layer, from features and one-hot families to a distribution's parameters."""
 
@@ -101,10 +108,7 @@ class GaussianHead(ActionHead):
         return (parameters.chunk(2, dim=-1)[1] + (0.5 + HALF_LOG_TWO_PI)).sum(-1)
 
     def divergence(self, old: Tensor, new: Tensor) -> Tensor:
-        (old_mean, old_log_std), (mean, log_std) = old.chunk(2, dim=-1), new.chunk(2, dim=-1)
-        shift = (mean - old_mean) * (-log_std).exp()
-        shrinkage = old_log_std - log_std
-        return (0.5 * (shift.square() + (2 * shrinkage).expm1()) - shrinkage).sum(-1)
+        return gaussian_kl(*old.chunk(2, dim=-1), *new.chunk(2, dim=-1))
 
     def overshoot(self, parameters: Tensor) -> Tensor:
         mean = parameters.chunk(2, dim=-1)[0]

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metarl.algos.focal.presets import preset_of
+from metarl.algos.pearl.config import ContextEncoderSettings
 from metarl.algos.presets import AlgorithmSettings
-from metarl.config.parts import CONTEXT_ENCODERS, PartSettings
-from metarl.config.settings import architecture, setting
+from metarl.config.parts import PartSettings
+from metarl.config.settings import setting
 from metarl.learners.config import SACSettings
 from metarl.nets.config import FeedForwardSettings
 from metarl.offline.config import DatasetSettings
@@ -14,6 +15,7 @@ from metarl.offline.config import DatasetSettings
 
 @dataclass(frozen=True, kw_only=True)
 class FOCALConfig(
+    ContextEncoderSettings,
     AlgorithmSettings,
     PartSettings,
     DatasetSettings,
@@ -27,20 +29,6 @@ class FOCALConfig(
     default_threads: ClassVar[int] = 1
 
     updates: int = setting(500, "gradient steps in an epoch", low=1)
-    meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
-    latent_size: int = architecture(5, "dimensions of z", low=1, high=1024)
-    context_encoder: str = CONTEXT_ENCODERS.setting(
-        "product", "how a task's transitions become a belief about z", architecture=True
-    )
-    encoder_sizes: tuple[int, ...] = architecture(
-        (64, 64), "the context encoder's layers", low=1, high=8192
-    )
-    context_size: int = setting(
-        64, "transitions that give a task's z in an update", low=1, high=100_000
-    )
-    next_observation_in_context: bool = architecture(
-        True, "let the encoder see where each step led, so that it can infer hidden dynamics"
-    )
     context_loss: str = setting(
         "focal",
         "what trains the encoder: distances between tasks, or those and a decoder of their steps",

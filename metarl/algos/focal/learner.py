@@ -14,6 +14,7 @@ from metarl.learners.device import CPU
 from metarl.learners.gradient_rules import Rows
 from metarl.learners.off_policy import ReplayBatch
 from metarl.learners.sac import SoftActorCritic
+from metarl.nets.distributions import gaussian_kl
 from metarl.nets.feed_forward import mean_and_log_std, squashed_sample
 from metarl.nets.trunks import hidden_layers, linear
 
@@ -33,10 +34,7 @@ def distance_loss(z: Tensor) -> Tensor:
 
 def gaussian_divergence(outputs: Tensor, others: Tensor) -> Tensor:
     """Each row's KL divergence between two squashed policies, which squashing leaves as it is."""
-    (mean, log_std), (their_mean, their_log_std) = map(mean_and_log_std, (outputs, others))
-    shift = (mean - their_mean) * (-their_log_std).exp()
-    shrinkage = log_std - their_log_std
-    return (0.5 * (shift.square() + (2 * shrinkage).expm1()) - shrinkage).sum(-1)
+    return gaussian_kl(*mean_and_log_std(outputs), *mean_and_log_std(others))
 
 
 class FOCALLearner(SoftActorCritic):

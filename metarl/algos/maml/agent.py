@@ -74,7 +74,7 @@ class MAMLAgent(NormalisingAgent):
         The outer step's [slot, time] advantages are by default those of a linear baseline.
         """
         played = self._round(batch, trials)
-        steps = self.steps_by_task(batch, trials)
+        steps = self._inner_steps(played, batch)
         sampled = played.rows(batch.agent_infos["distribution"])
         return steps | {
             "distributions": sampled,
@@ -85,8 +85,11 @@ class MAMLAgent(NormalisingAgent):
         }
 
     def steps_by_task(self, batch: EpisodeBatch, trials: int) -> Minibatch:
+        return self._inner_steps(self._round(batch, trials), batch)
+
+    def _inner_steps(self, played: Round, batch: EpisodeBatch) -> Minibatch:
         """What an inner step learns from. It gets no aid's bonus, as a new task will give none."""
-        return self._round(batch, trials).inner_steps(self.with_curiosity(batch, batch.raw_rewards))
+        return played.inner_steps(self.with_curiosity(batch, batch.raw_rewards))
 
     def with_curiosity(self, batch: EpisodeBatch, rewards: np.ndarray) -> np.ndarray:
         if not self.curiosity:

@@ -13,7 +13,28 @@ from metarl.nets.config import FeedForwardSettings
 
 
 @dataclass(frozen=True, kw_only=True)
+class ContextEncoderSettings(Settings):
+    """How a task's transitions become its z, in PEARL and the methods that share its agent."""
+
+    meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
+    latent_size: int = architecture(5, "dimensions of z", low=1, high=1024)
+    context_encoder: str = CONTEXT_ENCODERS.setting(
+        "product", "how a task's transitions become a belief about z", architecture=True
+    )
+    encoder_sizes: tuple[int, ...] = architecture(
+        (64, 64), "the context encoder's layers", low=1, high=8192
+    )
+    context_size: int = setting(
+        64, "transitions that give a task's z in an update", low=1, high=100_000
+    )
+    next_observation_in_context: bool = architecture(
+        True, "let the encoder see where each step led, so that it can infer hidden dynamics"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class PEARLConfig(
+    ContextEncoderSettings,
     AlgorithmSettings,
     PartSettings,
     SACSettings,
@@ -33,17 +54,6 @@ class PEARLConfig(
         1, "then episodes with z from the posterior so far", low=0, high=10_000
     )
     updates: int = setting(500, "gradient steps after each collection", low=1)
-    meta_batch: int = setting(16, "tasks in an update", low=1, high=100_000)
-    latent_size: int = architecture(5, "dimensions of z", low=1, high=1024)
-    context_encoder: str = CONTEXT_ENCODERS.setting(
-        "product", "how a task's transitions become a belief about z", architecture=True
-    )
-    encoder_sizes: tuple[int, ...] = architecture(
-        (64, 64), "the context encoder's layers", low=1, high=8192
-    )
-    context_size: int = setting(
-        64, "transitions that give a task's z in an update", low=1, high=100_000
-    )
     context_episodes: int = setting(
         2, "a task's context buffer, in full-length episodes", low=1, high=10_000
     )
@@ -51,9 +61,6 @@ class PEARLConfig(
         True,
         "let posterior episodes into the context buffer too",
         no_effect_with=[{"posterior_episodes": 0}],
-    )
-    next_observation_in_context: bool = architecture(
-        True, "let the encoder see where each step led, so that it can infer hidden dynamics"
     )
     kl_weight: float = setting(1e-4, "weight of the posterior's divergence from the prior", low=0)
     output_penalty: float = setting(
