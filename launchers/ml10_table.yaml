@@ -7,7 +7,7 @@
 
 benchmark: ml10
 steps: 2000000
-seeds: [40, 41, 42]  # no preset was tuned on these
+seeds: [50, 51, 52]  # no preset was tuned on these
 grid:
   aids: [none, all]
   algorithm:

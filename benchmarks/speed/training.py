@@ -34,7 +34,7 @@ GPU_RUNS = {
 ON_TWO_CORES = {
     "rl2 ml10 --preset quick": (72_000, [""]),
     "ppo mt10": (144_000, ["", " --learners 2"]),
-    "pearl ml10": (43_200, [""]),
+    "pearl ml10 --preset quick": (43_200, [""]),
 }
 
 

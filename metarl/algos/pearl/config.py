@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from metarl.aids import tuned
-from metarl.algos.pearl.presets import preset_of
+from metarl.algos.pearl.presets import preset_of, quicker
 from metarl.algos.presets import AlgorithmSettings, trials
 from metarl.config.parts import CONTEXT_ENCODERS, PartSettings
 from metarl.config.settings import Settings, architecture, setting
@@ -72,6 +72,7 @@ class PEARLConfig(
     overlap: bool = overlap()
 
     presets = staticmethod(preset_of)
+    quicker = staticmethod(quicker)
     tuned_aids = staticmethod(tuned.pearl)
 
 

@@ -50,6 +50,16 @@ _SHORT_EPISODES: Preset = {
     "latent_size": 3,
     "tasks": 1000,
 }
+# For a few families. The longer contexts are nearer to the ten episodes that are scored.
+_THOROUGH: Preset = {
+    "steps": 2_000_000,
+    "posterior_episodes": 3,
+    "context_episodes": 4,
+    "updates": 1000,
+    "final_learning_rate_scale": 0.1,
+    "policy_sizes": (128, 128, 128),
+    "discount": 0.9,
+}
 # Enough tasks that the encoder can't learn their contexts by heart.
 _NAVIGATION: Preset = {
     "steps": 4_000_000,
@@ -113,7 +123,7 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if traits.trial_episodes:
         return sizes | _whole_trials(traits)
     if traits.short_episodes and traits.held_out:
-        return sizes | _META_WORLD | _MANIPULATION | _short_episodes(traits)
+        return sizes | _short_episodes(traits) | (_THOROUGH if _has_few_families(traits) else {})
     if traits.manipulation:
         return sizes | _MANIPULATION
     if traits.small_actions:
@@ -121,9 +131,22 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     return sizes | (_LOCOMOTION if traits.action_size >= _MANY_JOINTS else {})
 
 
+def quicker(traits: Traits) -> Preset:
+    """Shorter trials and fewer updates, which leave the hardest families unsolved."""
+    if not _has_few_families(traits):
+        return {}
+    return _short_episodes(traits) | {"policy_sizes": (128, 128)}
+
+
+def _has_few_families(traits: Traits) -> bool:
+    by_episode = traits.short_episodes and traits.held_out and not traits.trial_episodes
+    return by_episode and 1 < traits.families <= 10
+
+
 def _short_episodes(traits: Traits) -> Preset:
     families = traits.families
-    tuned = _SHORT_EPISODES | {"trials": whole_rounds(30, families)}
+    tuned = _META_WORLD | _MANIPULATION | _SHORT_EPISODES
+    tuned |= {"trials": whole_rounds(30, families)}
     if families > 1:
         tuned |= {"steps": 900_000 if families <= 10 else 5_000_000, "latent_size": 6}
     return tuned
