@@ -22,7 +22,7 @@ def line(cells: Sequence[str]) -> str:
 
 
 def pages() -> list[Path]:
-    return sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/*.md")])
+    return sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/*.md")])
 
 
 def place_of(name: str) -> re.Pattern[str]:

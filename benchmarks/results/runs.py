@@ -130,7 +130,7 @@ def complete(run: Run, seed: int, workspace: Path, *, again: bool = False) -> No
         _train(run, seed, folder, workspace)
     _score(run, seed, folder, workspace)
     if run.keep:
-        _keep(folder, kept, weights=run.keep == "weights" and seed == run.seeds[0])
+        keep(folder, kept, weights=run.keep == "weights" and seed == run.seeds[0])
 
 
 def _train(run: Run, seed: int, folder: Path, workspace: Path) -> None:
@@ -169,8 +169,9 @@ def _dataset(run: Run, words: str, workspace: Path) -> Path:
             source = []
             if run.teacher:
                 teacher = RUNS[run.teacher]
-                complete(teacher, teacher.seeds[0], workspace)
-                source = [teacher.results(workspace)[0].folder]
+                source = [teacher.working_folder(teacher.seeds[0], workspace)]
+                if not (source[0] / CPU_SECONDS).exists():  # its kept files may have no weights
+                    _train(teacher, teacher.seeds[0], source[0], workspace)
             usage = usage_of("collect", *source, *words.split(), "--dataset", folder)
             (folder / CPU_SECONDS).write_text(f"{usage.cpu_seconds:.0f}\n")
     return folder.relative_to(ROOT) if folder.is_relative_to(ROOT) else folder
@@ -198,7 +199,8 @@ def _evaluate(folder: Path, flags: str) -> dict[str, Any]:
     return json.loads(output_of("evaluate", folder, *words, module=module))
 
 
-def _keep(folder: Path, kept: Path, *, weights: bool) -> None:
+def keep(folder: Path, kept: Path, *, weights: bool) -> None:
+    """Copy a run's logs and scores, in place of those that were kept."""
     from metarl.runs.snapshots import Snapshots
 
     kept.mkdir(parents=True, exist_ok=True)

@@ -56,7 +56,8 @@ def measure(name: str, baseline: Path | None) -> None:
     for seed, folder in zip(preset.seeds, folders, strict=True):
         runs.append(trained(preset.words, seed, folder))
         if baseline and theirs is None:
-            theirs = trained(preset.words, seed, WORKSPACE / name / "baseline", baseline)
+            words = preset.words.removesuffix(" --preset quick")
+            theirs = trained(words, seed, WORKSPACE / name / "baseline", baseline)
     if theirs:
         shares = ", ".join(f"{run['seconds'] / theirs['seconds']:.2f}" for run in runs)
         print(f"{preset.words} takes {shares} of the baseline's time", flush=True)
@@ -93,7 +94,7 @@ def main() -> None:
         "--baseline",
         type=require_checkout,
         metavar="PATH",
-        help="another checkout's root, whose own presets are timed too",
+        help="another checkout's root, whose default presets are timed too",
     )
     arguments = parser.parse_args()
     for name in arguments.only:
