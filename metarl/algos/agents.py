@@ -22,7 +22,9 @@ class NormalisingAgent(Agent):
         self.input_size = input_size or spec.observation_size
         # A network scales its own pixels.
         normalises = config.normalise_inputs and not spec.image
-        self.normaliser = RunningNormaliser(self.input_size) if normalises else None
+        self.normaliser = (
+            RunningNormaliser(self.input_size, config.least_scale) if normalises else None
+        )
         self._kept_raw = [picture.columns for picture in convolved(spec, config)]
         self._kept_raw += [spec.action_mask] if spec.action_mask else []
 

@@ -20,6 +20,11 @@ _LARGE_IMAGE = 36  # pixels each way
 _LARGE_INPUT = 50  # which would saturate a first layer
 _SMALL_ACTION = 0.25
 _LONG_EPISODE = 100
+_FEW_INPUTS = 10
+
+# For tasks in units that nobody chose for a network. Meta-World keeps the usual floor, because some
+# of its inputs barely vary in training and do on a new family.
+ANY_UNITS: Preset = {"least_scale": 1e-9}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +34,7 @@ class Traits:
     families: int
     validation_families: int
     horizon: int
+    observation_size: int
     action_size: int
     one_task: bool
     held_out: bool  # whether some tasks are kept out of training
@@ -38,7 +44,8 @@ class Traits:
     discrete_states: bool
     manipulation: bool  # long episodes of moving things in space
     short_episodes: bool  # it recommends training on them, as Meta-World does
-    small_actions: bool  # bounded far inside the usual -1 to 1
+    continuous: bool  # its actions are all numbers
+    action_radius: float  # half of their range, in the policy's units; 1 where they have none
     goal_conditioned: bool
     image: bool
     large_images: bool
@@ -63,6 +70,7 @@ class Traits:
             families=len(train.families),
             validation_families=len(benchmark.validation.families) if benchmark.validation else 0,
             horizon=spec.max_episode_length,
+            observation_size=spec.observation_size,
             action_size=spec.action_size,
             one_task=not benchmark.holds_out_tasks and train.n_tasks == 1,
             held_out=benchmark.holds_out_tasks,
@@ -72,13 +80,24 @@ class Traits:
             discrete_states=isinstance(spec.observation_space, Discrete),
             manipulation=actions.bounded and in_space,
             short_episodes=bool(benchmark.all_aids().get("episode_length")),
-            small_actions=actions.bounded and widths.max() <= 2 * _SMALL_ACTION,
+            continuous=not actions.choices,
+            action_radius=round(float(widths.max()) / 2, 4) if actions.bounded else 1.0,
             goal_conditioned=spec.goal_conditioned,
             image=bool(sides),
             large_images=max(sides, default=0) >= _LARGE_IMAGE,
             atari=is_atari(benchmark.name),
             team=bool(spec.columns(MEMBERS)),
         )
+
+    @property
+    def small_actions(self) -> bool:
+        """Whether they are bounded far inside the usual -1 to 1."""
+        return self.action_radius <= _SMALL_ACTION
+
+    @property
+    def many_inputs(self) -> bool:
+        """Whether it sees as much as a legged robot, and needs larger networks and more steps."""
+        return self.observation_size > _FEW_INPUTS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +183,21 @@ def evaluation_goals(traits: Traits) -> Preset:
 def whole_rounds(trials: int, families: int) -> int:
     """A count of trials in whole rounds of the families, so that each is in every batch."""
     return max(trials // families, 1) * families
+
+
+def trials_for(steps: int, traits: Traits, episodes: int, fewest: int) -> int:
+    """The count of trials, of so many episodes, that gives an epoch about so many steps."""
+    return whole_rounds(max(steps // (episodes * traits.horizon), fewest), traits.families)
+
+
+def discount_over(steps: float) -> float:
+    """The discount that looks about so many steps ahead."""
+    return round(1 - 1 / max(steps, 2), 4)
+
+
+def initial_std(traits: Traits) -> float:
+    """A standard deviation that covers the actions' range."""
+    return round(0.74 * traits.action_radius, 4)
 
 
 def convolutions(traits: Traits) -> Preset:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from metarl.config.parts import AUX_LOSSES, GRADIENT_RULES, PartSettings
 from metarl.config.settings import Settings, architecture, setting
 from metarl.config.unused import DISCRETE_ACTIONS
+from metarl.nets.config import least_scale
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -138,6 +139,7 @@ class OffPolicySettings(Settings):
     normalise_rewards: bool = setting(
         True, "divide each family's rewards by their root mean square, so returns share a scale"
     )
+    least_scale: float = least_scale()
     reward_scale: float = setting(0.1, "then multiply rewards by this", above=0)
     replay_size: int = setting(1_000_000, "transitions kept, over all tasks", low=1)
     batch_size: int = setting(

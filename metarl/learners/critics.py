@@ -64,10 +64,10 @@ class PopArtHeads(nn.Module):
     updates: Tensor
 
     _SMOOTHING = 0.1
-    _MIN_STD = 1e-2
 
-    def __init__(self, features: int, families: int) -> None:
+    def __init__(self, features: int, families: int, least_std: float = 1e-2) -> None:
         super().__init__()
+        self._least_std = least_std
         self.output = linear(features, families, gain=0.01)
         self.register_buffer("mean", torch.zeros(families, dtype=torch.float64))
         self.register_buffer("square", torch.ones(families, dtype=torch.float64))
@@ -77,7 +77,7 @@ class PopArtHeads(nn.Module):
         return self.output(features).gather(-1, families[:, None])[:, 0]
 
     def scale(self) -> tuple[Tensor, Tensor]:
-        std = (self.square - self.mean.square()).clamp(min=self._MIN_STD**2).sqrt()
+        std = (self.square - self.mean.square()).clamp(min=self._least_std**2).sqrt()
         return self.mean.float(), std.float()
 
     @torch.no_grad()
@@ -131,7 +131,7 @@ class NeuralCritic(Critic):
         size = self._width + known * trunk.family_in_inputs + 1
         size += goals + policy.state_size * sees_states
         self.body, width = trunk(size, known, config.critic_sizes, "relu")
-        self.heads = PopArtHeads(width, known)
+        self.heads = PopArtHeads(width, known, 10 * config.least_scale)
         self.network = nn.ModuleDict(
             {"images": self.images, "body": self.body, "heads": self.heads}
         ).to(self._device)

@@ -19,7 +19,6 @@ from metarl.learners.replay import Share, Transitions
 from metarl.nets.feed_forward import FeedForward
 from metarl.system import distributed
 
-_MIN_REWARD_SIZE = 1e-2
 _NUMBERS_AT_ONCE = 2**18
 
 
@@ -77,14 +76,15 @@ class RewardScales(nn.Module):
     count: Tensor
     squares: Tensor
 
-    def __init__(self, families: int) -> None:
+    def __init__(self, families: int, least: float = 1e-2) -> None:
         super().__init__()
+        self._least = least
         self.register_buffer("count", torch.zeros(families, dtype=torch.float64))
         self.register_buffer("squares", torch.zeros(families, dtype=torch.float64))
 
     def forward(self, families: Tensor) -> Tensor:
         sizes = np.sqrt(self.squares.numpy() / np.maximum(self.count.numpy(), 1))
-        return torch.from_numpy(np.maximum(sizes, _MIN_REWARD_SIZE, dtype="f")[families.numpy()])
+        return torch.from_numpy(np.maximum(sizes, self._least, dtype="f")[families.numpy()])
 
     def update(self, families: np.ndarray, rewards: np.ndarray, valid: np.ndarray) -> None:
         """Take in [slot, time] rewards, given each slot's family."""
@@ -115,7 +115,8 @@ class OffPolicyLearner:
         self._families = families
         self.learning_rate = config.learning_rate
         self.updates = 0
-        self.reward_scales = RewardScales(families)  # on the CPU, where rewards arrive
+        # On the CPU, where rewards arrive.
+        self.reward_scales = RewardScales(families, 10 * config.least_scale)
         self.networks = nn.ModuleDict({"reward_scales": self.reward_scales})
         self._optimisers: dict[str, FamilyOptimiser] = {}
         self._followers: list[Tensor] = []

@@ -26,6 +26,14 @@ def bounded_gaussian() -> Any:
     )
 
 
+def least_scale() -> Any:
+    return architecture(
+        1e-3,
+        "the least by which standardising divides an input; for rewards, ten times this",
+        low=1e-12,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(Settings):
     activation: str = architecture(
@@ -34,6 +42,7 @@ class NetworkSettings(Settings):
         choices=("relu", "tanh", "plain-relu"),
     )
     normalise_inputs: bool = architecture(True, "standardise inputs by their running statistics")
+    least_scale: float = least_scale()
 
 
 @dataclass(frozen=True, kw_only=True)

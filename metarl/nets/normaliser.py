@@ -5,30 +5,29 @@ from torch import Tensor, nn
 
 from metarl.system import distributed
 
-# The floor and the clip keep an input that barely varied in training from swamping the others
-# on a held-out task.
-_MIN_STD = 1e-3
 _CLIP = 5.0
 
 
 class RunningNormaliser(nn.Module):
     """Standardises inputs by running statistics, which only `update` changes.
 
-    It is the identity until the first update.
+    It is the identity until the first update. `least_std` and a clip keep an input that barely
+    varied in training from swamping the others on a held-out task.
     """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, least_std: float = 1e-3) -> None:
         super().__init__()
+        self._least_std = least_std
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        std = self.variance.sqrt().clamp_(min=_MIN_STD)
+        std = self.variance.sqrt().clamp_(min=self._least_std)
         return (inputs - self.mean).div_(std).clamp_(-_CLIP, _CLIP)
 
     def update(self, rows: Tensor) -> None:

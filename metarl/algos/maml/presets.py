@@ -1,6 +1,6 @@
 """MAML's presets. Their aids are in `metarl.aids.tuned`."""
 
-from metarl.algos.presets import Preset, Traits, whole_rounds
+from metarl.algos.presets import ANY_UNITS, Preset, Traits, discount_over, initial_std, whole_rounds
 
 _TINY: Preset = {
     "trials": 2,
@@ -24,27 +24,6 @@ _FINN_ET_AL: Preset = {
     "episodes_per_step": 20,
     "policy_sizes": (100, 100),
     "activation": "plain-relu",
-    "inner_learning_rate": 0.1,
-    "evaluation_goals": 10,
-}
-_NAVIGATION: Preset = {
-    "steps": 12_000_000,
-    "trials": 20,
-    "episodes_per_step": 20,
-    "policy_sizes": (64, 64),
-    # Close to the origin, a gradient shows the goal's direction and not its distance. These keep
-    # the unadapted policy wandering further.
-    "initial_std": 0.3,
-    "entropy_bonus": 0.05,
-    "overshoot_penalty": 1.5,
-    "inner_learning_rate": 0.05,
-    "normalise_inputs": False,
-    "evaluation_goals": 10,
-}
-_LOCOMOTION: Preset = {
-    "steps": 20_000_000,
-    "episodes_per_step": 20,
-    "policy_sizes": (64, 64),
     "inner_learning_rate": 0.1,
     "evaluation_goals": 10,
 }
@@ -109,7 +88,7 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if not traits.manipulation:
         if preset == "paper":
             return _PAPERS | _FINN_ET_AL | {"steps": 500 * 20 * 40 * horizon}
-        return _NAVIGATION if traits.small_actions else _LOCOMOTION
+        return _any_tasks(traits)
     # An evaluation plays a whole batch of episodes on each goal.
     evaluation = {"evaluation_goals": 10 if families == 1 else 1}
     if preset == "paper":
@@ -135,3 +114,35 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         own = _ONE_FAMILY if families == 1 else {"steps": 450_000 * families}
         sizes |= _SHORT_EPISODES | own | {"adapt_as_trained": traits.held_out}
     return evaluation | _MANIPULATION | sizes
+
+
+def _any_tasks(traits: Traits) -> Preset:
+    """Four steps on at most the usual protocol's 40 episodes, with fewer where those are long."""
+    horizon, steps = traits.horizon, 4
+    episodes = min(max(300 // horizon, 1), 10)
+    trials = whole_rounds(20 if horizon <= 100 else 12, traits.families)
+    epochs = 600 if traits.many_inputs else 80
+    rule = {"inner_rule": "natural"} if traits.continuous else {"inner_rule": "anil"}
+    return (
+        ANY_UNITS
+        | rule
+        | {
+            "steps": epochs * trials * (steps + 1) * episodes * horizon,
+            "trials": trials,
+            "inner_steps": steps,
+            "episodes_per_step": episodes,
+            "adapt_as_trained": traits.held_out,
+            "every_round": True,
+            "inner_learning_rate": 0.1,
+            "policy_sizes": (64, 64),
+            "activation": "relu",
+            "initial_std": initial_std(traits),
+            "discount": discount_over(min(horizon / 2, 20)),
+            "gae_lambda": 0.8,
+            "entropy_bonus": 0.01,
+            "max_kl": 0.04,
+            "fisher_share": 0.5,
+            "cg_damping": 0.1,
+            "evaluation_goals": 10,
+        }
+    )

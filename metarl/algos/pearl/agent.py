@@ -35,7 +35,9 @@ class PEARLAgent(NormalisingAgent):
         policy = CategoricalPolicy if spec.discrete else SquashedPolicy
         self.policy = policy(self.input_size + config.latent_size, spec, config)
         size = spec.observation_size + spec.action_size + 1 + self.input_size * self._sees_next
-        self.context_normaliser = RunningNormaliser(size) if config.normalise_inputs else None
+        self.context_normaliser = (
+            RunningNormaliser(size, config.least_scale) if config.normalise_inputs else None
+        )
         self.encoder = make_encoder(config, size, spec)
 
     def initial_state(self, families: Sequence[str]) -> Memory:

@@ -2,7 +2,15 @@
 
 import math
 
-from metarl.algos.presets import Preset, Traits, evaluation_goals, whole_rounds
+from metarl.algos.presets import (
+    ANY_UNITS,
+    Preset,
+    Traits,
+    discount_over,
+    evaluation_goals,
+    trials_for,
+    whole_rounds,
+)
 
 _TINY: Preset = {
     "trials": 2,
@@ -60,24 +68,22 @@ _THOROUGH: Preset = {
     "policy_sizes": (128, 128, 128),
     "discount": 0.9,
 }
-# Enough tasks that the encoder can't learn their contexts by heart.
-_NAVIGATION: Preset = {
-    "steps": 4_000_000,
-    "tasks": 2000,
-    "trials": 200,
+_FEW_NUMBERS: Preset = {
     "updates": 200,
     "meta_batch": 32,
-    "context_size": 48,
     "latent_size": 3,
     "kl_weight": 3e-4,
     "policy_sizes": (64, 64),
     "critic_sizes": (64, 64, 64),
     "encoder_sizes": (64, 64, 64),
     "activation": "plain-relu",
-    "discount": 0.8,
-    "reward_scale": 1.0,
+    "reward_scale": 0.5,
     "temperature": 0.1,
     "target_entropy": 0.0,
+    "target_smoothing": 0.02,
+    "learning_rate": 2e-3,
+    "final_learning_rate_scale": 0.1,
+    "policy_delay": 2,
 }
 # With a shorter horizon and less entropy, the cheetah often settles for sliding on its back.
 _LOCOMOTION: Preset = {
@@ -104,7 +110,6 @@ _WHOLE_TRIALS: Preset = {
     "target_smoothing": 0.05,
 }
 _STEPS_AN_EPOCH = 6000
-_MANY_JOINTS = 4
 
 
 def preset_of(traits: Traits, preset: str) -> Preset:
@@ -126,9 +131,26 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         return sizes | _short_episodes(traits) | (_THOROUGH if _has_few_families(traits) else {})
     if traits.manipulation:
         return sizes | _MANIPULATION
-    if traits.small_actions:
-        return sizes | _NAVIGATION
-    return sizes | (_LOCOMOTION if traits.action_size >= _MANY_JOINTS else {})
+    return sizes | (ANY_UNITS | _LOCOMOTION if traits.many_inputs else _any_tasks(traits))
+
+
+def _any_tasks(traits: Traits) -> Preset:
+    """Trials as long as the usual protocol's, in a batch and a budget that follow the horizon."""
+    horizon, episodes = traits.horizon, 3
+    trials = trials_for(_STEPS_AN_EPOCH, traits, episodes, fewest=10)
+    return (
+        ANY_UNITS
+        | _FEW_NUMBERS
+        | {
+            "steps": 100 * trials * episodes * horizon,
+            "trials": trials,
+            "tasks": 10 * trials,  # enough that the encoder can't learn their contexts by heart
+            "posterior_episodes": episodes - 1,
+            "context_episodes": episodes,
+            "context_size": min(2 * horizon, 48),
+            "discount": discount_over(min(horizon / 2, 20)),
+        }
+    )
 
 
 def quicker(traits: Traits) -> Preset:

@@ -1,6 +1,16 @@
 """RL2's presets. Their aids are in `metarl.aids.tuned`."""
 
-from metarl.algos.presets import Preset, Traits, convolutions, evaluation_goals, whole_rounds
+from metarl.algos.presets import (
+    ANY_UNITS,
+    Preset,
+    Traits,
+    convolutions,
+    discount_over,
+    evaluation_goals,
+    initial_std,
+    trials_for,
+    whole_rounds,
+)
 
 _TINY: Preset = {
     "encoder_sizes": (16,),
@@ -32,6 +42,14 @@ _HARD_FAMILIES: Preset = {
     "final_learning_rate_scale": 0.1,
     "entropy_bonus": 0.005,
 }
+_SMALL_NETWORKS: Preset = {
+    "encoder_sizes": (64,),
+    "core_size": 64,
+    "head_sizes": (64,),
+    "critic_sizes": (96, 96),
+    "critic_sees_memory": True,
+}
+_STEPS_AN_EPOCH = 9000
 # What the paper's own launchers do on Meta-World, beyond its appendix.
 _GARAGE: Preset = {
     "bounded_gaussian": True,
@@ -83,7 +101,6 @@ def _several_episodes(traits: Traits) -> Preset:
 def _by_episode(traits: Traits, preset: str) -> Preset:
     families = traits.families
     horizon = traits.horizon
-    exploration = {"initial_std": 0.05} if traits.small_actions else {}
     by_episode = {"credit_across_episodes": False}
     if preset == "smoke":
         return _TINY | by_episode | {"trials": 4, "steps": 16 * horizon, "evaluation_goals": 1}
@@ -106,8 +123,37 @@ def _by_episode(traits: Traits, preset: str) -> Preset:
         }
     if traits.manipulation:
         return evaluation_goals(traits) | by_episode | _manipulation(traits)
-    sizes = {"trials": whole_rounds(40, families), "steps": 5_000_000}
-    return evaluation_goals(traits) | by_episode | exploration | sizes
+    if traits.one_task:
+        sizes = {"trials": 40, "steps": 5_000_000, "initial_std": initial_std(traits)}
+        return evaluation_goals(traits) | by_episode | sizes
+    # With credit across episodes, an agent would pay little for falling over.
+    return evaluation_goals(traits) | by_episode | _any_tasks(traits)
+
+
+def _any_tasks(traits: Traits) -> Preset:
+    """Trials as long as the usual protocol's, in a batch and a budget that follow the horizon."""
+    horizon, episodes = traits.horizon, 3
+    trials = trials_for(_STEPS_AN_EPOCH, traits, episodes, fewest=12)
+    epochs = 500 if traits.many_inputs else 150
+    return (
+        ANY_UNITS
+        | ({} if traits.many_inputs else _SMALL_NETWORKS)
+        | {
+            "trials": trials,
+            "episodes_per_trial": episodes,
+            # With it, what an action did to the state shows hidden dynamics at a glance.
+            "previous_observation": not traits.image,
+            "steps": epochs * trials * episodes * horizon,
+            "discount": discount_over(min(horizon, 50)),
+            "gae_lambda": 0.8,
+            "chunk_length": min(episodes * horizon, 30),
+            "initial_std": initial_std(traits),
+            "learning_rate": 2e-3,
+            "final_learning_rate_scale": 0.05,
+            "passes": 3,
+            "minibatches": 8,
+        }
+    )
 
 
 def _manipulation(traits: Traits) -> Preset:

@@ -60,6 +60,7 @@ _PLAIN_MAML = {
 _RULES = {"gradient_rule": "sum", "critic_gradient_rule": None}
 _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
     ({"gae_lambda"}, {"steps_at_once": None, "standardise_advantages": True}),
+    ({"normalise_inputs"}, {"least_scale": 1e-3}),
     ({"passes"}, {"critic_minibatches": None}),
     ({"head_sizes"}, {"bounded_gaussian": False, "normalise_rewards": False}),
     ({"clip_range", "critic_sizes"}, _RULES | {"aux_loss": [], "overlap": False}),
