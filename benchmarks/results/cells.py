@@ -1,12 +1,12 @@
-"""The cells that several tables of results share."""
+"""A table's row of results, and the cells that several tables share."""
 
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.results.runs import CPU_SECONDS, Result
+from benchmarks.results.runs import CPU_SECONDS, Result, Run
 from metarl.aids.config import aids_in_use
 
 # The word for each aid, as docs/results.md explains them, in the order in which they are shown.
@@ -29,6 +29,32 @@ AID_WORDS = {
     "task_sampler": "curriculum",
 }
 _DRAWS = 10_000
+
+
+class Row(NamedTuple):
+    """A finished run, with its results by seed."""
+
+    run: Run
+    results: list[Result]
+    baseline: Result | None  # its first seed
+
+    @property
+    def command(self) -> str:
+        return f"`{self.run.train.partition(' --config')[0]}`"
+
+    @property
+    def aids(self) -> str:
+        return aids(self.results)
+
+    def evaluations(self, name: str | None = None) -> list[dict[str, Any]]:
+        """Each seed's evaluation of that name, by default the first that the run lists."""
+        return [each.evaluation(name or next(iter(self.run.scores))) for each in self.results]
+
+    def successes(self, name: str | None = None) -> list[float]:
+        return [each["success_rate"] for each in self.evaluations(name)]
+
+    def returns(self, name: str | None = None) -> list[float]:
+        return [each["average_return"] for each in self.evaluations(name)]
 
 
 def aid_words(record: Mapping[str, Any]) -> str:

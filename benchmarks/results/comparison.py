@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.commands import ROOT, output_of
-from benchmarks.results import cells
 from benchmarks.results.runs import PUBLISHED, Result, keep
 from benchmarks.tables import Table, publish
 

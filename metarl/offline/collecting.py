@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from metarl.aids.exploration import Disguise
 from metarl.envs.task import Task
 from metarl.errors import InputError
 from metarl.evaluation.blinding import Blinded
@@ -51,7 +52,10 @@ class Collection:
         split = chosen_split(benchmark, config.split)
         protocol = benchmark.protocol_for(by_gradient=agents[0].adapts_by_gradient, split=split)
         self._held_out = []
+        self._disguise = Disguise(benchmark, config.disguise) if config.disguise else None
         if split != "train":
+            if self._disguise:
+                raise InputError(f"--disguise is for training tasks, and not for the split {split}")
             self._held_out = benchmark.splits[split].evaluation_tasks(protocol.goals, seed)
         unscored = protocol.episodes - 1 if protocol.whole_trial else protocol.adaptation_episodes
         trial = benchmark.protocol.unscored_episodes + benchmark.protocol.episodes
@@ -85,7 +89,8 @@ class Collection:
         size = self._trials_a_wave(sampler.shards)
         tasks = itertools.islice(self._tasks(min(size, _TASKS_AT_ONCE)), self.config.trials)
         while wave := list(itertools.islice(tasks, size)):
-            yield self._play(sampler, wave, rng)
+            seen = self._disguise.tasks(wave, rng) if self._disguise else wave
+            yield self._play(sampler, seen, rng)
 
     def _tasks(self, at_once: int) -> Iterator[Task]:
         """The held-out tasks or the training ones, round after round."""

@@ -36,6 +36,12 @@ class CollectConfig(Settings):
     stickiness: float = setting(
         0.0, "the chance that a random action is the same as the one before", low=0, high=1
     )
+    disguise: float = setting(
+        0.0,
+        "on Meta-World, shift each training scene by about so many metres, and mirror half",
+        low=0,
+        high=1,
+    )
     adaptation_episodes: int | None = setting(
         None,
         "unrecorded episodes in which a policy first adapts to a task (default: an evaluation's)",

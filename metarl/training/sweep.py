@@ -135,12 +135,13 @@ class Job:
                 yield ["evaluate", run, "--split", split, *goals, "--save", *trust]
 
     def _is_scored(self, split: str) -> bool:
-        """Whether it has a saved score, on at least the goals that this sweep asks for."""
+        """Whether it has a saved score, on the goals that this sweep asks for or on all."""
         if not (path := evaluation_path(self.directory, split)).exists():
             return False
         with reading_config(self.directory):
             asked = self.goals or read_config(self.directory)["protocol"]["goals"]
-            return json.loads(path.read_bytes())["protocol"]["goals"] >= asked
+            saved = json.loads(path.read_bytes())["protocol"]
+            return saved["goals"] >= min(asked, saved.get("all_goals", asked))
 
 
 def run_jobs(jobs: Sequence[Job], at_once: int) -> int:

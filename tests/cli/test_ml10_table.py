@@ -37,3 +37,11 @@ def test_a_run_is_scored_again_only_for_more_goals(asked, again, tmp_path, monke
     commands = list(Job(tmp_path, {}, ["test"], trusted=False, goals=asked).commands())
     assert len(commands) == again
     assert all((f"--goals={asked}" in words) == bool(asked) for words in commands)
+
+
+def test_a_split_with_fewer_goals_than_asked_is_scored_once(tmp_path, monkeypatch):
+    whole = {"protocol": {"goals": 3, "all_goals": 3}}
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "evaluation-test.json").write_text(json.dumps(whole))
+    monkeypatch.setattr(Job, "is_trained", lambda job: True)
+    assert list(Job(tmp_path, {}, ["test"], trusted=False, goals=10).commands()) == []

@@ -114,6 +114,15 @@ def test_a_saved_policy_adapts_before_it_is_recorded():
     assert total("adapted") > 9 and total("fresh", "--adaptation-episodes 0") < 6
 
 
+def test_disguised_trials_start_in_scenes_of_their_own():
+    def spread_of_hands(name, flags=""):
+        sizes = "--trials 4 --episodes-per-trial 1"
+        run(f"collect random --benchmark ml1:reach-v3 {sizes} {flags} --dataset {name}")
+        return np.ptp([each.observations[0, 1] for each in episodes_of(name)[0]])
+
+    assert spread_of_hands("plain") < 1e-3 < 0.02 < spread_of_hands("moved", "--disguise 0.1")
+
+
 def test_a_seed_gives_the_same_data():
     def checksum(name, seed):
         run(f"collect expert --benchmark gridworld --trials 3 --seed {seed} --dataset {name}")
@@ -163,6 +172,8 @@ def test_an_interrupted_collection_leaves_nothing(monkeypatch, tmp_path):
         ("random --benchmark bandit --noise 0.5", "all noise"),
         ("random --benchmark bandit --stickiness 2", "at most 1"),
         ("random --benchmark Pendulum-v1 --split test", "no held-out tasks"),
+        ("random --benchmark bandit --disguise 0.1", "only Meta-World's tasks"),
+        ("random --benchmark ml1:reach-v3 --disguise 0.1 --split test", "for training tasks"),
         ("rl2-gridworld --from-epoch all", "no learning history"),
         ("random --benchmark bandit --dataset .", "exists already"),
     ],
