@@ -114,6 +114,9 @@ def offline(rows: Sequence[Row]) -> Table:
             misled += f" in the last episode, from {each([episode(one, -1) for one in scores])}"
         if "check-data" in row.run.scores:
             own += f"; {each(row.returns('check-data'))} with contexts from data"
+        if row.run.teacher:
+            teachers = [one["teachers_return"] for one in row.evaluations("check-data")]
+            own += f", whose best policy has {each(teachers)}"
         minutes = cells.cpu_minutes(row.results, digits=1)
         lines.append([row.command, minutes, own, misled, each([without])])
     return Table(["Run", "CPU minutes", "Return", "Another task's context", "Cloning"], lines)

@@ -184,13 +184,27 @@ def _score(run: Run, seed: int, folder: Path, workspace: Path) -> None:
             continue
         print(f"Scoring {run.name}, seed {seed}: {flags}", flush=True)
         if flags.endswith("--context-data"):  # which are collected as its training data was
-            words = re.sub(r" --trials \d+", "", f"{run.collect} --split test --seed {seed}")
-            flags += f" {_dataset(run, words, workspace)}"
-        result = _evaluate(folder, flags)
+            words = re.sub(r"--trials \d+ ", "", f"{run.collect} --split test --seed {seed}")
+            contexts = _dataset(run, words, workspace)
+            result = _evaluate(folder, f"{flags} {contexts}")
+            if run.teacher:
+                result["teachers_return"] = _last_episodes_return(ROOT / contexts)
+        else:
+            result = _evaluate(folder, flags)
         if run.wrong_context:
             misled = _evaluate(folder, f"{flags} --without own-experience")
             result["average_return_with_wrong_context"] = misled["average_return"]
         path.write_text(json.dumps(result, indent=2) + "\n")
+
+
+def _last_episodes_return(dataset: Path) -> float:
+    """The mean return of each trial's last episode, which has no noise."""
+    import minari
+
+    data = minari.MinariDataset(dataset / "data")
+    trials = (each["trial"] for each in data.storage.get_episode_metadata(range(len(data))))
+    returns = dict(zip(trials, (episode.rewards.sum() for episode in data), strict=True))
+    return float(sum(returns.values()) / len(returns))
 
 
 def _evaluate(folder: Path, flags: str) -> dict[str, Any]:

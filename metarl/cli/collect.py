@@ -69,7 +69,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         "--seed",
         type=number,
         metavar="N",
-        help="fixes tasks and actions (default: the run's, or 0)",
+        help="fixes the splits, as in `train`, and the actions (default: the run's, or 0)",
     )
     add_settings(parser, "trials", CollectConfig)
     add_benchmark(parser)
@@ -104,7 +104,7 @@ def run(arguments: dict[str, Any]) -> None:
         with setting_up(sampling.timeout):
             source = _scripted(word, arguments, seed or 0)
     else:
-        source = _saved(arguments, history)
+        source = _saved(arguments, history, seed)
     benchmark = source.benchmark
     seed = source.seed if seed is None else seed
     collection = Collection(benchmark, source.agents, config, seed=seed, history=history)
@@ -152,8 +152,9 @@ def _scripted(word: str, arguments: dict[str, Any], seed: int) -> _Source:
     return _Source(benchmark, [Expert(benchmark.spec, rule)], seed, {"source": {"name": word}})
 
 
-def _saved(arguments: dict[str, Any], history: bool) -> _Source:
+def _saved(arguments: dict[str, Any], history: bool, seed: int | None) -> _Source:
     from metarl.evaluation.result import weights_checksum
+    from metarl.evaluation.transfer import as_policy_reads
     from metarl.runs.lineage import as_record, trained_on
     from metarl.runs.loading import load_state
     from metarl.runs.snapshots import Snapshots
@@ -179,4 +180,8 @@ def _saved(arguments: dict[str, Any], history: bool) -> _Source:
         "weights": weights_checksum(agents[-1].state_dict()),
     }
     earlier = as_record(trained_on(saved.directory, saved.algorithm.benchmark, saved.config))
-    return _Source(saved.benchmark, agents, saved.algorithm.seed, {"source": source, **earlier})
+    benchmark, recipe = saved.benchmark, saved.benchmark._recipe or {}
+    # The data is for a run with that seed, which has splits of its own.
+    if seed is not None and recipe.get("seed", seed) != seed and not recipe.get("user_code"):
+        benchmark = as_policy_reads(benchmark, make_benchmark(**recipe | {"seed": seed}))
+    return _Source(benchmark, agents, saved.algorithm.seed, {"source": source, **earlier})

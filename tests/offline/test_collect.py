@@ -123,6 +123,13 @@ def test_disguised_trials_start_in_scenes_of_their_own():
     assert spread_of_hands("plain") < 1e-3 < 0.02 < spread_of_hands("moved", "--disguise 0.1")
 
 
+def test_a_runs_data_has_the_tasks_of_the_seed_that_is_asked_for():
+    run("train rl2 navigation --preset smoke --horizon 3 --sampler local --log-dir teacher")
+    run("collect teacher --split test --seed 5 --episodes-per-trial 1 --dataset d")
+    scored = make_benchmark("navigation", seed=5).test.evaluation_tasks(40, 5)
+    assert {each["task"] for each in episodes_of("d")[1]} == {str(task.id) for task in scored}
+
+
 def test_a_seed_gives_the_same_data():
     def checksum(name, seed):
         run(f"collect expert --benchmark gridworld --trials 3 --seed {seed} --dataset {name}")

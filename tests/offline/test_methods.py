@@ -66,8 +66,9 @@ def test_a_temperature_sharpens_choices_and_narrows_numbers():
 
 
 @pytest.mark.slow
-def test_acting_with_the_cache_gives_what_training_gives_on_the_same_trial():
-    algorithm = on_walks("ad", [1, 2, 3], [4, 5, 6], core_layers=2)
+@pytest.mark.parametrize("changes", [False, True])
+def test_acting_with_the_cache_gives_what_training_gives_on_the_same_trial(changes):
+    algorithm = on_walks("ad", [1, 2, 4], [4, 5, 9], core_layers=2, reward_changes=changes)
     train(algorithm, 1)
     agent, windows = algorithm.agent, algorithm.draw_windows(1, 4)
     with torch.no_grad():

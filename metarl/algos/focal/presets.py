@@ -26,7 +26,7 @@ _PAPERS: Preset = {
     "learning_rate": 3e-4,
 }
 _USUAL: Preset = {
-    "steps": 10_000_000,
+    "steps": 5_000_000,
     "context_encoder": "attention",
     "random_episodes": 1,
     "activation": "plain-relu",

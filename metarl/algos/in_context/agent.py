@@ -69,7 +69,9 @@ class InContextAgent(NormalisingAgent):
     """
 
     def __init__(self, spec: EnvSpec, config: InContextSettings, *, ordered: bool) -> None:
-        step_size = spec.observation_size + spec.action_size + 2 if config.context_length else 0
+        self._changes = config.reward_changes
+        described = spec.observation_size + spec.action_size + self._changes + 2
+        step_size = described if config.context_length else 0
         super().__init__(spec, config, spec.observation_size + step_size)
         self.adapts = self.acts_on_rewards = bool(config.context_length)
         self._step_size = step_size
@@ -107,18 +109,29 @@ class InContextAgent(NormalisingAgent):
     ) -> Memory:
         if not self._step_size:
             return memory
-        return memory | {"last step": self._described(observations, actions, rewards, done)}
+        last_rewards, last_done = memory["last step"][:, -2:].T
+        changes = (rewards - last_rewards) * (1 - last_done)
+        step = self._described(observations, actions, changes, rewards, done)
+        return memory | {"last step": step}
 
     def token_parts(self, windows: Steps) -> tuple[np.ndarray, np.ndarray]:
         """The observations and last steps that it would have acted on in a data set's windows."""
         before = Steps(*(field[:, :-1] for field in windows))
-        last = self._described(before.observations, before.actions, before.rewards, before.done)
+        rewards, done = before.rewards, before.done
+        changes = np.zeros_like(rewards)  # a window's first has none, like an episode's
+        changes[:, 1:] = np.diff(rewards) * ~done[:, :-1]
+        last = self._described(before.observations, before.actions, changes, rewards, done)
         last[~before.valid, :-1] = 0
         return windows.observations[:, 1:], last[..., : self._step_size]
 
     def _described(
-        self, observations: np.ndarray, actions: np.ndarray, rewards: np.ndarray, done: np.ndarray
+        self,
+        observations: np.ndarray,
+        actions: np.ndarray,
+        changes: np.ndarray,
+        rewards: np.ndarray,
+        done: np.ndarray,
     ) -> np.ndarray:
-        played = self.spec.action_layout.vectors(actions)
-        parts = observations, played, rewards[..., None], done[..., None]
+        numbers = (changes, rewards, done) if self._changes else (rewards, done)
+        parts = observations, self.spec.action_layout.vectors(actions), np.stack(numbers, -1)
         return np.concatenate([part.astype(np.float32) for part in parts], axis=-1)

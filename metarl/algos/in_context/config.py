@@ -28,6 +28,11 @@ class InContextSettings(AlgorithmSettings, DatasetSettings, NetworkSettings):
     )
     encoder_sizes: tuple[int, ...] = architecture((), "layers before the core", low=1, high=8192)
     head_sizes: tuple[int, ...] = architecture((), "layers after the core", low=1, high=8192)
+    reward_changes: bool = architecture(
+        False,
+        "show each reward's change too, from which a dense reward's slope is easier to read",
+        no_effect_with=[_NO_CONTEXT],
+    )
     action_temperature: float = setting(
         1.0, "below 1, sampled actions keep closer to the likeliest one", above=0
     )
