@@ -106,19 +106,26 @@ def offline(rows: Sequence[Row]) -> Table:
         assert row.baseline, f"{row.run.name} needs a baseline"
         scores, cloning = row.evaluations(), row.baseline.evaluation("evaluation-test")
         own, misled = each(row.returns()), each(row.returns("check-misled"))
-        without = cloning["average_return"]
+        without = each([cloning["average_return"]])
         if row.run.figure == "last-episode":
             first, last = (each([episode(score, at) for score in scores]) for at in (0, -1))
-            own, without = f"{last} in the last episode; {first} in the first", episode(cloning, -1)
+            own = f"{last} in the last episode; {first} in the first"
+            without = each([episode(cloning, -1)])
         elif scores[0]["protocol"]["whole_trial"]:
             misled += f" in the last episode, from {each([episode(one, -1) for one in scores])}"
+        if row.run.figure == "success":
+            own, misled, blind = (
+                ", ".join(f"{rate:.0%}" for rate in row.successes(name)) for name in row.run.scores
+            )
+            own, misled = f"success: {own}", f"{misled}; with no rewards, {blind}"
+            without = f"{cloning['success_rate']:.0%}"
         if "check-data" in row.run.scores:
             own += f"; {each(row.returns('check-data'))} with contexts from data"
         if row.run.teacher:
             teachers = [one["teachers_return"] for one in row.evaluations("check-data")]
             own += f", whose best policy has {each(teachers)}"
         minutes = cells.cpu_minutes(row.results, digits=1)
-        lines.append([row.command, minutes, own, misled, each([without])])
+        lines.append([row.command, minutes, own, misled, without])
     return Table(["Run", "CPU minutes", "Return", "Another task's context", "Cloning"], lines)
 
 

@@ -22,6 +22,15 @@ _SMALL: Preset = {
     "learning_rate": 5e-3,
     "final_learning_rate_scale": 0.02,
 }
+# Its data wanders widely, so it has to explore widely too for its contexts to look like those.
+_MANIPULATION: Preset = {
+    "steps": 10_000_000,
+    "context_length": 128,
+    "batch_size": 12,
+    "encoder_sizes": (64, 64),
+    "reward_changes": True,
+    "action_temperature": 4.0,
+}
 _STEPS_AN_UPDATE = 1280
 _FEWEST_WINDOWS = 4
 _LONGEST_CONTEXT = 400
@@ -44,6 +53,8 @@ def dpt_preset(traits: Traits, preset: str) -> Preset:
         return _TINY
     if preset == "paper":
         return evaluation_goals(traits) | {"steps": 1_000_000_000}
+    if traits.manipulation:
+        return evaluation_goals(traits) | _SMALL | _MANIPULATION
     # At a temperature of 1 it is posterior sampling, which explores more than a short trial repays.
     return _small(traits, _trial_steps(traits)) | {"action_temperature": 0.5}
 
