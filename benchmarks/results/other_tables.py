@@ -1,15 +1,19 @@
 """The tables of results beyond Meta-World's suites."""
 
+import dataclasses
 import functools
+import itertools
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+import metarl
 from benchmarks.results import cells
 from benchmarks.results.cells import Row
 from benchmarks.results.gaps import references
+from benchmarks.results.runs import Result
 from benchmarks.tables import Table
 from metarl.evaluation.intervals import student
 
@@ -164,13 +168,21 @@ def distributions(rows: Sequence[Row]) -> Table:
 
 
 def memory_on_a_robot(rows: Sequence[Row]) -> Table:
-    def cell(row: Row, split: str) -> str:
-        [evaluation] = row.evaluations(f"evaluation-{split}")
-        low, high = evaluation["return_interval"]
-        return f"**{evaluation['average_return']:.0f}** [{low:.0f}, {high:.0f}]"
+    """Goals differ far more than methods do, so the leads are paired by goal."""
 
-    lines = [
-        [row.run.label, f"{row.results[0].steps() / 1e6:.2g}M", cell(row, "test"), cell(row, "far")]
-        for row in rows
-    ]
-    return Table(["Method", "Steps", "`test`", "`far`"], lines)
+    def returns(result: Result, split: str) -> np.ndarray:
+        agent = metarl.load(result.folder)
+        protocol = dataclasses.replace(agent.benchmark.protocol, episodes=1)
+        evaluator = metarl.MetaEvaluator(
+            agent.benchmark, split=split, protocol=protocol, before_adaptation=False
+        )
+        return evaluator.evaluate(agent, metarl.LocalSampler(shards=1)).scored.returns[:, 0]
+
+    lines = []
+    for row, split in itertools.product(rows, ("test", "far")):
+        assert row.baseline, f"{row.run.name} needs a baseline"
+        own, without = returns(row.results[0], split), returns(row.baseline, split)
+        low, high = student(own - without)
+        lead = f"**{(own - without).mean():+.0f}** [{low:+.0f}, {high:+.0f}]"
+        lines.append([row.command, split, f"{own.mean():.0f}", f"{without.mean():.0f}", lead])
+    return Table(["Run", "Split", "Return", "With no memory", "Lead"], lines)
