@@ -133,6 +133,8 @@ def _any_tasks(traits: Traits) -> Preset:
             "episodes_per_step": episodes,
             "adapt_as_trained": traits.held_out,
             "every_round": True,
+            # With inertia, the returns of a few episodes say little about any one action.
+            "inner_advantages": "reward-changes",
             "inner_learning_rate": 0.1,
             "policy_sizes": (64, 64),
             "activation": "relu",
