@@ -29,7 +29,7 @@ PRESETS = {
         (30, 31, 32),
         {"train": f"--goals 10 {_ADAPTED}", "validation": f"--goals 3 {_ADAPTED}"},
     ),
-    "pearl": Preset("pearl ml10 --preset quick", (30, 31), {"train": f"--goals 10 {_ADAPTED}"}),
+    "pearl": Preset("pearl ml10 --preset quick", (30,), {"train": f"--goals 10 {_ADAPTED}"}),
     "ppo": Preset("ppo mt10", (30, 31, 32), {"train": ""}),
     "sac": Preset("sac mt10", (30, 31), {"train": ""}),
     "ppo-mt50": Preset("ppo mt50", (30,), {"train": "--goals 20"}),

@@ -79,7 +79,7 @@ def pearl(traits: "Traits", preset: str) -> Flags:
         | {
             "action_repeat": 4,
             "episode_length": 160,
-            "success_bonus": 3.0,
+            "success_bonus": 0.0 if 1 < traits.families <= 10 else 3.0,
             "reward_slope": True,
             "goal_weight": 0.1,
             # With only 50 scenes, the encoder knows a goal by where the object lies.

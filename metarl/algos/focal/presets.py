@@ -32,8 +32,13 @@ _USUAL: Preset = {
     "activation": "plain-relu",
     "discount": 0.95,
     "reward_scale": 0.5,
+    "learning_rate": 2e-3,
     "final_learning_rate_scale": 0.1,
+    "target_smoothing": 0.02,
+    "policy_delay": 2,
 }
+# A gait is easier to copy from the data than to find again.
+_ROBOT: Preset = {"steps": 4_000_000, "behaviour_weight": 0.5}
 _NAVIGATION: Preset = {
     "steps": 1_500_000,
     "context_size": 32,
@@ -44,8 +49,6 @@ _NAVIGATION: Preset = {
     "learning_rate": 3e-3,
     "discount": 0.8,
     "reward_scale": 1.0,
-    "target_smoothing": 0.02,
-    "policy_delay": 2,
 }
 
 
@@ -54,4 +57,5 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         return _TINY
     if preset == "paper":
         return evaluation_goals(traits) | _PAPERS
-    return evaluation_goals(traits) | _USUAL | (_NAVIGATION if traits.small_actions else {})
+    own = _NAVIGATION if traits.small_actions else _ROBOT if traits.many_inputs else {}
+    return evaluation_goals(traits) | _USUAL | own
