@@ -8,7 +8,7 @@ import pytest
 
 import metarl
 from benchmarks.commands import ROOT
-from benchmarks.results import runs
+from benchmarks.results import comparison, runs
 from benchmarks.results.runs import BASELINES, RUNS, WORKSPACE
 from benchmarks.results.score_tables import TABLES, build
 from benchmarks.speed.__main__ import TABLES as SPEED_TABLES
@@ -77,11 +77,17 @@ def test_the_manuals_table_is_that_of_the_kept_runs(name):
     assert shown == [build(name, WORKSPACE).markdown()], f"run python -m benchmarks.results {name}"
 
 
+def test_the_comparison_in_the_readme_and_the_manual_is_that_of_the_kept_sweep():
+    texts = (page.read_text("utf-8") for page in pages())
+    shown = [each for text in texts for each in place_of("comparison").findall(text)]
+    assert shown == [comparison.table().markdown()] * 2
+
+
 def test_a_command_writes_each_marked_table():
     texts = (page.read_text("utf-8") for page in pages())
     marked = {name for text in texts for name in re.findall(r"(?m)^<!-- (\S+) -->$", text)}
     # docs/generate.py writes "takers", which holds no measurement.
-    assert marked - {"end", "takers"} == {*TABLES, *SPEED_TABLES, "faults", "presets"}
+    assert marked - {"end", "takers"} == {*TABLES, *SPEED_TABLES, "comparison", "faults", "presets"}
 
 
 def test_the_manual_names_every_policy_that_the_wheel_carries():

@@ -25,6 +25,7 @@ def table() -> Table:
         [name, aids, *_cells(groups[aids, algorithm])]
         for aids in ("all", "none")
         for algorithm, name in _NAMES.items()
+        if groups[aids, algorithm]
     ]
     for method, seeds, success in PUBLISHED["comparison"]:
         rows.append([f"*{method}*", "none", seeds, success, "", "", "", ""])

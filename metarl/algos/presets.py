@@ -40,6 +40,7 @@ class Traits:
     held_out: bool  # whether some tasks are kept out of training
     new_families: bool  # whether whole families are
     trial_episodes: int  # 0, unless the score is that of a whole trial of so many
+    gradient_episodes: int  # that an agent which adapts by gradient gets before it is scored
     exact_trials: bool  # such a trial has no chance in it but the agent's
     discrete_states: bool
     manipulation: bool  # long episodes of moving things in space
@@ -76,6 +77,7 @@ class Traits:
             held_out=benchmark.holds_out_tasks,
             new_families=benchmark.holds_out_families,
             trial_episodes=protocol.episodes * protocol.whole_trial,
+            gradient_episodes=(benchmark.gradient_protocol or protocol).unscored_episodes,
             exact_trials=protocol.whole_trial and benchmark._simulator().repeats_itself,
             discrete_states=isinstance(spec.observation_space, Discrete),
             manipulation=actions.bounded and in_space,

@@ -27,6 +27,29 @@ _FINN_ET_AL: Preset = {
     "inner_learning_rate": 0.1,
     "evaluation_goals": 10,
 }
+_NATURAL: Preset = {
+    "inner_rule": "natural",
+    "inner_learning_rate": 0.05,  # for the rules that have one
+    # With inertia, the returns of a few episodes say little about any one action.
+    "inner_advantages": "reward-changes",
+    "every_round": True,
+    "policy_sizes": (64, 64),
+    "activation": "relu",
+    "gae_lambda": 0.8,
+    "entropy_bonus": 0.01,
+    "max_kl": 0.04,
+    "fisher_share": 0.5,
+    "cg_damping": 0.1,
+    "evaluation_goals": 10,
+}
+# The natural rule needs continuous actions.
+_ONE_PLAIN_STEP: Preset = {
+    "episodes_per_step": 20,
+    "policy_sizes": (64, 64),
+    "inner_learning_rate": 0.1,
+    "evaluation_goals": 10,
+}
+_USUAL_EPISODES = 40
 # Bandits, tabular MDPs and rooms. They keep tanh: a bandit's input is 0, where ReLU has no slope.
 _FEW_EPISODES: Preset = {
     "trials": 20,
@@ -88,7 +111,9 @@ def preset_of(traits: Traits, preset: str) -> Preset:
     if not traits.manipulation:
         if preset == "paper":
             return _PAPERS | _FINN_ET_AL | {"steps": 500 * 20 * 40 * horizon}
-        return _any_tasks(traits)
+        if traits.continuous:
+            return _any_tasks(traits)
+        return ANY_UNITS | _ONE_PLAIN_STEP | {"steps": 250 * 10 * 40 * horizon}
     # An evaluation plays a whole batch of episodes on each goal.
     evaluation = {"evaluation_goals": 10 if families == 1 else 1}
     if preset == "paper":
@@ -117,34 +142,19 @@ def preset_of(traits: Traits, preset: str) -> Preset:
 
 
 def _any_tasks(traits: Traits) -> Preset:
-    """Four steps on at most the usual protocol's 40 episodes, with fewer where those are long."""
-    horizon, steps = traits.horizon, 4
-    episodes = min(max(300 // horizon, 1), 10)
-    trials = whole_rounds(20 if horizon <= 100 else 12, traits.families)
+    """Several steps within the protocol's episodes, with fewer episodes where those are long."""
+    allowed = traits.gradient_episodes or _USUAL_EPISODES
+    steps = min(4, allowed)
+    episodes = min(max(300 // traits.horizon, 1), 10, allowed // steps)
+    trials = whole_rounds(20 if traits.horizon <= 100 else 12, traits.families)
     epochs = 600 if traits.many_inputs else 80
-    rule = {"inner_rule": "natural"} if traits.continuous else {"inner_rule": "anil"}
-    return (
-        ANY_UNITS
-        | rule
-        | {
-            "steps": epochs * trials * (steps + 1) * episodes * horizon,
-            "trials": trials,
-            "inner_steps": steps,
-            "episodes_per_step": episodes,
-            "adapt_as_trained": traits.held_out,
-            "every_round": True,
-            # With inertia, the returns of a few episodes say little about any one action.
-            "inner_advantages": "reward-changes",
-            "inner_learning_rate": 0.1,
-            "policy_sizes": (64, 64),
-            "activation": "relu",
-            "initial_std": initial_std(traits),
-            "discount": discount_over(min(horizon / 2, 20)),
-            "gae_lambda": 0.8,
-            "entropy_bonus": 0.01,
-            "max_kl": 0.04,
-            "fisher_share": 0.5,
-            "cg_damping": 0.1,
-            "evaluation_goals": 10,
-        }
-    )
+    sizes = {
+        "steps": epochs * trials * (steps + 1) * episodes * traits.horizon,
+        "trials": trials,
+        "inner_steps": steps,
+        "episodes_per_step": episodes,
+        "adapt_as_trained": traits.held_out and traits.gradient_episodes > 0,
+        "initial_std": initial_std(traits),
+        "discount": discount_over(min(traits.horizon / 2, 20)),
+    }
+    return ANY_UNITS | _NATURAL | sizes
