@@ -103,7 +103,7 @@ class Crane(Toy):
 
     horizon, tasks = 40, metarl.Ranges(x=(0, 20_000), y=(0, 8000))
     observation_space = Box(-np.inf, np.inf, (2,), float)
-    action_space = Box(np.float32([-1200, -500]), np.float32([1200, 500]))
+    action_space = Box(np.array([-1200, -500], np.float32), np.array([1200, 500], np.float32))
 
     def start(self) -> np.ndarray:
         return self.np_random.normal((10_000, 4000), 500)

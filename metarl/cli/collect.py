@@ -183,5 +183,6 @@ def _saved(arguments: dict[str, Any], history: bool, seed: int | None) -> _Sourc
     benchmark, recipe = saved.benchmark, saved.benchmark._recipe or {}
     # The data is for a run with that seed, which has splits of its own.
     if seed is not None and recipe.get("seed", seed) != seed and not recipe.get("user_code"):
-        benchmark = as_policy_reads(benchmark, make_benchmark(**recipe | {"seed": seed}))
+        reseeded: dict[str, Any] = recipe | {"seed": seed}
+        benchmark = as_policy_reads(benchmark, make_benchmark(**reseeded))
     return _Source(benchmark, agents, saved.algorithm.seed, {"source": source, **earlier})
