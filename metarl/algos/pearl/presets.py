@@ -131,7 +131,10 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         return sizes | _short_episodes(traits) | (_THOROUGH if _has_few_families(traits) else {})
     if traits.manipulation:
         return sizes | _MANIPULATION
-    return sizes | (ANY_UNITS | _LOCOMOTION if traits.many_inputs else _any_tasks(traits))
+    own = ANY_UNITS | _LOCOMOTION if traits.many_inputs else _any_tasks(traits)
+    if not traits.continuous:  # there the target is on another scale
+        del own["target_entropy"]
+    return sizes | own
 
 
 def _any_tasks(traits: Traits) -> Preset:
