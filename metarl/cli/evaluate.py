@@ -33,7 +33,7 @@ from metarl.sampling.backends import make_sampler
 from metarl.sampling.config import SamplerConfig
 from metarl.system.resources import limited_to
 from metarl.tasks.catalog import BENCHMARK_OPTIONS
-from metarl.tasks.protocol import SPLITS, EvaluationProtocol
+from metarl.tasks.protocol import SPLITS, ControlSettings, EvaluationProtocol
 
 if TYPE_CHECKING:
     from metarl.evaluation.result import Evaluation
@@ -84,6 +84,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
         only=("goals", "adaptation_episodes", "adaptation_steps", "episodes", "sampled_actions"),
         show_defaults=False,
     )
+    add_settings(parser, "controls", ControlSettings)
     add_planner(parser)
     add_benchmark(parser)
     add_settings(
@@ -99,6 +100,7 @@ def add_arguments(parser: Parser, words: Sequence[str]) -> None:
 def run(arguments: dict[str, Any]) -> None:
     # Refuse bad values now, before the seconds that imports and workers take.
     EvaluationProtocol(**EvaluationProtocol.among(arguments))
+    ControlSettings(**ControlSettings.among(arguments))
     SamplerConfig(**SamplerConfig.among(arguments))
     SeedConfig(seed=arguments["seed"] or 0)
     if arguments["without"]:
@@ -197,6 +199,7 @@ def _evaluate(saved: "SavedRun", arguments: dict[str, Any]) -> tuple["Evaluation
         seed=seed,
         families=arguments["families"],
         controls=not arguments["no_controls"],
+        **ControlSettings.among(arguments),
     )
     episodes = evaluator.n_episodes(agent)
     facts: dict[str, Any] = {"without": without} if without else {}

@@ -1,12 +1,13 @@
 """The two controls that tell adapting from luck: replaying an episode, and a new goal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from metarl.aids.base import aided
 from metarl.envs.task import Task
+from metarl.errors import InputError
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 
@@ -95,3 +96,17 @@ def new_goals(tasks: Sequence[Task], explored: Sequence[Task], pool: Sequence[Ta
         return next((at for at in later if (pool[at].family, pool[at].id) not in met), -1)
 
     return [following(trial) for trial in range(len(tasks))]
+
+
+def further_goals(tasks: Sequence[Task], unused: Sequence[Task], rounds: int) -> list[list[Task]]:
+    """For each round, and for each task, another of the `unused` goals of the task's family.
+
+    No two trials share one, so that their scores stay independent and an interval over them holds.
+    """
+    piles: dict[str, list[Task]] = defaultdict(list)
+    for task in reversed(unused):
+        piles[task.family].append(task)
+    for family, trials in Counter(task.family for task in tasks).items():
+        if len(piles[family]) < trials * rounds:
+            raise InputError(f"{family} has too few goals")
+    return [[piles[task.family].pop() for task in tasks] for _ in range(rounds)]

@@ -9,7 +9,7 @@ import numpy as np
 from metarl.envs.task import Task
 from metarl.errors import InputError, nearest, require_choice
 from metarl.evaluation.blinding import Blinded
-from metarl.evaluation.controls import new_goals
+from metarl.evaluation.controls import further_goals, new_goals
 from metarl.evaluation.result import Circumstances, Evaluation, NewGoals, weights_checksum
 from metarl.evaluation.schedule import stages_of, steps_before
 from metarl.evaluation.trained_agent import TrainedAgent
@@ -20,7 +20,7 @@ from metarl.sampling.sampler import Sampler
 from metarl.seeding import generator
 from metarl.system.resources import require_room
 from metarl.tasks.benchmark import Benchmark
-from metarl.tasks.protocol import SPLITS, EvaluationProtocol
+from metarl.tasks.protocol import SPLITS, ControlSettings, EvaluationProtocol
 from metarl.tasks.sampler import TaskSampler
 
 # Trials run in waves, so that memory doesn't grow with the number of goals. A wave's size decides
@@ -39,8 +39,8 @@ class MetaEvaluator:
     It changes no weights, statistics or generators, so the same agent always gets the same score.
     `split` defaults to "test", or to "train" on a benchmark with no held-out tasks. `protocol`
     defaults to the benchmark's for the kind of agent. `families` keeps only those, with the goals
-    that they have in the whole evaluation. `controls` adds replay and new goals. Without
-    `before_adaptation`, only the protocol's own episodes are played.
+    that they have in the whole evaluation. `controls` adds `replay`, and scores each adapted agent
+    on so many `new_goals`. Without `before_adaptation`, only the protocol's episodes are played.
     """
 
     def __init__(
@@ -53,13 +53,18 @@ class MetaEvaluator:
         families: Sequence[str] | None = None,
         before_adaptation: bool = True,
         controls: bool = True,
+        replay: bool = True,
+        new_goals: int = 1,
     ) -> None:
+        ControlSettings(replay=replay, new_goals=new_goals)
         self.split = chosen_split(benchmark, split)
         self._benchmark = benchmark.plain
         self._source: TaskSampler = benchmark.splits[self.split]
         self.families = _chosen(benchmark, self.split, families)
         self._seed, self._horizon = seed, benchmark.spec.max_episode_length
-        self._before_adaptation, self._controls = before_adaptation, controls
+        self._before_adaptation = before_adaptation
+        self._replay = controls and replay
+        self._new_goals = new_goals if controls else 0
         if protocol and protocol.goals == benchmark.protocol.goals:  # which is only the most
             goals = benchmark.protocol_for(by_gradient=False, split=self.split).goals
             protocol = dataclasses.replace(protocol, goals=goals)
@@ -147,7 +152,7 @@ class MetaEvaluator:
         return blinded
 
     def _plan(self, agent: Agent) -> tuple[Trials, list[Task], np.ndarray | None]:
-        """The trials, the tasks for the unadapted agent, and each new goal's place among those."""
+        """The trials, the tasks for the unadapted agent, and the new goals' places among those."""
         protocol = self._protocols[agent.adapts_by_gradient]
         tasks = self._tasks[protocol.goals]
         stages = stages_of(protocol, agent)
@@ -160,20 +165,38 @@ class MetaEvaluator:
         if not (self._before_adaptation and protocol.adapts_before_scoring):
             return trials, [], None
         trials = dataclasses.replace(
-            trials, replay=self._controls, after_step=agent.adapts_by_gradient
+            trials, replay=self._replay, after_step=agent.adapts_by_gradient
         )
         # With one family, the goal is the task itself, and another would be another task.
         families = {
             family for split in self._benchmark.splits.values() for family in split.families
         }
-        if not self._controls or len(families) == 1:
+        if not self._new_goals or len(families) == 1:
             return trials, tasks, None
         pool = tasks + self._second_goals(tasks) if protocol.goals == 1 else tasks
         places = np.array(new_goals(tasks, trials.explored, pool))
         if (places < 0).all():
             return trials, tasks, None
         goals = [pool[at] if at >= 0 else task for at, task in zip(places, tasks, strict=True)]
-        return dataclasses.replace(trials, new_goals=goals), pool, places
+        rounds = self._further_goals(tasks, pool, protocol.goals)
+        further = [task for each in rounds for task in each]
+        places = np.r_[places, len(pool) + np.arange(len(further))].reshape(-1, len(tasks))
+        return dataclasses.replace(trials, new_goals=[goals, *rounds]), pool + further, places
+
+    def _further_goals(self, tasks: list[Task], pool: list[Task], goals: int) -> list[list[Task]]:
+        """The rounds of new goals after each trial's first, none of which is in `pool`."""
+        if not (rounds := self._new_goals - 1):
+            return []
+        needed = max(goals, 2) + goals * rounds
+        used = {(task.family, task.id) for task in pool}
+        try:
+            drawn = self._source.evaluation_tasks(needed, self._seed)
+            return further_goals(tasks, [t for t in drawn if (t.family, t.id) not in used], rounds)
+        except InputError as error:
+            raise InputError(
+                f"{self._new_goals} new goals for each of {goals} take {needed} goals of every "
+                "family, and the split hasn't so many; lower goals or new_goals"
+            ) from error
 
     def _second_goals(self, tasks: list[Task]) -> list[Task]:
         """Another goal of each family, for an evaluation that has only one."""

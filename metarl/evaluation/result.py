@@ -36,9 +36,13 @@ class NewGoals(NamedTuple):
     after: Outcomes
 
     def paired(self, places: np.ndarray) -> "NewGoals":
-        """Match each trial in `after` with its place in `before`. One with -1 is dropped."""
-        kept = (places >= 0).nonzero()[0]
-        return NewGoals(_trials(self.before, places[kept]), _trials(self.after, kept))
+        """Match the episodes in `after` with their [round, trial] places in `before`.
+
+        A trial with a place of -1 is dropped.
+        """
+        kept = (places >= 0).all(axis=0).nonzero()[0]
+        before = Outcomes.in_sequence([_trials(self.before, own[kept]) for own in places])
+        return NewGoals(before, _trials(self.after, kept))
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class Evaluation:
             return None
         before, after = self.new_goal
         return _summary(after) | {
+            "goals_a_trial": after.returns.shape[1],
             "before_adaptation": _summary(before),
             "gain": _gain(before, after),
         }

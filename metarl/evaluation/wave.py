@@ -32,7 +32,7 @@ class Trials:
     tasks: list[Task]  # on which each is scored
     explored: list[Task]  # on which each adapts
     replay: bool = False
-    new_goals: list[Task] | None = None
+    new_goals: Sequence[list[Task]] = ()  # in rounds, each with a goal for every trial
     after_step: bool = False  # a sampled episode after the last gradient step, to end the curve
 
     @property
@@ -45,7 +45,7 @@ class Trials:
         protocol = self.protocol
         own = protocol.unscored_episodes + protocol.episodes
         rival = own - self.width * self.shares_first_round
-        return own + rival * self.replay + (self.new_goals is not None) + self.after_step
+        return own + rival * self.replay + len(self.new_goals) + self.after_step
 
     @property
     def shares_first_round(self) -> bool:
@@ -83,7 +83,8 @@ class Wave:
         """
         trials = self._trials
         shards = self._start(trials.explored, rng)
-        spare = self._start(trials.tasks, control_rng) if trials.replay or trials.after_step else []
+        has_controls = trials.replay or trials.new_goals or trials.after_step
+        spare = self._start(trials.tasks, control_rng) if has_controls else []
         own = dict(self._play(phase, shards, spare)) if self._own else {}
         ranks = distributed.all_gather((own, self._cut_short))
         parts = [outcomes for outcomes, _ in ranks if outcomes]
@@ -108,11 +109,14 @@ class Wave:
             batch, after = self._collect(_with_memory(spare, shards))
             spare = _with_memory(after, spare)
             yield "after step", Outcomes.of(batch)
-        if trials.new_goals is not None:
-            moved = self._moved(_with_memory(spare, shards), trials.new_goals)
+        elsewhere = []
+        for goals in trials.new_goals:
+            moved = self._moved(_with_memory(spare, shards), goals)
             batch, after = self._collect(moved, sampled=protocol.sampled_actions)
             spare = self._moved(_with_memory(after, spare), trials.tasks)
-            yield "new goal", Outcomes.of(batch)
+            elsewhere.append(Outcomes.of(batch))
+        if elsewhere:
+            yield "new goal", Outcomes.in_sequence(elsewhere)
         if trials.replay:
             if first_round and self._records_steps:  # again, as the agent and not the file has it
                 first_round, _ = self._collect(unadapted, width=trials.width)

@@ -17,7 +17,7 @@ def evaluation_text(algorithm: str, result: Figures) -> str:
     parts = [_heading(algorithm, result), _families(result)]
     if gain := result["gain"]:
         parts.append(f"Gain from adapting, task by task: {_difference(gain)}")
-    if result["replay_control"]:
+    if result["replay_control"] or result["new_goal"]:
         parts.append(_controls(result))
     if curve := result["adaptation_curve"]:
         parts.append(_curve(curve))
@@ -113,6 +113,8 @@ def _controls(result: Figures) -> str:
         if each
     ]
     table = _table(rows, ["Control", "Success", "Gain", "Return", "Gain"])
+    if not replay:
+        return table
     return f"{table}\n\nThe agent's lead over replay: {_difference(replay['agent_lead'])}"
 
 

@@ -120,9 +120,15 @@ def _loss(path: Path, result: Evaluation, record: dict[str, Any]) -> str | None:
         for name, usual in official.items()
         if name not in _COUNTS and then[name] == usual != now[name]
     ]
-    if saved.get("replay_control") and not record["replay_control"]:
+    if any(saved.get(name) and not record[name] for name in ("replay_control", "new_goal")):
         losses.append("the controls")
+    elif (count := _new_goals_in(saved)) > _new_goals_in(record):
+        losses.append(f"{count} new goals")
     return next(iter(losses), None)
+
+
+def _new_goals_in(record: dict[str, Any]) -> int:
+    return (record.get("new_goal") or {}).get("goals_a_trial", 0)
 
 
 def save_evaluation(result: Evaluation, run: str | Path) -> Path:

@@ -60,3 +60,13 @@ class EvaluationProtocol(Settings):
 # The protocols of navigation, locomotion and users' environments with tasks.
 FEW_EPISODES = EvaluationProtocol(goals=40, adaptation_episodes=2, episodes=3)
 ONE_GRADIENT_STEP = EvaluationProtocol(goals=40, adaptation_episodes=40, episodes=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControlSettings(Settings):
+    """How much an evaluation's two controls play. They change no official figure."""
+
+    replay: bool = setting(True, "replay the best of the unadapted agent's episodes")
+    new_goals: int = setting(
+        1, "other goals of its family on which each adapted agent is scored", low=0, high=1000
+    )

@@ -1,7 +1,7 @@
 """Scout's agent, which decides when to try what.
 
 An attempt is the policy at work under one view, with a fresh state. One that stalls gives way to
-the next. The first episode on a task, and so all of training, is the policy's alone.
+the next. The first episodes on a task, and all of training, are the policy's alone.
 """
 
 import math
@@ -13,9 +13,16 @@ from torch import Tensor
 
 from metarl.aids.base import aided
 from metarl.algos.rl2.agent import RL2Agent
+from metarl.algos.scout import trail
 from metarl.algos.scout.config import ScoutConfig
-from metarl.algos.scout.trail import ROW_SIZE, best_trails, follow, retreat
-from metarl.algos.scout.views import PLAIN_VIEW, ViewList, as_played, as_seen, seen_through
+from metarl.algos.scout.views import (
+    PLAIN_VIEW,
+    ViewList,
+    as_played,
+    as_seen,
+    recentred,
+    seen_through,
+)
 from metarl.envs.metaworld.suites import HAND
 from metarl.envs.spec import EnvSpec
 from metarl.errors import InputError
@@ -24,10 +31,10 @@ from metarl.nets.policy import Policy
 from metarl.sampling.agent import Agent, Memory
 from metarl.sampling.batch import EpisodeBatch
 
-# Phases. The first three last no time. They ask for an attempt to begin: under a new view, under
-# the trail's view, or along the trail itself.
-_TO_TRY, _TO_RETRY, _TO_FOLLOW, _TRYING, _FOLLOWING, _RETREATING = range(6)
-_FRESH_TRY = {"phase": _TRYING, "clock": 0, "stalled": 0, "attempt_peak": -np.inf}
+# Phases. The first four last no time. They ask for an attempt to begin: under a new view, under
+# the trail's view, along the trail itself, or by the policy alone for a whole episode.
+_TO_TRY, _TO_RETRY, _TO_FOLLOW, _TO_PLAY, _TRYING, _FOLLOWING, _RETREATING, _PLAYING = range(8)
+_FRESH_TRY = {"phase": _TRYING, "clock": 0, "stalled": 0, "shortfalls": 0, "attempt_peak": -np.inf}
 
 _PATIENCE = 40  # simulated steps
 _LONGEST_ATTEMPT = 140  # simulated steps
@@ -39,10 +46,12 @@ _LONG_TRAIL = 200  # simulated steps
 _STEP_COST, _FAILURE_COST = 2e-4, 0.05  # shares of a trail's reward
 _PRACTICE = 3  # a solving trail that fails is followed again after so many episodes
 _LONGEST_WAIT = 2  # actions at one waypoint; something may be in the way
+_LONGEST_APPROACH = 60  # simulated steps on the way to a carried trail's start
+_SHORTFALLS = 3  # actions in a row that earn less than the trail did, before it is left
 _FOLLOWS = 2  # in an episode, before new views are tried
 _IN_PLACE = 3  # one attempt in so many starts where the last one stalled
 
-_COUNTS = ("episodes", "attempts", "phase", "clock", "stalled", "follows", "failures")
+_COUNTS = ("episodes", "attempts", "phase", "clock", "stalled", "follows", "failures", "shortfalls")
 _REWARDS = ("attempt_peak", "recent_peak", "trail_peak")
 _VIEWS = ("view", "peak_view", "trail_view")
 
@@ -69,7 +78,9 @@ class ScoutAgent(Agent):
         self.actor = _Actor(spec, config)
         self._features = spec.features
         self.views = ViewList()
+        self._policy_episodes = config.policy_episodes
         self._search_episodes = config.search_episodes
+        self._carries_trail = config.carry_trail
         self.register_buffer("top_reward", torch.zeros(()))
         if taken := self._search_state(1).keys() & self.policy.state_names:
             raise InputError(f"scout's core can't have a state called {min(taken)!r}; rename it")
@@ -101,16 +112,21 @@ class ScoutAgent(Agent):
             "improved": np.zeros(trials, bool),
             "trail_length": np.zeros(trials, int),
             "home": np.zeros((trials, 3), np.float32),
-            "trail": np.zeros((trials, longest, ROW_SIZE), np.float32),
+            "displacement": np.zeros((trials, 3), np.float32),
+            "trail": np.zeros((trials, longest, trail.ROW_SIZE), np.float32),
         }
 
     def begin_episode(
         self, memory: Memory, starting: np.ndarray, rng: np.random.Generator | None
     ) -> Memory:
+        settled = self._settled(memory, rng)
         short = memory["trail_length"] * self.action_repeat < _LONG_TRAIL
-        follows = self._settled(memory, rng) | memory["improved"] & short
-        retries = memory["improved"] | (memory["failures"] == 1)
-        phases = np.select([follows, retries], [_TO_FOLLOW, _TO_RETRY], _TO_TRY)
+        choices = {
+            _TO_PLAY: (memory["episodes"] < self._policy_episodes) & ~settled,
+            _TO_FOLLOW: settled | memory["improved"] & short,
+            _TO_RETRY: memory["improved"] | (memory["failures"] == 1),
+        }
+        phases = np.select(list(choices.values()), list(choices), _TO_TRY)
         return _set(memory, starting, phase=phases, follows=0, has_history=False)
 
     def act(
@@ -121,23 +137,16 @@ class ScoutAgent(Agent):
         memory = self._begin_attempts(memory, observations)
         views = memory["view"]
         phases = memory["phase"]
-        clocks = memory["clock"]
         # The policy watches in every phase, so that it can take over where a trail ends.
         proposed, extras, memory = self._actor_acts(memory, seen_through(views, observations), None)
         means = as_played(views, proposed)
 
         if (following := phases == _FOLLOWING).any():
-            waited = memory["stalled"]
-            due = clocks * following
-            steered, waits, lost = follow(
-                memory["trail"], due, waited < _LONGEST_WAIT, observations, self.action_repeat
-            )
+            steered, memory = self._follow(memory, following, observations)
             means[following] = steered[following]
-            memory = _set(memory, following, clock=due - waits, stalled=(waited + 1) * waits)
-            ended = lost | (due - waits + 1 >= memory["trail_length"])
-            memory = _set(memory, following & ended, **_FRESH_TRY)
         if (retreating := phases == _RETREATING).any():
-            backwards, home = retreat(memory["home"], clocks * self.action_repeat, observations)
+            steps = memory["clock"] * self.action_repeat
+            backwards, home = trail.retreat(memory["home"], steps, observations)
             means[retreating] = backwards[retreating]
             again = self._settled(memory, rng) & (memory["follows"] < _FOLLOWS)
             memory = _set(memory, retreating & home, phase=np.where(again, _TO_FOLLOW, _TO_TRY))
@@ -176,7 +185,7 @@ class ScoutAgent(Agent):
 
     def adapt(self, memory: Memory, batch: EpisodeBatch) -> Memory:
         """Keep the better trail. One that solves the task beats any that doesn't."""
-        trails, lengths, peaks = best_trails(batch, memory["trail"].shape[1])
+        trails, lengths, peaks = trail.best_trails(batch, memory["trail"].shape[1])
         solved, was_solved = self._solves(peaks), self._solves(memory["trail_peak"])
         worth = self._worth(peaks, lengths, 0)
         known = self._worth(memory["trail_peak"], memory["trail_length"], memory["failures"])
@@ -189,6 +198,26 @@ class ScoutAgent(Agent):
             "improved": improved,
             "recent_peak": np.full_like(peaks, -np.inf),
         }
+
+    def _follow(
+        self, memory: Memory, following: np.ndarray, observations: np.ndarray
+    ) -> tuple[np.ndarray, Memory]:
+        """Steer along the trail, and hand over to the policy where it ends or stops paying."""
+        trails, waited, due = memory["trail"], memory["stalled"], memory["clock"] * following
+        observations = trail.moved_back(observations, memory["displacement"])
+        steered, waits, lost = trail.follow(
+            trails, due, waited < _LONGEST_WAIT, observations, self.action_repeat
+        )
+        if self._carries_trail:
+            approaching = (due == 0) & (waited * self.action_repeat < _LONGEST_APPROACH)
+            waits |= approaching & trail.is_far_from_start(trails, observations)
+            falls_short = trail.falls_short(trails, due, memory["last_reward"])
+            shortfalls = (memory["shortfalls"] + 1) * falls_short
+            memory = _set(memory, following, shortfalls=shortfalls)
+            lost |= shortfalls >= _SHORTFALLS
+        memory = _set(memory, following, clock=due - waits, stalled=(waited + 1) * waits)
+        ended = lost | (due - waits + 1 >= memory["trail_length"])
+        return steered, _set(memory, following & ended, **_FRESH_TRY)
 
     def _actor_acts(
         self, memory: Memory, observations: np.ndarray, rng: np.random.Generator | None
@@ -224,7 +253,11 @@ class ScoutAgent(Agent):
         if not (beginning := (phases < _TRYING) & (memory["episodes"] > 0)).any():
             return memory
         fresh = self._fresh_actor(len(phases)) | _FRESH_TRY
-        memory = _set(memory, beginning, view=memory["trail_view"], **fresh)
+        by = trail.displacements(memory["trail"], observations) * self._carries_trail
+        view = recentred(memory["trail_view"], by)
+        memory = _set(memory, beginning, view=view, displacement=by, **fresh)
+        alone = beginning & (phases == _TO_PLAY)
+        memory = _set(memory, alone, view=PLAIN_VIEW[None], phase=_PLAYING)
         views = self.views.of(memory["attempts"], observations)
         attempts = memory["attempts"] + 1
         memory = _set(memory, beginning & (phases == _TO_TRY), view=views, attempts=attempts)

@@ -1,6 +1,7 @@
 """Scout's scripted moves: following the way to a task's best reward, and retreating.
 
-A trail has a row for each action: a waypoint, which is what was observed, then the action.
+A trail has a row for each action: a waypoint, which is what was observed, then the action and
+its reward. On another goal it is carried by the object's displacement.
 """
 
 import numpy as np
@@ -13,7 +14,8 @@ _GRIP = 3
 _OBJECT = slice(4, 7)
 _SPEED = slice(7, 10)
 _ACTION = slice(10, 14)
-ROW_SIZE = 14
+_REWARD = 14
+ROW_SIZE = 15
 
 _STIFFNESS, _DAMPING = 150.0, 250.0  # steps of full action for a metre, and for a metre a step
 _GRIP_GAIN = 10.0
@@ -23,6 +25,8 @@ _OVERRUN = 4  # actions kept past the peak
 _NEAR_HAND = 0.04
 _NEAR_OBJECT = 0.01
 _OPEN = 0.8
+_AT_START, _TOUCHED = 0.05, 0.003  # metres
+_SHORTFALL = 0.3  # of the trail's reward
 
 
 def waypoints(observations: np.ndarray) -> np.ndarray:
@@ -32,9 +36,12 @@ def waypoints(observations: np.ndarray) -> np.ndarray:
     return np.hstack([hand, grip, thing, hand - before])
 
 
-def trail_of(observations: np.ndarray, actions: np.ndarray, peak: int) -> np.ndarray:
+def trail_of(
+    observations: np.ndarray, actions: np.ndarray, rewards: np.ndarray, peak: int
+) -> np.ndarray:
     """One episode up to its `peak`, without the attempts that left everything as it began."""
-    rows = np.hstack([waypoints(observations), actions.clip(-1, 1)])
+    columns = waypoints(observations), actions.clip(-1, 1), rewards[:, None]
+    rows = np.hstack(columns, dtype=np.float32)
     moved = rows[: peak + 1] - rows[0]
     as_it_began = (
         (np.linalg.norm(moved[:, _HAND], axis=1) < _NEAR_HAND)
@@ -53,10 +60,38 @@ def best_trails(batch: EpisodeBatch, longest: int) -> tuple[np.ndarray, np.ndarr
     lengths = np.zeros(len(rewards), int)
     for slot, peak in enumerate(rewards.argmax(axis=1)):
         episode = slice(peak - ages[slot, peak], peak + 1 + batch.done[slot, peak:].argmax())
-        played = batch.observations[slot, episode], batch.actions[slot, episode]
-        trail = trail_of(*played, ages[slot, peak])[:longest]
+        played = (each[slot, episode] for each in (batch.observations, batch.actions, rewards))
+        trail = trail_of(*played, peak=ages[slot, peak])[:longest]
         trails[slot, : len(trail)], lengths[slot] = trail, len(trail)
     return trails, lengths, rewards.max(axis=1)
+
+
+def displacements(trails: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    """How far each object lies from where it lay at its trail's start."""
+    return observations[:, OBJECT : OBJECT + 3] - trails[:, 0, _OBJECT]
+
+
+def moved_back(observations: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """Observations with the hand and the object where they would be without a displacement."""
+    moved = observations.copy()
+    for at in (HAND, HAND + FRAME_SIZE, OBJECT):
+        moved[:, at : at + 3] -= by
+    return moved
+
+
+def is_far_from_start(trails: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    way = trails[:, 0, _HAND] - observations[:, HAND : HAND + 3]
+    return np.linalg.norm(way, axis=1) > _AT_START
+
+
+def falls_short(trails: np.ndarray, due: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Whether the action before the one that is `due` earned far less than it did on the trail.
+
+    Until the object moves, a reward says nothing of where this goal wants it.
+    """
+    rows = trails[np.arange(len(due)), np.maximum(due - 1, 0)]
+    touched = np.linalg.norm(rows[:, _OBJECT] - trails[:, 0, _OBJECT], axis=1) > _TOUCHED
+    return touched & (rows[:, _REWARD] - rewards > _SHORTFALL * np.abs(rows[:, _REWARD]))
 
 
 def follow(

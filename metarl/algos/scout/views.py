@@ -58,6 +58,13 @@ class ViewList(nn.Module):
         return np.hstack([turns.reshape(-1, 9), shifts, misplacements])
 
 
+def recentred(views: np.ndarray, displacements: np.ndarray) -> np.ndarray:
+    """Views that show a displaced object where they showed it before. A plain view stays plain."""
+    moved = views.copy()
+    moved[:, 9:12] -= (_turns(views) @ displacements[..., None])[..., 0]
+    return np.where((views == PLAIN_VIEW).all(axis=1, keepdims=True), views, moved)
+
+
 def seen_through(views: np.ndarray, observations: np.ndarray) -> np.ndarray:
     points = observations[:, _POINTS]
     seen = observations.copy()

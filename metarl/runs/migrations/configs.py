@@ -77,6 +77,7 @@ _LATER_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
 _LATER_BY_NAME: dict[str, dict[str, Any]] = {
     "pearl": {"overlap": False, "context_encoder": "product", "output_penalty": 0.0},
     "ppo": _NO_VIME | {"trunk": "mlp"},
+    "scout": {"policy_episodes": 1, "carry_trail": False},
     "sac": _RULES | {"trunk": "mlp", "overlap": False, "hindsight": "none", "hindsight_goals": 4},
 }
 LATER_PROTOCOL = {"adaptation_steps": 1, "sampled_actions": False}
