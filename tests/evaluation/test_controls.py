@@ -22,6 +22,7 @@ from metarl import (
 )
 from metarl.aids.base import aided
 from metarl.envs.metaworld.simulator import MetaWorldSimulator
+from metarl.errors import InputError
 from metarl.evaluation import evaluator as evaluator_module
 from metarl.evaluation.ablations import MisledEvaluator
 from metarl.evaluation.controls import Replayer, new_goals
@@ -163,6 +164,42 @@ def test_replay_has_fresh_memories_and_a_new_goal_is_paired_with_its_own_score(m
     assert (after.families == result.outcomes.families).all()
     # Four episodes in memory, and not the scored ones too.
     assert sorted(after.returns[:, 0]) == pytest.approx([0.4, 0.4, 0.8, 0.8, 1.2, 1.2])
+
+
+def test_several_new_goals_are_each_trials_own_and_paired_with_their_own_scores():
+    benchmark = counters(lengths=range(1, 7), horizon=6, goals=2)
+    agent, played = Tallying(benchmark.spec), []
+    evaluator = MetaEvaluator(benchmark, new_goals=3, replay=False)
+    result = evaluator.evaluate(agent, LocalSampler(), progress=played.append)
+    assert sum(played) == evaluator.n_episodes(agent) == 4 * (1 + 4 + 3 + 3 + 2)
+    # An episode's return tells its length, and so its goal.
+    lengths = np.round(result.new_goal.after.returns / 0.4).astype(int)
+    for family in "ab":
+        assert sorted(lengths[result.outcomes.families == family].ravel()) == [1, 2, 3, 4, 5, 6]
+    assert (lengths != np.round(result.scored.returns[:, :1] / 0.4)).all()
+    figures = result.to_dict()
+    assert figures["replay_control"] is None and figures["new_goal"]["goals_a_trial"] == 3
+    one = MetaEvaluator(benchmark).evaluate(agent, LocalSampler()).to_dict()
+    assert figures["per_task"] == one["per_task"]
+    text = evaluation_text("toy", evaluation_record(result, aids={}, epoch=0, steps=0))
+    assert "on a new goal" in text and "eplay" not in text
+
+
+def test_each_new_goal_is_paired_with_the_unadapted_score_on_that_goal():
+    class Steady(Tallying):
+        def act(self, memory, observations, rng):
+            return np.ones((len(observations), 1)) * 0.5, {}, memory
+
+    benchmark = counters(lengths=range(1, 7), horizon=6, goals=2)
+    before, after = evaluate(Steady(benchmark.spec), benchmark, new_goals=3).new_goal
+    assert before.returns.shape == (4, 3) and len(np.unique(before.returns)) == 6
+    np.testing.assert_equal(before.returns, after.returns)
+
+
+def test_more_new_goals_than_a_family_has_are_refused_before_anything_is_played():
+    benchmark = counters(lengths=range(1, 7), horizon=6, goals=2)
+    with pytest.raises(InputError, match="4 new goals for each of 2 take 8 goals of every family"):
+        MetaEvaluator(benchmark, new_goals=4).n_episodes(Tallying(benchmark.spec))
 
 
 def test_the_controls_change_no_official_figure_and_at_most_double_the_episodes():
