@@ -22,8 +22,9 @@ def rl2(traits: "Traits", preset: str) -> Flags:
         return aids | {"critic_sees_goal": False, "critic_sees_family": False}
     if preset != "default" or "episode_length" not in aids:
         return aids
-    no_bonus = {"success_bonus": 0.0} if 1 < traits.families <= 10 else {}
-    return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": 1.0}
+    no_bonus = {"success_bonus": 0.0} if _few_families(traits) else {}
+    until = 0.85 if traits.families > 10 else 1.0
+    return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": until}
 
 
 def recurrent(traits: "Traits", preset: str) -> Flags:
@@ -79,7 +80,7 @@ def pearl(traits: "Traits", preset: str) -> Flags:
         | {
             "action_repeat": 4,
             "episode_length": 160,
-            "success_bonus": 0.0 if 1 < traits.families <= 10 else 3.0,
+            "success_bonus": 0.0 if _few_families(traits) else 3.0,
             "reward_slope": True,
             "goal_weight": 0.1,
             # With only 50 scenes, the encoder knows a goal by where the object lies.
@@ -111,7 +112,7 @@ def _multi_task(traits: "Traits", preset: str) -> Flags:
 
 
 def trpo(traits: "Traits", preset: str) -> Flags:
-    as_ppo = traits.short_episodes and 1 < traits.families <= 10
+    as_ppo = traits.short_episodes and _few_families(traits)
     return (_multi_task if as_ppo else usual)(traits, preset)
 
 
@@ -128,6 +129,11 @@ def sac(traits: "Traits", preset: str) -> Flags:
     bonus = {"success_bonus": 3.0} if traits.families > 10 else {}
     # Without random starts, it seldom finds how to open a drawer.
     return aids | short | {"offsets": True, "random_start_steps": 24} | bonus
+
+
+def _few_families(traits: "Traits") -> bool:
+    """Whether it is a suite such as ML10 or MT10, where no family needs a bonus to be found."""
+    return 1 < traits.families <= 10
 
 
 def _manipulation(traits: "Traits") -> Flags:
