@@ -44,6 +44,8 @@ def run(arguments: dict[str, Any]) -> None:
         raise InputError(f"steps x size x size must be at most {_MOST_PIXELS:,}")
     if live and arguments["output"]:
         raise InputError("--play saves nothing, so it can't go with --output")
+    if live and config.new_goal is not None:
+        raise InputError("--play shows one goal, so it can't go with --new-goal")
     path = arguments["output"] and output_path(arguments["output"], ".mp4", ".gif")
     no_opengl = _prepare_graphics(live)
     saved = open_policy(arguments)
@@ -55,15 +57,16 @@ def run(arguments: dict[str, Any]) -> None:
     task = agent.task(arguments["task"], config.goal)
     if no_opengl and drawn_by_mujoco(task):
         raise MetaRLError(no_opengl)
-    stages = _stages(agent, task, config.adaptation_episodes, saved.agent.adapts)
+    later = task if config.new_goal is None else agent.task(task.family, config.new_goal)
+    stages = _stages(agent, task, later, config.adaptation_episodes, saved.agent.adapts)
     if live:
         with window(task) as env:
-            for title in stages:
+            for title, _ in stages:
                 print(f"{title}: {outcome(agent.play(env))}", flush=True)
         return
     takes = {}
-    for title in stages:
-        takes[title] = film(agent, task, config.size - config.size % 2, config.steps)
+    for title, shown in stages:
+        takes[title] = film(agent, shown, config.size - config.size % 2, config.steps)
         print(f"{title}: {outcome(takes[title].episode)}", flush=True)
     path = path or output_path(re.sub(r"[^\w-]", "-", task.family) + ".mp4", ".mp4")
     write_video(path, takes)
@@ -71,16 +74,19 @@ def run(arguments: dict[str, Any]) -> None:
 
 
 def _stages(
-    agent: "TrainedAgent", task: "Task", episodes: int | None, adapts: bool
-) -> Iterator[str]:
-    """Bring the agent to each stage of adaptation in turn, and yield the stage's title."""
+    agent: "TrainedAgent", task: "Task", later: "Task", episodes: int | None, adapts: bool
+) -> Iterator[tuple[str, "Task"]]:
+    """Bring the agent to each stage of adaptation in turn, and yield its title and task."""
     agent.reset(task.family)
     if not adapts or episodes == 0 or not (episodes or agent.protocol.unscored_episodes):
-        yield task.family
+        if later is not task:
+            raise InputError("--new-goal needs an agent that adapts, and adaptation episodes")
+        yield task.family, task
         return
-    yield "before adaptation"
+    yield "before adaptation", task
     count = len(agent.adapt(task, episodes))
-    yield "after 1 episode" if count == 1 else f"after {count} episodes"
+    after = "after 1 episode" if count == 1 else f"after {count} episodes"
+    yield after if later.id == task.id else f"{after}, on a new goal", later
 
 
 def _prepare_graphics(live: bool) -> str | None:

@@ -23,6 +23,9 @@ class PlotConfig(Settings):
 @dataclass(frozen=True, kw_only=True)
 class VideoConfig(Settings):
     goal: int = setting(0, "which of the family's evaluation goals", low=0)
+    new_goal: int | None = setting(
+        None, "the goal to play after adapting, if not the one adapted on", low=0
+    )
     adaptation_episodes: int | None = setting(
         None, "episodes between before and after (default: the protocol's)", low=0, high=10_000
     )

@@ -49,6 +49,16 @@ def test_metaworld_is_filmed_as_it_is_scored_and_the_right_way_up(tmp_path, caps
     assert float(re.search(r"return (\S+)", out)[1]) == pytest.approx(scored, rel=1e-3)
 
 
+def test_the_take_after_adapting_can_be_on_a_new_goal(tmp_path):
+    train(tmp_path, "maml navigation --horizon 9")
+    same, new = (
+        run_metarl("video", "run", "--size=64", *words, cwd=tmp_path, env=HEADLESS).splitlines()
+        for words in ([], ["--new-goal=1"])
+    )
+    assert same[0] == new[0] and "on a new goal" in new[1]
+    assert same[1].partition(":")[2] != new[1].partition(":")[2]
+
+
 def test_filming_a_then_b_then_a_gives_the_same_a(tmp_path):
     train(tmp_path, "ppo metaworld --train-families reach-v3 door-open-v3")
     script = """
@@ -80,6 +90,8 @@ def test_what_is_missing_is_named(tmp_path):
     train(tmp_path, "rl2 bandit")
     for flags, env, status, message in [
         (["--play"], HEADLESS, 2, "--play needs a display"),
+        (["--play", "--new-goal=1"], HEADLESS, 2, "can't go with --new-goal"),
+        (["--adaptation-episodes=0", "--new-goal=1"], HEADLESS, 2, "needs an agent that adapts"),
         ([], HEADLESS, 2, "bandit has nothing to show"),
     ]:
         assert message in run_metarl("video", "run", *flags, cwd=tmp_path, env=env, status=status)
