@@ -92,6 +92,12 @@ def percentages(rates: Sequence[float], interval: Sequence[float] = ()) -> str:
     return mean_and_each(rates, scale=100, interval=[f"{100 * end:.0f}" for end in interval])
 
 
+def points(gain: Mapping[str, Any]) -> str:
+    """An evaluation's paired difference in success, with its interval over goals."""
+    low, high = (100 * limit for limit in gain["success_interval"])
+    return f"{100 * gain['success_rate']:+z.1f} [{low:+z.0f}, {high:+z.0f}]"
+
+
 def success_interval(evaluations: Sequence[dict[str, Any]]) -> tuple[float, float]:
     """A 95% interval of the mean success, by drawing the seeds again, then each family's rate."""
     rng, goals = np.random.default_rng(0), evaluations[0]["protocol"]["goals"]

@@ -5,12 +5,10 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-import metarl
-from benchmarks.results import cells, other_tables
+from benchmarks.results import cells, other_tables, scout_tables
 from benchmarks.results.cells import Row
 from benchmarks.results.runs import PUBLISHED, RUNS, Result
 from benchmarks.tables import Table
@@ -62,10 +60,6 @@ def _worst_fifth(row: Row) -> str:
 
 
 def _controls(rows: Sequence[Row]) -> Table:
-    def points(gain: dict[str, Any]) -> str:
-        low, high = (100 * limit for limit in gain["success_interval"])
-        return f"{100 * gain['success_rate']:+z.1f} [{low:+z.0f}, {high:+z.0f}]"
-
     lines = []
     for split in ("validation", "test"):
         for row in rows:
@@ -78,8 +72,9 @@ def _controls(rows: Sequence[Row]) -> Table:
             stages = result["before_adaptation"], result, replay, moved
             before, after, replayed, new = (f"{100 * s['success_rate']:.1f}" for s in stages)
             tasks = f"{split}, {len(result['per_task']) * result['protocol']['goals']}"
-            same_goal = before, f"**{after}**", replayed, points(replay["agent_lead"])
-            lines.append([f"`{row.run.name}`", tasks, *same_goal, new, points(moved["gain"])])
+            same_goal = before, f"**{after}**", replayed, cells.points(replay["agent_lead"])
+            gain = cells.points(moved["gain"])
+            lines.append([f"`{row.run.name}`", tasks, *same_goal, new, gain])
     headers = ["Policy", "Goals", "Before", "Official score", "Replay"]
     return Table([*headers, "Lead over replay", "New goal", "Gain there"], lines)
 
@@ -87,9 +82,9 @@ def _controls(rows: Sequence[Row]) -> Table:
 def _defaults(rows: Sequence[Row]) -> Table:
     def cells_of(row: Row, split: str) -> list[str]:
         evaluations = row.evaluations(f"evaluation-{split}")
-        befores, afters, _ = zip(*map(_gain, evaluations), strict=True)
-        goals = evaluations[0]["protocol"]["goals"]
-        return [f"{statistics.mean(befores):.1f}", f"{cells.mean_and_each(afters)}, {goals} goals"]
+        before = statistics.mean(each["before_adaptation"]["success_rate"] for each in evaluations)
+        after = cells.percentages(row.successes(f"evaluation-{split}"))
+        return [f"{100 * before:.1f}", f"{after}, {evaluations[0]['protocol']['goals']} goals"]
 
     lines = [
         [
@@ -121,48 +116,6 @@ def _adaptation(rows: Sequence[Row]) -> Table:
             lines.append([row.command, tasks, protocol.get("without", ""), *figures])
     stage_names = "Before", "First episode", "Tenth episode", "After"
     return Table(["Run", "Tasks", "Without", *stage_names], lines)
-
-
-_SCOUT_SCORES = {
-    "check-sampled": "validation, 4 goals a family, sampled actions",
-    "check-deterministic": "validation, 4 goals a family",
-    "evaluation-test": "test",
-    "evaluation-train": "train, 10 goals a family",
-}
-_SCOUT_ABLATIONS = {
-    "check-sampled": "nothing",
-    "check-without-rewards": "rewards are 0",
-    "check-misled": "it adapts on another family's task",
-    "check-no-views": "every attempt has the plain view",
-    "check-no-trail": "only the best view is kept",
-}
-
-
-def _gain(evaluation: dict[str, Any]) -> tuple[float, float, str]:
-    """Success in % before and after adapting, and the gain with its interval."""
-    before = 100 * evaluation["before_adaptation"]["success_rate"]
-    after = 100 * evaluation["success_rate"]
-    low, high = (100 * limit for limit in evaluation["gain"]["success_interval"])
-    return before, after, f"{after - before:+.1f} [{low:+.0f}, {high:+.0f}]"
-
-
-def _scout(rows: Sequence[Row]) -> Table:
-    [row], lines = rows, []
-    for name, title in _SCOUT_SCORES.items():
-        befores, afters, gains = zip(*map(_gain, row.evaluations(name)), strict=True)
-        before = statistics.mean(befores)
-        gain = f"**{statistics.mean(afters) - before:+.1f}**"
-        lines.append([title, f"{before:.1f}", cells.mean_and_each(afters), gain, ", ".join(gains)])
-    headers = [f"Tasks (aids: {row.aids})", "Before", "After (each seed)", "Gain"]
-    return Table([*headers, "Each seed's, with its interval"], lines)
-
-
-def _ablations(rows: Sequence[Row]) -> Table:
-    [row], lines = rows, []
-    for name, title in _SCOUT_ABLATIONS.items():
-        before, after, gain = _gain(row.results[0].evaluation(name))
-        lines.append([title, f"{before:.1f}", f"{after:.1f}", gain])
-    return Table([f"What is changed (aids: {row.aids})", "Before", "After", "Gain"], lines)
 
 
 def _settings(rows: Sequence[Row]) -> Table:
@@ -199,24 +152,16 @@ def _paper(rows: Sequence[Row]) -> Table:
     lines = []
     for row in rows:
         [result] = row.results
-        families = metarl.make_benchmark(row.run.benchmark).train.families
-        columns = {f"{family}/AverageReturn" for family in families}
-        epochs = [epoch for epoch in result.epochs() if columns & epoch.keys()]
-        fifth = math.ceil(len(epochs) / 5)
-        first, last = _means(epochs[:fifth], columns), _means(epochs[-fifth:], columns)
-        both = first.keys() & last.keys()
-        returns = [f"{statistics.mean(means[c] for c in both):.0f}" for means in (first, last)]
-        gained = f"{sum(last[c] > first[c] for c in both)} of {len(both)}"
-        command = row.command.replace(" --preset paper", "")
-        lines.append([command, row.aids, *returns, gained, f"{result.peak_gb():.1f}"])
-    headers = ["Run", "Aids", "Return at first", "At the end", "Families that gained", "Peak GB"]
-    return Table(headers, lines)
-
-
-def _means(epochs: Sequence[dict[str, float]], columns: set[str]) -> dict[str, float]:
-    """The mean of each column, over the epochs that have it."""
-    values = {column: [each[column] for each in epochs if column in each] for column in columns}
-    return {column: statistics.mean(found) for column, found in values.items() if found}
+        played = [epoch for epoch in result.epochs() if "Average/SuccessRate" in epoch]
+        last = played[-math.ceil(len(played) / 5) :]
+        success, returns = (
+            statistics.mean(epoch[f"Average/{column}"] for epoch in last)
+            for column in ("SuccessRate", "AverageReturn")
+        )
+        command = f"`{row.run.train.partition(' --')[0]}`"
+        sizes = f"{result.steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)
+        lines.append([command, *sizes, f"{100 * success:.0f} / {returns:.0f}", row.run.published])
+    return Table(["Run", "Steps", "CPU minutes", "Success % / return", "garage's"], lines)
 
 
 TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
@@ -227,8 +172,8 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
     "defaults": _defaults,
     "controls": _controls,
     "adaptation": _adaptation,
-    "scout": _scout,
-    "ablations": _ablations,
+    "scout": scout_tables.scores,
+    "ablations": scout_tables.ablations,
     "reproductions": other_tables.reproductions,
     "settings": _settings,
     "bonus": _bonus,
