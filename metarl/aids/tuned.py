@@ -23,8 +23,7 @@ def rl2(traits: "Traits", preset: str) -> Flags:
     if preset != "default" or "episode_length" not in aids:
         return aids
     no_bonus = {"success_bonus": 0.0} if _few_families(traits) else {}
-    until = 0.85 if traits.families > 10 else 1.0
-    return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": until}
+    return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": 1.0}
 
 
 def recurrent(traits: "Traits", preset: str) -> Flags:

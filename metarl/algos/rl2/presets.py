@@ -41,7 +41,6 @@ _HARD_FAMILIES: Preset = {
     "learning_rate": 6e-4,
     "final_learning_rate_scale": 0.1,
     "entropy_bonus": 0.005,
-    "final_entropy_scale": 1.0,
 }
 _SMALL_NETWORKS: Preset = {
     "encoder_sizes": (64,),
@@ -94,8 +93,7 @@ def _several_episodes(traits: Traits) -> Preset:
     families = traits.families
     trial: Preset = {"episodes_per_trial": 3, "credit_across_episodes": True}
     if families > 10:
-        sizes = {"steps": 450_000 * families, "trials": families, "minibatches": 18}
-        return trial | sizes | {"final_entropy_scale": 0.0}
+        return trial | {"steps": 320_000 * families, "trials": families, "minibatches": 18}
     steps = 1_200_000 if families == 1 else 2_000_000
     return trial | {"steps": steps, "trials": whole_rounds(20, families), "minibatches": 10}
 
