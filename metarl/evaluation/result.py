@@ -40,7 +40,7 @@ class NewGoals(NamedTuple):
 
         A trial with a place of -1 is dropped.
         """
-        kept = (places >= 0).all(axis=0).nonzero()[0]
+        kept = np.flatnonzero((places >= 0).all(axis=0))
         before = Outcomes.in_sequence([_trials(self.before, own[kept]) for own in places])
         return NewGoals(before, _trials(self.after, kept))
 

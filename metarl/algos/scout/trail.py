@@ -60,8 +60,8 @@ def best_trails(batch: EpisodeBatch, longest: int) -> tuple[np.ndarray, np.ndarr
     lengths = np.zeros(len(rewards), int)
     for slot, peak in enumerate(rewards.argmax(axis=1)):
         episode = slice(peak - ages[slot, peak], peak + 1 + batch.done[slot, peak:].argmax())
-        played = (each[slot, episode] for each in (batch.observations, batch.actions, rewards))
-        trail = trail_of(*played, peak=ages[slot, peak])[:longest]
+        seen, played = batch.observations[slot, episode], batch.actions[slot, episode]
+        trail = trail_of(seen, played, rewards[slot, episode], ages[slot, peak])[:longest]
         trails[slot, : len(trail)], lengths[slot] = trail, len(trail)
     return trails, lengths, rewards.max(axis=1)
 
