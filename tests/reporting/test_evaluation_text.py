@@ -14,7 +14,7 @@ def text(before, after, **aids):
     protocol = dataclasses.asdict(EvaluationProtocol()) | facts
     rest = {"before_adaptation": summary(before), "adaptation_curve": [], "protocol": protocol}
     rest |= {"aids": aids, "gain": None, "replay_control": None, "overlap": None}
-    rest |= {"cut_by_guessed_horizon": 0}
+    rest |= {"new_goal": None, "cut_by_guessed_horizon": 0}
     return evaluation_text("rl2", summary(after) | rest)
 
 
