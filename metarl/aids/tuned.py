@@ -22,7 +22,7 @@ def rl2(traits: "Traits", preset: str) -> Flags:
         return aids | {"critic_sees_goal": False, "critic_sees_family": False}
     if preset != "default" or "episode_length" not in aids:
         return aids
-    no_bonus = {"success_bonus": 0.0} if _few_families(traits) else {}
+    no_bonus = {"success_bonus": 0.0} if traits.few_families else {}
     return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": 1.0}
 
 
@@ -79,7 +79,7 @@ def pearl(traits: "Traits", preset: str) -> Flags:
         | {
             "action_repeat": 4,
             "episode_length": 160,
-            "success_bonus": 0.0 if _few_families(traits) else 3.0,
+            "success_bonus": 0.0 if traits.few_families else 3.0,
             "reward_slope": True,
             "goal_weight": 0.1,
             # With only 50 scenes, the encoder knows a goal by where the object lies.
@@ -111,7 +111,7 @@ def _multi_task(traits: "Traits", preset: str) -> Flags:
 
 
 def trpo(traits: "Traits", preset: str) -> Flags:
-    as_ppo = traits.short_episodes and _few_families(traits)
+    as_ppo = traits.short_episodes and traits.few_families
     return (_multi_task if as_ppo else usual)(traits, preset)
 
 
@@ -128,11 +128,6 @@ def sac(traits: "Traits", preset: str) -> Flags:
     bonus = {"success_bonus": 3.0} if traits.families > 10 else {}
     # Without random starts, it seldom finds how to open a drawer.
     return aids | short | {"offsets": True, "random_start_steps": 24} | bonus
-
-
-def _few_families(traits: "Traits") -> bool:
-    """Whether it is a suite such as ML10 or MT10, where no family needs a bonus to be found."""
-    return 1 < traits.families <= 10
 
 
 def _manipulation(traits: "Traits") -> Flags:

@@ -92,6 +92,11 @@ class Traits:
         )
 
     @property
+    def few_families(self) -> bool:
+        """Whether it is a small suite, such as ML10 or MT10."""
+        return 1 < self.families <= 10
+
+    @property
     def small_actions(self) -> bool:
         """Whether they are bounded far inside the usual -1 to 1."""
         return self.action_radius <= _SMALL_ACTION

@@ -165,7 +165,7 @@ def quicker(traits: Traits) -> Preset:
 
 def _has_few_families(traits: Traits) -> bool:
     by_episode = traits.short_episodes and traits.held_out and not traits.trial_episodes
-    return by_episode and 1 < traits.families <= 10
+    return by_episode and traits.few_families
 
 
 def _short_episodes(traits: Traits) -> Preset:

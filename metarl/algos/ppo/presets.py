@@ -111,7 +111,7 @@ def ppo_preset(traits: Traits, preset: str) -> Preset:
 
 
 def trpo_preset(traits: Traits, preset: str) -> Preset:
-    if not traits.short_episodes or preset != "default" or not 1 < traits.families <= 10:
+    if not traits.short_episodes or preset != "default" or not traits.few_families:
         return _shared(traits, preset)
     return ppo_preset(traits, preset) | {"max_kl": 0.03, "fisher_share": 0.5}
 
