@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
     @property
     def command(self) -> str:
-        return f"`{self.run.train.partition(' --config')[0]}`"
+        return f"`{self.run.train}`"
 
     @property
     def aids(self) -> str:

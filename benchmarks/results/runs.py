@@ -15,7 +15,7 @@ from metarl.runs.directory import read_config
 
 BASELINES = ROOT / "data/baselines"
 WORKSPACE = ROOT / "data/local/results"
-CPU_SECONDS, PEAK_GB = "cpu-seconds.txt", "peak-gb.txt"
+CPU_SECONDS = "cpu-seconds.txt"
 _KEPT_FILES = ("config.json", "progress.csv", "evaluation-*.json", "check-*.json", CPU_SECONDS)
 # One core each, so that results don't depend on how many the machine has.
 _ONE_CORE = "--threads 1 --shards 1 --device cpu"
@@ -99,9 +99,6 @@ class Result:
     def cpu_seconds(self) -> float:
         return float((self.folder / CPU_SECONDS).read_text())
 
-    def peak_gb(self) -> float:
-        return float((self.folder / PEAK_GB).read_text())
-
     def evaluation(self, name: str) -> dict[str, Any]:
         return json.loads((self.folder / f"{name}.json").read_bytes())
 
@@ -153,7 +150,6 @@ def _train(run: Run, seed: int, folder: Path, workspace: Path) -> None:
         flags += ["--dataset", str(dataset)]
     common = f"{_ONE_CORE} --sampler local --evaluation-goals 0 --seed {seed}".split()
     usage = usage_of("train", algorithm, benchmark, *common, *flags, "--log-dir", folder)
-    (folder / PEAK_GB).write_text(f"{max(usage.gigabytes):.2f}\n")
     seconds = usage.cpu_seconds + collecting
     (folder / CPU_SECONDS).write_text(f"{seconds:.0f}\n")  # last: it marks the end
 

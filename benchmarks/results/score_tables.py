@@ -32,7 +32,7 @@ def _leaderboard(suite: str, rows: Sequence[Row]) -> Table:
         words = [word for word in row.run.train.split() if word != suite]
         sizes = f"{row.results[0].steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)
         scores = _success(row, "train"), _success(row, "test") if held_out else _worst_fifth(row)
-        method = row.run.label or f"`{' '.join(words)}`"
+        method = f"`{' '.join(words)}`"
         lines.append([method, row.aids, *sizes, str(len(row.results)), *scores])
     for method, steps, *figures in PUBLISHED.get(suite, ()):
         lines.append([f"*{method}*", "none, unlike ours", steps, "", *figures])
