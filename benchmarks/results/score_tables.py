@@ -25,7 +25,7 @@ def build(name: str, workspace: Path) -> Table:
     return TABLES[name](rows)
 
 
-def _leaderboard(suite: str, rows: Sequence[Row]) -> Table:
+def _leaderboard(suite: str, rows: Sequence[Row], *, published: bool = True) -> Table:
     held_out = suite.startswith("ml")
     lines = []
     for row in rows:
@@ -34,7 +34,7 @@ def _leaderboard(suite: str, rows: Sequence[Row]) -> Table:
         scores = _success(row, "train"), _success(row, "test") if held_out else _worst_fifth(row)
         method = f"`{' '.join(words)}`"
         lines.append([method, row.aids, *sizes, str(len(row.results)), *scores])
-    for method, steps, *figures in PUBLISHED.get(suite, ()):
+    for method, steps, *figures in PUBLISHED.get(suite, ()) if published else ():
         lines.append([f"*{method}*", "none, unlike ours", steps, "", *figures])
     headers = ["Method", "Aids", "Steps", "CPU minutes", "Seeds"]
     if held_out:
@@ -149,19 +149,23 @@ def _samplers(rows: Sequence[Row]) -> Table:
 
 
 def _paper(rows: Sequence[Row]) -> Table:
+    def figures(epochs: Sequence[dict[str, float]]) -> str:
+        success, returns = (
+            statistics.mean(epoch[f"Average/{column}"] for epoch in epochs)
+            for column in ("SuccessRate", "AverageReturn")
+        )
+        return f"{100 * success:.0f} / {returns:.0f}"
+
     lines = []
     for row in rows:
         [result] = row.results
         played = [epoch for epoch in result.epochs() if "Average/SuccessRate" in epoch]
-        last = played[-math.ceil(len(played) / 5) :]
-        success, returns = (
-            statistics.mean(epoch[f"Average/{column}"] for epoch in last)
-            for column in ("SuccessRate", "AverageReturn")
-        )
+        first, last = played[:1], played[-math.ceil(len(played) / 5) :]
         command = f"`{row.run.train.partition(' --')[0]}`"
         sizes = f"{result.steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)
-        lines.append([command, *sizes, f"{100 * success:.0f} / {returns:.0f}", row.run.published])
-    return Table(["Run", "Steps", "CPU minutes", "Success % / return", "garage's"], lines)
+        lines.append([command, *sizes, figures(first), figures(last), row.run.published])
+    headers = ["Run", "Steps", "CPU minutes", "First epoch", "Last fifth", "garage's, at 1M"]
+    return Table(headers, lines)
 
 
 TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
@@ -169,6 +173,7 @@ TABLES: dict[str, Callable[[Sequence[Row]], Table]] = {
         suite: functools.partial(_leaderboard, suite)
         for suite in ("mt50", "mt10", "ml45", "ml10", "ml1")
     },
+    "trunks": functools.partial(_leaderboard, "mt10", published=False),
     "defaults": _defaults,
     "controls": _controls,
     "adaptation": _adaptation,
