@@ -30,6 +30,7 @@ SHIPPED = [p for p in sorted(BASELINES.glob("*/policy.pt")) if p.parent.name not
 LEAST = {
     "maml-ml10": 0.3,
     "pearl-ml10": 0.4,
+    "pearl-ml45": 0.45,
     "rl2-ml45": 0.45,
     "ppo-mt50": 0.88,
     "scout-ml45": 0.75,
