@@ -20,7 +20,8 @@ def rl2(traits: "Traits", preset: str) -> Flags:
     aids = recurrent(traits, preset)
     if preset == "paper" and traits.short_episodes:
         return aids | {"critic_sees_goal": False, "critic_sees_family": False}
-    if preset != "default" or "episode_length" not in aids:
+    # Among ML45's families, it learns to pull handles in ways that fail on exact physics.
+    if preset != "default" or "episode_length" not in aids or traits.families > 10:
         return aids
     no_bonus = {"success_bonus": 0.0} if traits.few_families else {}
     return aids | no_bonus | {"coarse_physics": 2, "coarse_physics_until": 1.0}
