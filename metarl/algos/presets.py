@@ -10,6 +10,7 @@ from metarl.config.settings import setting, settings_of
 
 if TYPE_CHECKING:
     from metarl.tasks.benchmark import Benchmark
+    from metarl.tasks.sampler import TaskSampler
 
 PRESETS = ("default", "quick", "paper", "smoke")
 
@@ -21,6 +22,7 @@ _LARGE_INPUT = 50  # which would saturate a first layer
 _SMALL_ACTION = 0.25
 _LONG_EPISODE = 100
 _FEW_INPUTS = 10
+_DRAWS = 16
 
 # For tasks in units that nobody chose for a network. Meta-World keeps the usual floor, because some
 # of its inputs barely vary in training and do on a new family.
@@ -37,6 +39,7 @@ class Traits:
     observation_size: int
     action_size: int
     one_task: bool
+    two_tasks: bool  # such as forwards and backwards
     held_out: bool  # whether some tasks are kept out of training
     new_families: bool  # whether whole families are
     trial_episodes: int  # 0, unless the score is that of a whole trial of so many
@@ -74,6 +77,7 @@ class Traits:
             observation_size=spec.observation_size,
             action_size=spec.action_size,
             one_task=not benchmark.holds_out_tasks and train.n_tasks == 1,
+            two_tasks=len(train.families) == 1 and _different_tasks(train) == 2,
             held_out=benchmark.holds_out_tasks,
             new_families=benchmark.holds_out_families,
             trial_episodes=protocol.episodes * protocol.whole_trial,
@@ -105,6 +109,11 @@ class Traits:
     def many_inputs(self) -> bool:
         """Whether it sees as much as a legged robot, and needs larger networks and more steps."""
         return self.observation_size > _FEW_INPUTS
+
+
+def _different_tasks(source: "TaskSampler") -> int:
+    """How many it lists, or else how many there are in a few draws."""
+    return source.n_tasks or len({task.id for task in source.evaluation_tasks(_DRAWS, seed=0)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,6 +100,20 @@ _LOCOMOTION: Preset = {
     "target_smoothing": 0.02,
     "final_learning_rate_scale": 0.1,
 }
+_TWO_WAYS: Preset = {
+    "steps": 2_000_000,
+    # In a large pool of copies, z would tell each copy by the few episodes in its replay.
+    "tasks": 20,
+    "trials": 10,
+    "posterior_episodes": 3,
+    # Posterior episodes run the right way, so from them the encoder would learn to ignore rewards.
+    "posterior_context": False,
+    "context_episodes": 5,
+    "kl_weight": 1e-4,
+    # It starts at random. Otherwise a cheetah learns to tip over forwards, and never runs that way.
+    "temperature": 1.0,
+    "target_entropy": -0.4,
+}
 _WHOLE_TRIALS: Preset = {
     "steps": 300_000,
     "updates": 300,
@@ -131,10 +145,14 @@ def preset_of(traits: Traits, preset: str) -> Preset:
         return sizes | _short_episodes(traits) | (_THOROUGH if _has_few_families(traits) else {})
     if traits.manipulation:
         return sizes | _MANIPULATION
-    own = ANY_UNITS | _LOCOMOTION if traits.many_inputs else _any_tasks(traits)
+    own = _locomotion(traits) if traits.many_inputs else _any_tasks(traits)
     if not traits.continuous:  # there the target is on another scale
         del own["target_entropy"]
     return sizes | own
+
+
+def _locomotion(traits: Traits) -> Preset:
+    return ANY_UNITS | _LOCOMOTION | (_TWO_WAYS if traits.two_tasks else {})
 
 
 def _any_tasks(traits: Traits) -> Preset:
