@@ -8,7 +8,7 @@ import pytest
 
 import metarl
 from benchmarks.commands import ROOT
-from benchmarks.results import comparison, runs
+from benchmarks.results import comparison, fixed_goals, runs
 from benchmarks.results.runs import BASELINES, RUNS, WORKSPACE
 from benchmarks.results.score_tables import TABLES, build
 from benchmarks.speed.__main__ import TABLES as SPEED_TABLES
@@ -125,3 +125,11 @@ def test_a_run_is_trained_scored_and_kept_once(tmp_path, monkeypatch):
     # Another clone has the kept files, but not the folder in which they were trained.
     runs.complete(run, 4, tmp_path / "elsewhere")
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_mt10_as_garage_logged_it_trains_and_scores_on_one_goal_a_family():
+    benchmark = fixed_goals.mt10(seed=0)
+    trained = {(task.family, task.id) for task in benchmark.train.sample(40, with_replacement=True)}
+    scored = benchmark.train.evaluation_tasks(benchmark.protocol.goals, seed=1)
+    assert trained == {(task.family, task.id) for task in scored}
+    assert len(trained) == len(benchmark.train.families) == 10

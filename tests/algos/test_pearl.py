@@ -21,6 +21,7 @@ from metarl import (
 from metarl.algos.pearl.encoders import Belief, encoded
 from metarl.learners.replay import Transitions
 from metarl.sampling.outcomes import Outcomes
+from metarl.tasks.sampler import ListSampler
 from tests.toys import Target, families_of, score, smoke, train
 
 RNG = np.random.default_rng
@@ -197,3 +198,25 @@ def test_the_default_finds_goals_that_it_did_not_train_on():
     )
     result = evaluator.evaluate(algorithm.agent, SAMPLER).to_dict()
     assert result["before_adaptation"]["success_rate"] <= 0.4 and result["success_rate"] >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "two_ways"),
+    [
+        ("cheetah-dir", {}, True),
+        ("ant-dir", {"forward_backward": True}, True),
+        ("ant-dir", {}, False),
+        ("cheetah-vel", {}, False),
+    ],
+)
+def test_a_robot_with_two_tasks_has_a_small_pool_and_contexts_from_the_prior(
+    name, options, two_ways
+):
+    config = preset("pearl", make_benchmark(name, **options)).config
+    assert (config.tasks, config.posterior_context) == ((20, False) if two_ways else (400, True))
+
+
+def test_a_list_of_two_tasks_gets_the_preset_of_two_ways():
+    drawn = make_benchmark("cheetah-vel")
+    listed = dataclasses.replace(drawn, train=ListSampler(drawn.train.sample(2), seed=0))
+    assert not preset("pearl", listed).config.posterior_context
