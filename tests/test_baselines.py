@@ -29,6 +29,7 @@ SHIPPED = [p for p in sorted(BASELINES.glob("*/policy.pt")) if p.parent.name not
 # On so few goals, well under each one's score.
 LEAST = {
     "maml-ml10": 0.3,
+    "maml-ml45": 0.35,
     "pearl-ml10": 0.4,
     "pearl-ml45": 0.45,
     "rl2-ml45": 0.45,
