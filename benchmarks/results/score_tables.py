@@ -164,7 +164,7 @@ def _paper(rows: Sequence[Row]) -> Table:
         command = f"`{row.run.train.partition(' --')[0]}`"
         sizes = f"{result.steps() / 1e6:.2g}M", cells.cpu_minutes(row.results)
         lines.append([command, *sizes, figures(first), figures(last), row.run.published])
-    headers = ["Run", "Steps", "CPU minutes", "First epoch", "Last fifth", "garage's, at 1M"]
+    headers = ["Run", "Steps", "CPU minutes", "First epoch", "Last fifth", "garage's, by then"]
     return Table(headers, lines)
 
 
